@@ -1,0 +1,34 @@
+PYTHON ?= python3
+# The interpreter of the sourced ROS, which is the one that `ros2 run` uses.
+ROS_PYTHON ?= $(or $(shell ros2=$$(command -v ros2) && sed -n '1s/^\x23! *//p' "$$ros2"),$(PYTHON))
+
+SOURCED := $(and $(ROS_DISTRO),$(AMENT_PREFIX_PATH))
+PIP := .venv/bin/python -m pip install --quiet --no-compile -c requirements/constraints.txt
+READY := .venv/ready-$(if $(SOURCED),$(ROS_DISTRO),wheels)
+
+# Through the environment, so that the shell never parses a path.
+override INPUT := $(value INPUT)
+export INPUT
+
+.PHONY: demo test venv vehicle
+
+demo: $(READY)
+	.venv/bin/python -m uq_perception demo $${INPUT:+"$$INPUT"} $(ARGS)
+
+# A sourced ROS brings pytest plug-ins that need an older pytest.
+test: $(READY)
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/python -m pytest $(ARGS)
+
+venv: $(READY)
+
+vehicle:
+	$(ROS_PYTHON) scripts/install_vehicle.py
+
+$(READY): $(wildcard requirements/*.txt) setup.py
+	@echo "Setting up .venv; the first time takes a few minutes."
+	$(if $(wildcard .venv/ready-*),$(if $(wildcard $@),,rm -r .venv))
+	test -d .venv || $(if $(SOURCED),$(ROS_PYTHON) -m venv --system-site-packages,$(PYTHON) -m venv) .venv
+	$(PIP) -r requirements/dev.txt $(if $(SOURCED),,-r requirements/ros_wheels.txt)
+	$(PIP) --no-deps -r requirements/no_deps.txt
+	$(PIP) --no-deps --no-build-isolation --use-pep517 --editable .
+	touch $@

@@ -1,0 +1,45 @@
+from glob import glob
+
+from setuptools import find_packages, setup
+
+NAME = "uq_perception"
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Monocular metric depth with calibrated error bars, and sky and anomaly masks",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={NAME: ["default_model/*", "py.typed", "ros/*.xml"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/launch", glob("launch/*.py")),
+        (f"share/{NAME}/config", glob("config/*")),
+    ],
+    install_requires=[
+        "numpy>=1.21",
+        "onnxruntime>=1.18",
+        "opencv-python-headless>=4.5",
+        "pillow>=9",
+        "pyyaml>=5.4",
+        "rosbags>=0.11.9,<0.12",
+        "rosbags-image>=0.10.4,<0.11",
+        "tqdm>=4.57",
+    ],
+    extras_require={
+        "train": ["onnx", "onnxscript", "safetensors", "torch>=2.9", "transformers>=5"],
+        "evaluate": ["imagecorruptions-imaug", "matplotlib", "scikit-learn"],
+        "muad": ["OpenEXR>=3.3"],
+        "test": ["pytest"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"uq-perception = {NAME}.cli.main:main",
+            f"perception_node = {NAME}.ros.process:node_main",
+            f"bag_player = {NAME}.ros.process:player_main",
+        ]
+    },
+    zip_safe=False,
+)

@@ -1,0 +1,46 @@
+"""Ways to run the graph. Each is a callable from input tensors to output tensors that it owns."""
+
+import logging
+from collections.abc import Callable
+from ctypes.util import find_library
+from importlib import import_module
+from importlib.util import find_spec
+
+from uq_perception.errors import PerceptionError
+from uq_perception.runtime.graph import Tensors
+from uq_perception.runtime.model_folder import ModelFolder
+
+Backend = Callable[[Tensors], Tensors]
+MODULES = {"tensorrt": "tensorrt_engine", "cpu": "onnx_cpu", "torch": "torch_reference"}
+BACKENDS = ("auto", *MODULES)
+
+log = logging.getLogger(__name__)
+
+
+def open_backend(name: str, model: ModelFolder) -> tuple[str, Backend]:
+    """The backend, and the name that `auto` came to."""
+    if name not in BACKENDS:
+        raise PerceptionError(f"unknown backend {name!r}; choose from {', '.join(BACKENDS)}")
+    if name == "auto":
+        name, reason = _fastest(model)
+        log.info("backend auto: using %s (%s)", name, reason)
+    try:
+        return name, import_module(f"{__name__}.{MODULES[name]}").Runner(model)
+    except ModuleNotFoundError as error:
+        raise PerceptionError(f"the {name} backend needs {error.name}, which is missing") from error
+
+
+def _fastest(model: ModelFolder) -> tuple[str, str]:
+    if find_library("cuda") is None:
+        return "cpu", "no NVIDIA driver"
+    try:
+        from uq_perception.runtime.backends.cuda import gpu_name
+        from uq_perception.runtime.backends.tensorrt_build import import_tensorrt
+
+        return "tensorrt", f"{gpu_name()}, TensorRT {import_tensorrt().__version__}"
+    except (ImportError, PerceptionError) as error:
+        reason = f"no TensorRT: {error}"
+    # The torch backend fetches the encoder, which an exported folder promises never to do.
+    if not model.exported and find_spec("torch") and import_module("torch").cuda.is_available():
+        return "torch", reason
+    return "cpu", reason

@@ -1,0 +1,62 @@
+"""The contract of the network graph, shared by training, export and every backend.
+
+Inputs:
+    image   uint8 1 x H x W x 3, RGB, at one of the manifest's input sizes.
+    camera  float32 1 x 3: cx and cy in pixels of `image`, and the log of the factor that turns
+            canonical depth into metres.
+
+Outputs are float32 1 x 1 x h x w maps, each on its own grid over the whole image, and one scalar:
+    log_depth      log metres
+    log_scale      log of the Laplace scale of the error in log depth, before calibration
+    epistemic      0-1
+    sky_logit      positive for sky
+    anomaly_score  higher is less like the training data
+    novelty        1 x 2: the frame's distance from all training frames, and from those with depth
+"""
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from uq_perception.runtime.camera import Camera, scaled
+
+INPUTS = ("image", "camera")
+OUTPUTS = ("log_depth", "log_scale", "epistemic", "sky_logit", "anomaly_score", "novelty")
+PATCH_PX = 14
+
+Size = tuple[int, int]  # width, height
+Tensors = dict[str, np.ndarray]
+
+
+def nearest_size(sizes: Sequence[Size], width: int, height: int) -> Size:
+    """The input size that stretches a frame of this shape least."""
+    return min(sizes, key=lambda size: abs(math.log(size[0] * height / (size[1] * width))))
+
+
+def resize_image(rgb: np.ndarray, size: Size) -> np.ndarray:
+    """Resize without aliasing. Halving first is several times faster than INTER_AREA alone."""
+    while rgb.shape[1] >= 2 * size[0] and rgb.shape[0] >= 2 * size[1]:
+        half = ((rgb.shape[1] + 1) // 2, (rgb.shape[0] + 1) // 2)
+        rgb = cv2.resize(rgb, half, interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(rgb, size, interpolation=cv2.INTER_LINEAR)
+
+
+def log_metres_factor(camera: Camera, focal_px: float, height_m: float) -> float:
+    """Log of metres over canonical depth, for a canonical camera of this focal length and height.
+
+    A scene at twice the depth looks the same through twice the focal length, so the net never
+    needs to know the focal length. It reads range mostly from where things meet the road, which
+    makes depth proportional to the mounting height too.
+    """
+    return math.log(camera.fy / focal_px * (camera.height_m or height_m) / height_m)
+
+
+def graph_inputs(
+    rgb: np.ndarray, camera: Camera, size: Size, focal_px: float, height_m: float
+) -> Tensors:
+    """The graph's inputs for a rectified H x W x 3 frame."""
+    small = scaled(camera, size[0] / rgb.shape[1], size[1] / rgb.shape[0])
+    row = [small.cx, small.cy, log_metres_factor(small, focal_px, height_m)]
+    return {"image": resize_image(rgb, size)[None], "camera": np.array([row], np.float32)}

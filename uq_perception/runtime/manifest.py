@@ -1,0 +1,86 @@
+"""manifest.json: everything about a model that is not in its graph."""
+
+import json
+from dataclasses import asdict, dataclass
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uq_perception.errors import PerceptionError
+from uq_perception.runtime.graph import Size, Tensors
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """From the graph's Laplace scale to a standard deviation and to intervals, in log depth."""
+
+    sigma_per_scale: float
+    shift_start: float  # the frame's distance from the depth training data at which doubt begins
+    shift_gain: float  # sigma added, in quadrature, for each unit of distance past that
+    probabilities: list[float]
+    quantiles: list[float]  # of log(truth / depth) / sigma, at those probabilities
+    drives: int  # that it was measured on
+
+    def __post_init__(self) -> None:
+        table = np.array([self.probabilities, self.quantiles], float)
+        if not (np.diff(table) >= 0).all() or not self.sigma_per_scale > 0:
+            raise ValueError("its calibration is not an ascending table with a positive scale")
+
+    def spread(self, tensors: Tensors) -> np.ndarray:
+        """The standard deviation of log depth, on the graph's own grid."""
+        shift = max(0.0, float(tensors["novelty"][0, 1]) - self.shift_start)
+        return np.hypot(
+            self.sigma_per_scale * np.exp(tensors["log_scale"]), self.shift_gain * shift
+        )
+
+    def bounds(self, confidence: float) -> tuple[float, float]:
+        """The central interval of this probability, in standard deviations. It holds zero."""
+        most = round(1 - 2 * self.probabilities[0], 9)
+        if not isinstance(confidence, Real) or not 0 < confidence <= most:
+            raise PerceptionError(
+                f"confidence must be over 0 and at most {most}, not {confidence!r}"
+            )
+        tails = (1 - confidence) / 2, (1 + confidence) / 2
+        low, high = np.interp(tails, self.probabilities, self.quantiles).tolist()
+        return min(low, 0.0), max(high, 0.0)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    method: str  # of `uncertainty`
+    epistemic_method: str
+    encoder: str
+    encoder_revision: str
+    focal_px: float  # of the canonical camera
+    height_m: float
+    input_sizes: list[Size]
+    outputs: list[str]
+    calibration: Calibration
+    anomaly_threshold: float
+    novelty_threshold: float
+    training: dict[str, Any]  # the command, the data and its licence
+    checksums: dict[str, str]  # SHA-256 by file name
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        fields = json.loads(path.read_bytes())
+        if (version := fields.pop("format_version")) != FORMAT_VERSION:
+            raise PerceptionError(
+                f"{path} has format version {version}, which is unknown here: upgrade uq_perception"
+            )
+        fields["calibration"] = Calibration(**fields["calibration"])
+        fields["input_sizes"] = [(width, height) for width, height in fields["input_sizes"]]
+        return Manifest(**fields)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise PerceptionError(f"{path} is not a valid manifest: {error!r}") from None
+
+
+def write_manifest(manifest: Manifest, path: Path) -> None:
+    path.write_text(
+        json.dumps({"format_version": FORMAT_VERSION} | asdict(manifest), indent=1) + "\n"
+    )
