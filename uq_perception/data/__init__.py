@@ -1,0 +1,1 @@
+"""One reader per source, all giving `Sample`s."""

@@ -1,0 +1,32 @@
+"""Intrinsics from the command line, for inputs that lack them."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from uq_perception.errors import PerceptionError
+from uq_perception.messages.camera_info import CameraInfo
+from uq_perception.runtime.camera import Camera, camera_from_fov
+from uq_perception.runtime.graph import Size
+
+Known = TypeVar("Known", Camera, CameraInfo)
+
+
+@dataclass(frozen=True)
+class Intrinsics:
+    info: CameraInfo | None = None
+    fov_deg: float | None = None
+    raw: bool = False  # images are not rectified: use K and D, not P
+
+    def camera(self, size: Size) -> Camera | None:
+        if self.info:
+            return self.info.lens(size, rectified=not self.raw).source
+        return None if self.fov_deg is None else camera_from_fov(self.fov_deg, *size)
+
+
+def required(camera: Known | None, name: str) -> Known:
+    if camera is None:
+        raise PerceptionError(
+            f"{name} has no intrinsics, which metric depth needs; "
+            "give --camera-info YAML or --fov DEGREES"
+        )
+    return camera

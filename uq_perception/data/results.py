@@ -1,0 +1,57 @@
+"""Results as files that a person can open."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from uq_perception.data.bag_reader import Bag
+from uq_perception.data.image_files import encode_rgb
+from uq_perception.data.intrinsics import required
+from uq_perception.data.sample import Sample
+from uq_perception.errors import PerceptionError
+from uq_perception.messages.image import image_rgb
+from uq_perception.runtime.estimator import Estimator
+from uq_perception.runtime.prediction import MAPS
+from uq_perception.runtime.preview import preview
+
+PREVIEW_TOPIC, VIDEO_HZ = "/uq_perception/preview", 10
+
+
+def write_predictions(samples: Iterable[Sample], estimator: Estimator, folder: Path) -> None:
+    """An .npz of every map and a .jpg preview for each frame, and frames.json to list them."""
+    frames = []
+    for number, sample in enumerate(samples):
+        prediction = estimator(sample.rgb, required(sample.camera, sample.name))
+        stem = f"{number:06d}_{sample.name[:200]}"
+        maps = {name: getattr(prediction, name) for name in MAPS}
+        maps["depth_lower"], maps["depth_upper"] = prediction.interval(0.9)
+        np.savez_compressed(folder / f"{stem}.npz", **maps)
+        (folder / f"{stem}.jpg").write_bytes(encode_rgb(preview(sample.rgb, prediction), ".jpg"))
+        verdict = {"novelty": prediction.novelty, "unfamiliar": prediction.unfamiliar}
+        frames.append(
+            {"name": sample.name, "file": f"{stem}.npz", "stamp_ns": sample.stamp_ns} | verdict
+        )
+    if not frames:
+        raise PerceptionError("no frame of the input could be decoded")
+    (folder / "frames.json").write_text(json.dumps(frames, indent=1))
+
+
+def write_preview_video(bag_path: Path, video_path: Path, picture_path: Path) -> None:
+    """The previews in a result bag as a video, and the middle one as a picture."""
+    video = cv2.VideoWriter()
+    with Bag(bag_path) as bag:
+        for number, record in enumerate(bag.records([PREVIEW_TOPIC])):
+            panel = image_rgb(record.message())
+            if number == 0:
+                size = panel.shape[1], panel.shape[0] // 2 * 2
+                if not video.open(
+                    str(video_path), int.from_bytes(b"mp4v", "little"), VIDEO_HZ, size
+                ):
+                    raise PerceptionError(f"OpenCV cannot write {video_path.name}: it lacks FFmpeg")
+            if number == bag.counts[PREVIEW_TOPIC] // 2:
+                picture_path.write_bytes(encode_rgb(panel, picture_path.suffix))
+            video.write(cv2.cvtColor(cv2.resize(panel, size), cv2.COLOR_RGB2BGR))
+    video.release()

@@ -1,0 +1,50 @@
+"""What every reader gives."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from uq_perception.runtime.camera import Camera
+
+IGNORE = 255  # in label maps
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A LiDAR sweep."""
+
+    points: np.ndarray  # float32 N x 4: x, y, z in metres in the LiDAR's frame, and intensity
+    camera_from_lidar: np.ndarray  # 4 x 4, into the optical frame
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One frame and whatever truth comes with it. Every map is H x W, on the image's grid."""
+
+    name: str
+    rgb: np.ndarray  # uint8 H x W x 3
+    camera: Camera | None = None
+    drive: str = ""  # frames that may show the same place share a drive
+    stamp_ns: int | None = None
+    depth_m: np.ndarray | None = None  # float32 along the optical axis; 0 = not measured
+    truth: str = "lidar"  # where depth_m comes from
+    sky: np.ndarray | None = None  # uint8: 0, 1 or IGNORE
+    anomaly: np.ndarray | None = None  # uint8: 0, 1 or IGNORE
+    scan: Scan | None = None
+    kitti: bool = False  # depth is scored inside the Garg crop
+
+
+@dataclass(frozen=True)
+class Source:
+    """A named sequence of samples, read one at a time on each pass."""
+
+    name: str
+    count: int
+    read: Callable[[], Iterator[Sample]]
+
+    def __iter__(self) -> Iterator[Sample]:
+        return self.read()
+
+    def __len__(self) -> int:
+        return self.count

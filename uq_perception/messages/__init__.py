@@ -1,0 +1,1 @@
+"""Conversion between ROS messages and arrays, for rclpy and bag files alike."""

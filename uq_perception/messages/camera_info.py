@@ -1,0 +1,120 @@
+"""sensor_msgs CameraInfo, and what it means for an image (REP 104)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uq_perception.errors import PerceptionError
+from uq_perception.runtime.camera import Camera, scaled
+from uq_perception.runtime.graph import Size
+from uq_perception.runtime.rectify import IDENTITY, matrix
+
+
+@dataclass(frozen=True)
+class Lens:
+    """The camera that took an image, and the rectified camera that our outputs are given in."""
+
+    source: Camera
+    pinhole: Camera
+    rotation: tuple[float, ...] = IDENTITY
+
+    @property
+    def needs_rectifying(self) -> bool:
+        return self.source != self.pinhole or self.rotation != IDENTITY
+
+
+@dataclass(frozen=True)
+class CameraInfo:
+    """The message's content, whichever library or file it came from."""
+
+    size: Size  # as calibrated
+    distortion_model: str
+    d: tuple[float, ...]
+    k: tuple[float, ...]
+    r: tuple[float, ...]
+    p: tuple[float, ...]
+    binning: tuple[int, int] = (1, 1)
+    roi: tuple[int, int, int, int] = (0, 0, 0, 0)  # x, y, width, height; zeros for all
+
+    @classmethod
+    def from_message(cls, message: Any) -> "CameraInfo":
+        d, k, r, p = (tuple(map(float, getattr(message, name))) for name in "dkrp")
+        roi = message.roi
+        return cls(
+            (message.width, message.height),
+            message.distortion_model,
+            d,
+            k,
+            r,
+            p,
+            (message.binning_x or 1, message.binning_y or 1),
+            (roi.x_offset, roi.y_offset, roi.width, roi.height),
+        )
+
+    @property
+    def image_size(self) -> Size:
+        """Of the images that it describes, after the region of interest and binning."""
+        width, height = self.roi[2] or self.size[0], self.roi[3] or self.size[1]
+        return width // self.binning[0], height // self.binning[1]
+
+    def lens(self, size: Size, *, rectified: bool) -> Lens:
+        """For an image of this size: P if it is rectified already, and K, D and R if it is raw."""
+        has_k, has_p = any(self.k[:6]), any(self.p[:8])
+        if not has_k and not has_p:
+            raise PerceptionError("camera_info has zero K and P: the camera is not calibrated")
+        if size != self.image_size:
+            expected = "{} x {}".format(*self.image_size)
+            swapped = ": its width and height are swapped" if size[::-1] == self.image_size else ""
+            raise PerceptionError(
+                f"camera_info is for {expected}, but the image is {size[0]} x {size[1]}{swapped}"
+            )
+        if rectified and not has_p and any(self.d):
+            raise PerceptionError(
+                "camera_info has distortion but a zero P, so the image cannot be a rectified one; "
+                "set rectified to false (--raw on the command line)"
+            )
+        k, p = self.k, self.p
+        pinhole = self._cropped(*((p[0], p[5], p[2], p[6]) if has_p else (k[0], k[4], k[2], k[5])))
+        if rectified or not has_k:
+            return Lens(pinhole, pinhole)
+        model = {"fisheye": "equidistant"}.get(self.distortion_model, self.distortion_model)
+        # Some drivers pad D with zeros to five or more, whatever the model.
+        count = {"equidistant": 4, "plumb_bob": 5, "rational_polynomial": 8}.get(model, len(self.d))
+        d = self.d if any(self.d[count:]) else self.d[:count]
+        distortion = {"distortion_model": model, "distortion": d} if any(d) else {}
+        raw = self._cropped(k[0], k[4], k[2], k[5], **distortion)
+        return Lens(raw, pinhole, self.r if any(self.r) else IDENTITY)
+
+    def _cropped(self, fx: float, fy: float, cx: float, cy: float, **distortion: Any) -> Camera:
+        camera = Camera(fx, fy, cx - self.roi[0], cy - self.roi[1], **distortion)
+        return camera if self.binning == (1, 1) else scaled(camera, *np.divide(1, self.binning))
+
+
+def camera_info_of(camera: Camera, size: Size) -> CameraInfo:
+    """With P equal to K."""
+    k = matrix(camera)
+    return CameraInfo(
+        size,
+        camera.distortion_model if camera.distortion else "plumb_bob",
+        tuple(camera.distortion or (0.0,) * 5),
+        tuple(k.ravel()),
+        IDENTITY,
+        tuple(np.column_stack([k, np.zeros(3)]).ravel()),
+    )
+
+
+def camera_info_fields(info: CameraInfo, region: Callable[..., Any]) -> dict[str, Any]:
+    """The message's fields but its header. `region` is the RegionOfInterest class."""
+    x, y, width, height = info.roi
+    binning = (0, 0) if info.binning == (1, 1) else info.binning
+    return {
+        "width": info.size[0],
+        "height": info.size[1],
+        "distortion_model": info.distortion_model,
+        **{name: np.array(getattr(info, name), float) for name in "dkrp"},
+        "binning_x": binning[0],
+        "binning_y": binning[1],
+        "roi": region(x_offset=x, y_offset=y, width=width, height=height, do_rectify=False),
+    }
