@@ -1,0 +1,35 @@
+"""How unlike the training data a patch, and a whole frame, is."""
+
+import torch
+from torch import Tensor, nn
+
+from uq_perception.nets.encoder import WIDTH, deepest
+from uq_perception.nets.layers import resize_like
+from uq_perception.nets.masks import MaskHead
+
+DEPTH_PROTOTYPES, OTHER_PROTOTYPES = 1536, 512
+OBSTACLE_STRIDE_PX, OBSTACLE_WEIGHT, CERTAINLY_NOT_LOGIT = 2, 0.025, -12.0
+
+
+class Anomaly(nn.Module):
+    """Cosine distance to the nearest prototype, plus a learnt vote for things on the road.
+
+    Distance finds large strange things of any kind. It misses small ones, which a patch mixes
+    with the road around them; the obstacle head, trained on pasted objects, finds those.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        # First those of the frames with depth truth, then those of the rest.
+        self.prototypes = nn.Buffer(torch.zeros(DEPTH_PROTOTYPES + OTHER_PROTOTYPES, WIDTH))
+        self.obstacles = MaskHead(OBSTACLE_STRIDE_PX)
+
+    def forward(self, tokens: Tensor, colour: Tensor) -> tuple[Tensor, Tensor]:
+        """The graph's `anomaly_score` and `novelty`."""
+        similarity = deepest(tokens) @ self.prototypes.T
+        from_depth = 1 - similarity[..., :DEPTH_PROTOTYPES].amax(dim=3)
+        distance = torch.minimum(from_depth, 1 - similarity[..., DEPTH_PROTOTYPES:].amax(dim=3))
+        logits = self.obstacles(tokens, colour)
+        vote = OBSTACLE_WEIGHT * (logits - CERTAINLY_NOT_LOGIT).relu()
+        score = resize_like(distance[:, None], logits) + vote
+        return score, torch.stack([distance, from_depth], dim=1).mean(dim=(2, 3))

@@ -1,0 +1,108 @@
+"""Building blocks of the decoder and the heads."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from uq_perception.nets.encoder import CHANNELS
+from uq_perception.runtime.graph import PATCH_PX
+
+
+def resize(maps: Tensor, rows: int, columns: int) -> Tensor:
+    """Bilinear, on the same pixel centres as `cv2.resize`."""
+    return F.interpolate(maps, (rows, columns), mode="bilinear", align_corners=False)
+
+
+def resize_like(maps: Tensor, other: Tensor) -> Tensor:
+    return resize(maps, other.shape[2], other.shape[3])
+
+
+def conv(inputs: int, outputs: int, dilation: int = 1, stride: int = 1) -> nn.Sequential:
+    """3 x 3 convolution and ReLU."""
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation), nn.ReLU())
+
+
+def geometry(camera: Tensor, maps: Tensor, cell_px: float) -> Tensor:
+    """Where each cell of `maps` looks, as B x 3 x h x w.
+
+    The channels are the offset below the principal point, the distance beside it, and the log
+    depth of a flat road in that row, up to a constant and capped at the horizon.
+    """
+    rows = torch.arange(maps.shape[2], device=maps.device).float().view(1, 1, -1, 1)
+    columns = torch.arange(maps.shape[3], device=maps.device).float().view(1, 1, 1, -1)
+    right_px = (columns + 0.5) * cell_px - 0.5 - camera[:, 0].view(-1, 1, 1, 1)
+    down_px = (rows + 0.5) * cell_px - 0.5 - camera[:, 1].view(-1, 1, 1, 1) + 0 * right_px
+    road = -torch.log((down_px.clamp(min=0) + 4) / 45)
+    beside = (right_px.abs() / 300).clamp(max=1.2) + 0 * down_px
+    return torch.cat([(down_px / 100).clamp(-1.2, 1.8), beside, road], dim=1)
+
+
+class TokenProjection(nn.Module):
+    """Encoder tokens, B x h x w x CHANNELS, to a narrow B x width x h x w map.
+
+    A few of DINOv2's channels are twenty times the rest, so each is standardised first.
+    """
+
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.mean, self.gain = nn.Buffer(torch.zeros(CHANNELS)), nn.Buffer(torch.ones(CHANNELS))
+        self.dropout = dropout  # of whole channels
+        self.linear = nn.Linear(CHANNELS, width)
+
+    def standardise_for(self, tokens: Tensor) -> None:
+        """From N x CHANNELS typical tokens."""
+        self.mean.copy_(tokens.mean(dim=0))
+        self.gain.copy_(0.4 / (tokens.std(dim=0) + 0.01))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        if self.training:
+            gain = F.dropout(self.gain.expand(len(tokens), 1, 1, -1), self.dropout)
+            maps = self.linear(torch.addcmul(-self.mean * gain, tokens, gain))
+        else:  # folded into the weights, so that the graph pays nothing for it
+            weight = self.linear.weight * self.gain
+            maps = F.linear(tokens, weight, self.linear.bias - weight @ self.mean)
+        return maps.permute(0, 3, 1, 2)
+
+
+class AttentionBlock(nn.Module):
+    """Lets a patch ask like patches, as the top of an object must ask where its foot stands."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.ask = nn.Linear(width, 3 * width)
+        self.mix = nn.Linear(width, width)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        asked = self.ask(self.norm(maps.flatten(2).transpose(1, 2)))
+        query, key, value = asked.unflatten(2, (3, 2, -1)).permute(2, 0, 3, 1, 4).unbind()
+        answer = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        return maps + self.mix(answer).transpose(1, 2).reshape(maps.shape)
+
+
+class ContextBlock(nn.Module):
+    """A residual block that sees a dilated neighbourhood and the mean of the whole frame."""
+
+    def __init__(self, width: int, dilation: int) -> None:
+        super().__init__()
+        self.local = nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation)
+        self.whole = nn.Conv2d(width, width, 1)
+        self.mix = nn.Conv2d(width, width, 1)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        context = self.local(maps) + self.whole(maps.mean(dim=(2, 3), keepdim=True))
+        return maps + self.mix(F.relu(context))
+
+
+class ColourStem(nn.Module):
+    """Image edges on a grid of four cells a patch, which tokens are too coarse to place."""
+
+    WIDTH = 8
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layer = conv(3, self.WIDTH, stride=2)
+
+    def forward(self, colour: Tensor) -> Tensor:
+        rows, columns = colour.shape[2] // PATCH_PX, colour.shape[3] // PATCH_PX
+        return self.layer(resize(colour, 8 * rows, 8 * columns))

@@ -1,0 +1,67 @@
+"""Intervals and thresholds, from drives that the nets which made them had not seen."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from uq_perception.runtime.manifest import Calibration
+
+PROBABILITIES = np.array([0.0005, 0.001, 0.0025, *np.arange(1, 200) / 200, 0.9975, 0.999, 0.9995])
+SHIFT_QUANTILE, SHIFT_GAIN = 0.9, 1.5
+ANOMALY_SHARE = 0.002
+NOVELTY_MARGIN = 1.25
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """What was measured on one view."""
+
+    drive: str
+    degraded: bool
+    ratios: np.ndarray  # log(truth / depth) over the Laplace scale, at some of its points
+    anomaly_scores: np.ndarray  # at some of its pixels
+    novelty: float
+    shift: float
+
+
+def quantiles_by_drive(
+    values: Sequence[np.ndarray], drives: Sequence[str], at: np.ndarray
+) -> np.ndarray:
+    """Quantiles of a pixel of a new drive: every drive weighs the same, however long it is."""
+    views = Counter(drives)
+    weights = [
+        np.full(v.size, 1 / (v.size * views[d])) for v, d in zip(values, drives, strict=True)
+    ]
+    pooled = np.concatenate([v.ravel() for v in values])
+    order = np.argsort(pooled)
+    shares = np.concatenate(weights)[order].cumsum() / len(views)
+    return pooled[order][np.searchsorted(shares, at).clip(max=len(pooled) - 1)]
+
+
+def calibrate(views: Sequence[HeldOut]) -> Calibration:
+    """Split conformal, on the views in ordinary light. SLURP itself accounts for the others."""
+    clear = [view for view in views if not view.degraded]
+    drives = [view.drive for view in clear]
+    ratios = [view.ratios for view in clear]
+    evenly = quantiles_by_drive(ratios, drives, (np.arange(2000) + 0.5) / 2000)
+    sigma_per_scale = float(np.sqrt(np.mean(evenly**2)))
+    quantiles = quantiles_by_drive(ratios, drives, PROBABILITIES).astype(float) / sigma_per_scale
+    return Calibration(
+        sigma_per_scale=round(sigma_per_scale, 4),
+        shift_start=round(float(np.quantile([view.shift for view in clear], SHIFT_QUANTILE)), 4),
+        shift_gain=SHIFT_GAIN,
+        probabilities=PROBABILITIES.tolist(),
+        quantiles=quantiles.round(4).tolist(),
+        drives=len(set(drives)),
+    )
+
+
+def thresholds(views: Sequence[HeldOut]) -> tuple[float, float]:
+    """For the anomaly mask and for an unfamiliar frame."""
+    clear = [view for view in views if not view.degraded]
+    scores, drives = [view.anomaly_scores for view in clear], [view.drive for view in clear]
+    (anomaly,) = quantiles_by_drive(scores, drives, np.array([1 - ANOMALY_SHARE]))
+    novelty = NOVELTY_MARGIN * np.quantile([view.novelty for view in views], 0.99)
+    return round(float(anomaly), 4), round(float(novelty), 4)

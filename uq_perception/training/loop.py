@@ -1,0 +1,125 @@
+"""A seeded optimisation loop that resumes where it was stopped."""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from uq_perception.errors import PerceptionError
+from uq_perception.nets.layers import TokenProjection
+from uq_perception.training.cache import View, load_batch
+from uq_perception.training.folds import is_unknown
+
+BATCH = 6
+CHECKPOINT_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Run:
+    """What every stage of one training run shares."""
+
+    folder: Path  # of checkpoints
+    seed: int
+    device: torch.device
+
+    def rng(self, stage: str, step: int = 0) -> Generator:
+        """Seed torch, and give a generator, for this point of the run alone."""
+        rng = np.random.default_rng([self.seed, zlib.crc32(stage.encode()), step])
+        torch.manual_seed(rng.integers(2**31))
+        return rng
+
+
+def _batches(views: Sequence[View]) -> Callable[[Generator], list[View]]:
+    """Draws views of one shape. Long drives repeat themselves, so their frames count less."""
+    sizes = Counter(view.drive for view in views)
+    typical = np.median(list(sizes.values()))
+    weights = np.array([typical if is_unknown(v.drive) else sizes[v.drive] for v in views]) ** -0.5
+    shapes = np.unique([view.shape for view in views], axis=0, return_inverse=True)[1].ravel()
+
+    def draw(rng: Generator) -> list[View]:
+        alike = weights * (shapes == rng.choice(shapes))
+        return [views[i] for i in rng.choice(len(views), BATCH, p=alike / alike.sum())]
+
+    return draw
+
+
+def _standardise(
+    module: nn.Module, draw: Callable[[Generator], list[View]], rng: Generator, device: torch.device
+) -> None:
+    batches = (load_batch(draw(rng), ["tokens"], device)["tokens"] for _ in range(16))
+    tokens = torch.cat([batch.flatten(0, 2)[::7].clone() for batch in batches])
+    for part in module.modules():
+        if isinstance(part, TokenProjection):
+            part.standardise_for(tokens)
+
+
+def optimise(
+    run: Run,
+    stage: str,
+    module: nn.Module,
+    views: Sequence[View],
+    loss: Callable[[list[View], Generator], Tensor],
+    steps: int,
+    rate: float = 3e-3,
+    decay: float = 0.05,
+) -> None:
+    """Train `module` in place with AdamW on a cosine schedule, and leave it in eval mode."""
+    module.to(run.device).train()
+    draw = _batches(views)
+    _standardise(module, draw, run.rng(stage), run.device)
+    optimiser = torch.optim.AdamW(module.parameters(), rate, (0.9, 0.98), weight_decay=decay)
+    checkpoint = run.folder / f"{stage}.safetensors"
+    start = _restore(checkpoint, module, optimiser) if checkpoint.exists() else 0
+    progress = tqdm(range(start, steps), stage, steps, initial=start, unit="step")
+    for step in progress:
+        rng = run.rng(stage, step + 1)
+        warm_up = min(1, (step + 1) / (0.04 * steps))
+        optimiser.param_groups[0]["lr"] = (
+            rate * warm_up * (1 + math.cos(math.pi * step / steps)) / 2
+        )
+        value = loss(draw(rng), rng)
+        if not value.isfinite():
+            raise PerceptionError(
+                f"training diverged at step {step} of {stage}; try another --seed"
+            )
+        optimiser.zero_grad()
+        value.backward()
+        nn.utils.clip_grad_norm_(module.parameters(), 1.0)
+        optimiser.step()
+        progress.set_postfix(loss=f"{value.item():.3f}", refresh=False)
+        if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == steps:
+            _save(checkpoint, module, optimiser, step + 1)
+    module.eval()
+
+
+def _save(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer, step: int) -> None:
+    tensors = {f"module/{name}": value for name, value in module.state_dict().items()}
+    for index, state in optimiser.state_dict()["state"].items():
+        tensors |= {f"{index}/{name}": value for name, value in state.items()}
+    tensors["run/step"] = torch.tensor(step)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    save_file(
+        {name: value.contiguous() for name, value in tensors.items()}, path.with_suffix(".part")
+    )
+    path.with_suffix(".part").replace(path)
+
+
+def _restore(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer) -> int:
+    groups: dict[str, dict[str, Tensor]] = {}
+    for key, value in load_file(path).items():
+        group, name = key.split("/")
+        groups.setdefault(group, {})[name] = value
+    module.load_state_dict(groups.pop("module"))
+    step = int(groups.pop("run")["step"])
+    state = {int(index): values for index, values in groups.items()}
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    return step

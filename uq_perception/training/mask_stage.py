@@ -1,0 +1,43 @@
+"""Training of the sky head and the obstacle head."""
+
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from numpy.random import Generator
+from torch import Tensor
+
+from uq_perception.data.sample import IGNORE
+from uq_perception.nets.encoder import normalise
+from uq_perception.nets.masks import MaskHead
+from uq_perception.training.cache import View, load_batch
+from uq_perception.training.loop import Run, optimise
+
+
+def mask_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """Cross-entropy plus a soft IoU, which keeps a rare class from being ignored.
+
+    `logits` are B x 1 x h x w; `labels` are B x H x W, a whole multiple of that.
+    """
+    stride = labels.shape[1] // logits.shape[2]
+    known, truth = (
+        F.avg_pool2d(m[:, None].float(), stride) for m in (labels != IGNORE, labels == 1)
+    )
+    entropy = F.binary_cross_entropy_with_logits(logits, truth, known)
+    said = logits.sigmoid() * known
+    overlap = (said * truth).sum()
+    return entropy + 0.3 * (1 - (overlap + 1) / ((said + truth).sum() - overlap + 1))
+
+
+def train_mask(
+    run: Run, stage: str, label: str, stride_px: int, views: Sequence[View], steps: int
+) -> MaskHead:
+    """`label` names the views' label map."""
+    run.rng(stage)
+    head = MaskHead(stride_px)
+
+    def loss(chosen: list[View], _: Generator) -> Tensor:
+        batch = load_batch(chosen, ("tokens", "image", label), run.device)
+        return mask_loss(head(batch["tokens"], normalise(batch["image"])), batch[label])
+
+    optimise(run, stage, head, views, loss, steps)
+    return head

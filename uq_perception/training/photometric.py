@@ -1,0 +1,75 @@
+"""Random changes of light, weather and optics for training views. Images are float32, 0-1."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+
+def smooth_noise(rng: Generator, shape: tuple[int, ...], cells: int) -> np.ndarray:
+    """An H x W x 1 field of roughly 0-1 with about `cells` bumps a side."""
+    coarse = rng.random((cells, cells), np.float32)
+    return cv2.resize(coarse, (shape[1], shape[0]), interpolation=cv2.INTER_CUBIC)[..., None]
+
+
+def _colour(image: np.ndarray, rng: Generator) -> np.ndarray:
+    grey = image.mean(axis=2, keepdims=True)
+    saturation = 0.0 if rng.random() < 0.08 else rng.uniform(0.4, 1.4)
+    gains = rng.uniform(0.75, 1.2) * rng.uniform(0.9, 1.1, 3 if saturation else 1)
+    return ((grey + saturation * (image - grey)) * gains).clip(0, 1) ** rng.uniform(0.65, 1.4)
+
+
+def _mist(image: np.ndarray, rng: Generator) -> np.ndarray:
+    """Patchy, tinted, and thinner towards the bottom of the frame, where things are near."""
+    rows = np.linspace(1, rng.uniform(0.4, 1), image.shape[0])[:, None, None]
+    density = rng.uniform(0.4, 1.8) * rows * (0.7 + 0.6 * smooth_noise(rng, image.shape, 4))
+    light = rng.uniform(0.5, 0.95) * rng.uniform(0.95, 1.05, 3)
+    return light + (image - light) * np.exp(-density)
+
+
+def _underexposure(image: np.ndarray, rng: Generator) -> np.ndarray:
+    photons = rng.uniform(100, 1200)
+    light = rng.uniform(0.15, 0.6) * image ** rng.uniform(1, 2.4) + rng.uniform(0, 0.02)
+    return _sensor_noise(rng.poisson(light * photons) / photons, rng, most=0.025)
+
+
+def _sensor_noise(image: np.ndarray, rng: Generator, most: float = 0.12) -> np.ndarray:
+    return image + rng.normal(0, rng.uniform(0.1, 1) * most, image.shape)
+
+
+def _lens_blur(image: np.ndarray, rng: Generator) -> np.ndarray:
+    """Defocus (a disc) or shake (a line)."""
+    kernel = np.zeros((21, 21), np.float32)
+    if rng.random() < 0.7:
+        cv2.circle(kernel, (10, 10), int(rng.integers(1, 8)), (1.0,), -1)
+    else:
+        dx, dy = (int(step) for step in rng.integers(-10, 11, 2))
+        cv2.line(kernel, (10 - dx, 10 - dy), (10 + dx, 10 + dy), (1.0,))
+    return cv2.filter2D(image, -1, kernel / kernel.sum())
+
+
+def _low_resolution(image: np.ndarray, rng: Generator) -> np.ndarray:
+    factor = 1 / rng.uniform(1.5, 6)
+    small = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
+    return cv2.resize(small, (image.shape[1], image.shape[0]))
+
+
+def _compression(image: np.ndarray, rng: Generator) -> np.ndarray:
+    quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(8, 40))]
+    decoded = cv2.imdecode(cv2.imencode(".jpg", _to_bytes(image), quality)[1], cv2.IMREAD_COLOR)
+    return np.asarray(decoded) / 255
+
+
+def _to_bytes(image: np.ndarray) -> np.ndarray:
+    return (image.clip(0, 1) * 255).round().astype(np.uint8)
+
+
+DEGRADATIONS = (_mist, _underexposure, _lens_blur, _low_resolution, _sensor_noise, _compression)
+SHARES = (0.2, 0.3, 0.27, 0.1, 0.08, 0.05)
+
+
+def relight(rgb: np.ndarray, rng: Generator, *, degrade: bool) -> np.ndarray:
+    """uint8 H x W x 3 with other colours and, if asked, one random degradation."""
+    image = _colour(rgb.astype(np.float32) / 255, rng).astype(np.float32)
+    if degrade:
+        image = DEGRADATIONS[rng.choice(len(DEGRADATIONS), p=SHARES)](image, rng)
+    return _to_bytes(image)

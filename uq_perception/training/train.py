@@ -1,0 +1,158 @@
+"""`train`: the stages in order, from data sets to a model folder."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+from tqdm import tqdm
+
+from uq_perception.data.sample import Source
+from uq_perception.nets import anomaly, encoder
+from uq_perception.nets.model import SKY_STRIDE_PX, ErrorHeads, Heads, best_device, load_heads
+from uq_perception.runtime.graph import OUTPUTS, PATCH_PX
+from uq_perception.runtime.manifest import Manifest, write_manifest
+from uq_perception.runtime.model_folder import MANIFEST, WEIGHTS, ModelFolder, cache_folder, sha256
+from uq_perception.staging import new_folder, require_unused
+from uq_perception.training.cache import View, cache_views, load_batch
+from uq_perception.training.calibration import HeldOut, calibrate, thresholds
+from uq_perception.training.depth_stage import train_depth
+from uq_perception.training.error_stage import judge, store_held_out_depth, train_error_heads
+from uq_perception.training.folds import split
+from uq_perception.training.loop import BATCH, Run
+from uq_perception.training.mask_stage import train_mask
+from uq_perception.training.prototypes import k_means, sample_features
+from uq_perception.training.views import CANONICAL_FOCAL_PX, CANONICAL_HEIGHT_M, RECIPES
+
+INPUT_PATCHES = (
+    (46, 14),
+    (44, 16),
+    (44, 19),
+    (42, 21),
+    (41, 23),
+    (38, 24),
+    (35, 26),
+    (29, 29),
+    (23, 35),
+)
+MAX_VIEWS = 6000  # of 2.5 MB each, though every frame gets one
+# The other stages' lengths, as shares of --steps.
+FOLD_SHARE, ERROR_SHARE, SKY_SHARE, OBSTACLE_SHARE = 0.35, 0.16, 0.2, 0.2
+
+log = logging.getLogger(__name__)
+
+
+def train_model(
+    sources: Sequence[Source], out: Path, steps: int, seed: int, record: dict[str, str]
+) -> None:
+    """Everything is checkpointed in the cache, so the same call resumes."""
+    require_unused(out)
+    frames, device, work = sum(map(len, sources)), best_device(), cache_folder() / "training"
+    per_frame = max(1, min(len(RECIPES), MAX_VIEWS // frames, steps * BATCH // frames))
+    log.info("training on %s; views and checkpoints are kept in %s", device, work)
+    views = cache_views(sources, work / "views", per_frame, seed, device)
+    folds = split(views)
+    identity = repr((steps, [(view.path.name, view.drive, view.truth) for view in views]))
+    run = Run(work / hashlib.sha256(identity.encode()).hexdigest()[:16], seed, device)
+
+    def share(fraction: float) -> int:
+        return math.ceil(fraction * steps)
+
+    heads = Heads().to(device).eval()
+    for number, fold in enumerate(folds):
+        decoder = train_depth(run, f"depth_fold{number}", fold.seen, share(FOLD_SHARE))
+        store_held_out_depth(run, decoder, fold.held_out)
+    heads.depth = train_depth(run, "depth", views, steps)
+    _train_masks(run, heads, views, share(SKY_SHARE), share(OBSTACLE_SHARE))
+
+    measured = [view for fold in folds for view in fold.held_out]
+    rng = run.rng("evidence")
+    evidence = k_means(
+        sample_features(measured, rng, device, measured_only=True),
+        len(heads.errors.dido.prototypes),
+        rng,
+    )
+    results: list[HeldOut] = []
+    for number, fold in enumerate(folds):
+        others = [view for other in folds if other is not fold for view in other.held_out]
+        errors = train_error_heads(
+            run, f"errors_fold{number}", others, evidence, share(ERROR_SHARE)
+        )
+        heads.anomaly.prototypes.copy_(_prototypes(run, fold.seen))
+        results += _measure(run, errors, heads.anomaly, fold.held_out)
+    heads.errors = train_error_heads(run, "errors", measured, evidence, share(ERROR_SHARE))
+    heads.anomaly.prototypes.copy_(_prototypes(run, views))
+
+    data = [{"name": source.name, "frames": len(source)} for source in sources]
+    _write(out, heads, results, {**record, "data": data})
+
+
+def _train_masks(
+    run: Run, heads: Heads, views: list[View], sky_steps: int, obstacle_steps: int
+) -> None:
+    """The default model shares the encoder, so its heads stand in where labels are missing."""
+    if with_sky := [view for view in views if view.has_sky]:
+        heads.sky = train_mask(run, "sky", "sky", SKY_STRIDE_PX, with_sky, sky_steps)
+    else:
+        log.warning("the data has no sky labels: keeping the default model's sky head")
+        heads.sky = load_heads(ModelFolder()).sky
+    if pasted := [view for view in views if view.recipe.outliers]:
+        chosen = pasted + [view for view in views if not view.recipe.outliers][::7]
+        stride_px = anomaly.OBSTACLE_STRIDE_PX
+        heads.anomaly.obstacles = train_mask(
+            run, "obstacles", "outlier", stride_px, chosen, obstacle_steps
+        )
+    else:
+        log.warning("too few views a frame to paste obstacles in: keeping the default model's head")
+        heads.anomaly.obstacles = load_heads(ModelFolder()).anomaly.obstacles.to(run.device)
+
+
+def _prototypes(run: Run, views: Sequence[View]) -> Tensor:
+    rng, natural = run.rng("prototypes"), [view for view in views if not view.recipe.outliers]
+    with_depth = [view for view in natural if view.has_depth]
+    others = [view for view in natural if not view.has_depth] or with_depth
+    groups = (with_depth, anomaly.DEPTH_PROTOTYPES), (others, anomaly.OTHER_PROTOTYPES)
+    return torch.cat(
+        [k_means(sample_features(group, rng, run.device), n, rng) for group, n in groups]
+    )
+
+
+@torch.no_grad()
+def _measure(
+    run: Run, errors: ErrorHeads, detector: anomaly.Anomaly, views: Sequence[View]
+) -> Iterator[HeldOut]:
+    for view in tqdm(views, "calibrating", unit="view"):
+        error, log_scale, *_ = judge(run, errors, [view])
+        batch = load_batch([view], ("tokens", "image"), run.device)
+        scores, novelty = detector(batch["tokens"], encoder.normalise(batch["image"]))
+        ratios = (error / log_scale.exp())[0, :1024].cpu().numpy().copy()
+        some_scores = scores[0, 0, 2::5, 2::5].cpu().numpy().copy()
+        yield HeldOut(view.drive, view.recipe.degrade, ratios, some_scores, *novelty[0].tolist())
+
+
+def _write(out: Path, heads: Heads, results: list[HeldOut], training: dict[str, object]) -> None:
+    anomaly_threshold, novelty_threshold = thresholds(results)
+    with new_folder(out) as folder:
+        weights = {name: value.half().contiguous() for name, value in heads.state_dict().items()}
+        save_file(weights, folder / WEIGHTS)
+        (folder / WEIGHTS).chmod(0o644)  # safetensors leaves it readable by its owner alone
+        manifest = Manifest(
+            method="slurp-laplace",
+            epistemic_method="dido",
+            encoder=encoder.ENCODER,
+            encoder_revision=encoder.REVISION,
+            focal_px=CANONICAL_FOCAL_PX,
+            height_m=CANONICAL_HEIGHT_M,
+            input_sizes=[(columns * PATCH_PX, rows * PATCH_PX) for columns, rows in INPUT_PATCHES],
+            outputs=list(OUTPUTS),
+            calibration=calibrate(results),
+            anomaly_threshold=anomaly_threshold,
+            novelty_threshold=novelty_threshold,
+            training=training,
+            checksums={WEIGHTS: sha256(folder / WEIGHTS)},
+        )
+        write_manifest(manifest, folder / MANIFEST)
