@@ -1,0 +1,32 @@
+# Every parameter of the node, at its default. Copy this file and pass it as params_file:=...
+/**:
+  ros__parameters:
+    # A folder written by `uq-perception export`. Empty: the default model, which is prepared
+    # on the first start and needs torch and a network for that.
+    model: ""
+    # auto, tensorrt, cpu or torch. Only auto ever falls back to another.
+    backend: auto
+
+    # raw subscribes to `image`; compressed to `image/compressed`.
+    image_transport: raw
+    # true: the image is rectified, and camera_info's P describes it.
+    # false: it is raw, and the node rectifies it with K, D and R.
+    rectified: true
+    # A calibration YAML (a path or a file:// URL) to use in place of the camera_info topic.
+    camera_info_url: ""
+    # An image of the input's size, white where the vehicle itself is in view.
+    bonnet_mask: ""
+
+    # Metres from the road up to the camera; 0 if unknown. Depth scales with it, so give it.
+    camera_height: 0.0
+    # Or a TF frame whose z = 0 is the road, such as base_footprint.
+    base_frame: ""
+
+    # Probability that the truth lies between depth_lower and depth_upper: 0.5 to 0.99.
+    confidence: 0.9
+    # Size of the outputs relative to the input: 0.05 to 1.
+    output_scale: 1.0
+    # A frame that arrives this many seconds after its stamp is reported as stale.
+    max_frame_age: 1.0
+    # false leaves the node unconfigured, for a lifecycle manager.
+    autostart: true

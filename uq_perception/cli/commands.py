@@ -1,0 +1,146 @@
+"""One function a command. Each imports its own heavy dependencies, so that the rest need none."""
+
+import logging
+import os
+import shlex
+import time
+from argparse import Namespace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from uq_perception.data.bag_reader import is_bag
+from uq_perception.data.bag_writer import write_samples
+from uq_perception.data.intrinsics import Intrinsics
+from uq_perception.data.results import write_predictions, write_preview_video
+from uq_perception.data.sample import Source
+from uq_perception.data.sources import open_source
+from uq_perception.data.street import open_street
+from uq_perception.errors import PerceptionError
+from uq_perception.messages.calibration_file import read_calibration
+from uq_perception.runtime.backends import tensorrt_build
+from uq_perception.runtime.estimator import Estimator
+from uq_perception.runtime.graph import nearest_size
+from uq_perception.runtime.model_folder import ONNX_MIXED, ModelFolder, export_folder
+from uq_perception.staging import new_folder
+
+log = logging.getLogger(__name__)
+
+
+def _intrinsics(arguments: Namespace) -> Intrinsics:
+    info = read_calibration(arguments.camera_info) if arguments.camera_info else None
+    if info and any(info.d) and not arguments.raw:
+        log.warning(
+            "taking the images as rectified; add --raw if they still have the lens distortion"
+        )
+    return Intrinsics(info, arguments.fov, arguments.raw)
+
+
+def _sources(paths: list[Path], arguments: Namespace) -> list[Source]:
+    intrinsics = _intrinsics(arguments)
+    return [open_source(path, intrinsics, arguments.image_topic) for path in paths]
+
+
+def _replay(bag: Path, out: Path, arguments: Namespace) -> int:
+    import rclpy  # noqa: F401  (named first if ROS is missing)
+
+    from uq_perception.ros.replay import replay as run
+
+    if not is_bag(bag):
+        cause = "is not a bag; convert it with to-bag" if bag.exists() else "does not exist"
+        raise PerceptionError(f"{bag} {cause}")
+    parameters = {"model": str(ModelFolder(arguments.model).path), "backend": arguments.backend}
+    return run(bag, out, _intrinsics(arguments), arguments.image_topic, parameters)
+
+
+def _demo_source(arguments: Namespace) -> Source:
+    if arguments.input:
+        return _sources([arguments.input], arguments)[0]
+    data = Path(os.environ.get("UQ_DATA", "../shared/data"))
+    if drives := sorted(data.glob("kitti_raw/*/*_sync")) or sorted(data.glob("*/*_sync")):
+        log.info("no INPUT given: using the KITTI drive %s", drives[0])
+        return _sources(drives[:1], arguments)[0]
+    log.info("no INPUT given, and no KITTI drive under UQ_DATA: using a rendered street scene")
+    return open_street()
+
+
+def demo(arguments: Namespace) -> None:
+    out = arguments.out or Path("out", time.strftime("demo_%Y%m%d_%H%M%S"))
+    with new_folder(out) as folder:
+        bag = arguments.input
+        if not (bag and is_bag(bag)):
+            bag = folder.parent / "demo_input"  # in the staging area, so it is not kept
+            write_samples(tqdm(_demo_source(arguments), "reading", unit="frame"), bag)
+        frames = _replay(bag, folder / "result", arguments)
+        write_preview_video(folder / "result", folder / "preview.mp4", folder / "preview.png")
+    print(
+        f"{frames} frames served. Look at {out}/preview.png or preview.mp4; the bag is {out}/result"
+    )
+
+
+def node(arguments: Namespace) -> int:
+    from uq_perception.ros.process import node_main
+
+    return node_main(arguments.argv)
+
+
+def predict(arguments: Namespace) -> None:
+    (source,) = _sources([arguments.input], arguments)
+    with new_folder(arguments.out) as folder:
+        estimator = Estimator(arguments.model, arguments.backend)
+        write_predictions(tqdm(source, "predicting", unit="frame"), estimator, folder)
+    print(f"wrote {arguments.out}")
+
+
+def to_bag(arguments: Namespace) -> None:
+    (source,) = _sources([arguments.input], arguments)
+    write_samples(tqdm(source, "writing", unit="frame"), arguments.out)
+    print(f"wrote {arguments.out}")
+
+
+def replay(arguments: Namespace) -> None:
+    print(
+        f"{_replay(arguments.input, arguments.out, arguments)} frames served; wrote {arguments.out}"
+    )
+
+
+def evaluate(arguments: Namespace) -> None:
+    from uq_perception.evaluation.corruptions import conditions
+    from uq_perception.evaluation.report import write_report
+    from uq_perception.evaluation.run import evaluate_sources
+
+    sources = _sources(arguments.input, arguments)
+    corruptions = conditions(arguments.corruption, arguments.severity)
+    with new_folder(arguments.out) as folder:
+        estimator = Estimator(arguments.model, arguments.backend)
+        write_report(evaluate_sources(sources, estimator, corruptions, arguments.step), folder)
+    print(f"wrote {arguments.out}/metrics.json and {arguments.out}/report.html")
+
+
+def train(arguments: Namespace) -> None:
+    from uq_perception.training.train import train_model
+
+    sources = _sources(arguments.data, arguments)
+    record = {
+        "command": shlex.join(["uq-perception", *arguments.argv]),
+        "licence": arguments.licence,
+    }
+    train_model(sources, arguments.out, arguments.steps, arguments.seed, record)
+    print(f"wrote {arguments.out}")
+
+
+def export(arguments: Namespace) -> None:
+    export_folder(ModelFolder(arguments.model), arguments.out)
+    print(f"wrote {arguments.out}")
+
+
+def build_engine(arguments: Namespace) -> None:
+    model = ModelFolder(arguments.model)
+    size = nearest_size(
+        model.manifest.input_sizes, *read_calibration(arguments.camera_info).image_size
+    )
+    tensorrt_build.import_tensorrt()  # refuse before an export that would be for nothing
+    onnx = model.onnx(ONNX_MIXED)
+    path = arguments.out / tensorrt_build.engine_name(onnx, size)
+    tensorrt_build.build_engine(onnx, size, path)
+    print(f"wrote {path}")

@@ -1,0 +1,123 @@
+"""`uq-perception`: the arguments of every command."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from uq_perception.cli import commands
+from uq_perception.errors import PerceptionError
+from uq_perception.runtime.backends import BACKENDS
+
+INPUT_HELP = "a bag, KITTI drive or list, MUAD split, index.csv set, video, folder or image"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def _whole(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return number
+
+
+def _shared_options() -> tuple[argparse.ArgumentParser, ...]:
+    camera, model, backend, out = (argparse.ArgumentParser(add_help=False) for _ in range(4))
+    given = camera.add_mutually_exclusive_group()
+    given.add_argument("--camera-info", metavar="YAML", help="intrinsics, where the input has none")
+    given.add_argument(
+        "--fov", type=float, metavar="DEGREES", help="or its horizontal field of view"
+    )
+    camera.add_argument("--raw", action="store_true", help="images are not rectified: use K and D")
+    camera.add_argument(
+        "--image-topic", metavar="TOPIC", help="the camera, where a bag has several"
+    )
+    model.add_argument("--model", type=Path, help="a model folder (default: the package's own)")
+    backend.add_argument("--backend", choices=BACKENDS, default="auto")
+    out.add_argument("--out", type=Path, required=True, help="must not exist yet, or be empty")
+    return camera, model, backend, out
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = _Parser(
+        prog="uq-perception", description="Monocular depth with error bars."
+    )
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    camera, model, backend, out = _shared_options()
+
+    def add(name: str, job: str, *parents: argparse.ArgumentParser) -> argparse.ArgumentParser:
+        return subparsers.add_parser(name, help=job, description=job, parents=parents)
+
+    demo = add("demo", "replay through the node; write a bag and a video", camera, model, backend)
+    demo.add_argument("input", type=Path, nargs="?", metavar="INPUT", help=INPUT_HELP)
+    demo.add_argument("--out", type=Path, help="default: a new folder under ./out")
+    add("node", "run the ROS node; takes --ros-args")
+    predict = add("predict", "estimate every frame, with no ROS", camera, model, backend, out)
+    predict.add_argument("input", type=Path, metavar="INPUT", help=INPUT_HELP)
+    to_bag = add("to-bag", "write a rosbag2 with images, camera_info, TF and truth", camera, out)
+    to_bag.add_argument("input", type=Path, metavar="INPUT", help=INPUT_HELP)
+    replay = add(
+        "replay", "feed a bag to the node in lock-step; record", camera, model, backend, out
+    )
+    replay.add_argument("input", type=Path, metavar="BAG")
+
+    evaluate = add("evaluate", "score against the truth", camera, model, backend, out)
+    evaluate.add_argument("input", type=Path, nargs="+", metavar="INPUT", help=INPUT_HELP)
+    evaluate.add_argument(
+        "--corruption",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="also score under these, or 'all'",
+    )
+    evaluate.add_argument(
+        "--severity", nargs="+", type=int, choices=range(1, 6), default=range(1, 6)
+    )
+    evaluate.add_argument("--step", type=_whole(1), default=1, help="score every n-th frame")
+
+    train = add("train", "train a whole model; run it again to resume", camera, out)
+    train.add_argument(
+        "--data", type=Path, nargs="+", required=True, metavar="INPUT", help=INPUT_HELP
+    )
+    train.add_argument("--method", choices=["slurp-laplace"], default="slurp-laplace")
+    train.add_argument("--steps", type=_whole(1), default=4000, help="of the depth decoder")
+    train.add_argument("--seed", type=_whole(0), default=0)
+    train.add_argument("--licence", default="not stated", help="of the data, for the manifest")
+
+    add("export", "write a model folder that needs no torch and no network", model, out)
+    engine = add("build-engine", "build the TensorRT engine ahead of time", model)
+    engine.add_argument("--camera-info", metavar="YAML", required=True, help="gives the frame size")
+    engine.add_argument(
+        "--out", type=Path, required=True, help="the node looks in the model folder"
+    )
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    is_node = argv[:1] == ["node"] and argv[1:2] == ["--ros-args"]
+    arguments = _parser().parse_args(argv[:1] if is_node else argv)
+    arguments.argv = argv
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("uq_perception").setLevel(logging.INFO)
+    try:
+        return getattr(commands, arguments.command.replace("-", "_"))(arguments) or 0
+    except (PerceptionError, OSError) as error:
+        cause = " ".join(str(error).split("\n"))
+    except ModuleNotFoundError as error:
+        remedy = (
+            "source ROS 2, or run it" if error.name == "rclpy" else "install the extras, or run it"
+        )
+        cause = f"this command needs {error.name}: {remedy} from the .venv that `make venv` makes"
+    except KeyboardInterrupt:
+        print("uq-perception: interrupted", file=sys.stderr)
+        return 130
+    print(f"uq-perception: {cause}", file=sys.stderr)
+    return 1

@@ -1,0 +1,1 @@
+"""Metrics, corruptions and reports."""

@@ -1,0 +1,94 @@
+"""What is kept of a data set while its frames stream past."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from uq_perception.data.image_files import encode_rgb
+from uq_perception.data.sample import IGNORE, Sample
+from uq_perception.evaluation.depth_scores import score_depth, scored_pixels
+from uq_perception.evaluation.metrics import bootstrap_spread, separation
+from uq_perception.runtime.prediction import Prediction
+from uq_perception.runtime.preview import preview
+
+WORST_FRAMES = 3
+ANOMALY_GRID = np.s_[::4, ::4]
+POOL_STEP = 61  # one pixel in this many is pooled for the out-of-distribution figures
+
+
+class Tally:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.frames: list[dict[str, Any]] = []
+        self.curves: dict[str, list[np.ndarray]] = defaultdict(list)
+        self.worst: list[tuple[float, str, bytes]] = []  # AbsRel, name, JPEG preview
+        # For "measured", "sky" and "all" pixels: 2 x N of epistemic, and height in the frame.
+        self.pools: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._sky_overlap = self._sky_union = 0
+        self._anomaly: list[tuple[np.ndarray, ...]] = []
+
+    @property
+    def labelled(self) -> bool:
+        return bool(self._anomaly or self.pools.keys() - {"all"})
+
+    def add(self, sample: Sample, prediction: Prediction, mirrored_m: np.ndarray | None) -> None:
+        figures = {
+            "novelty": prediction.novelty,
+            "unfamiliar": float(prediction.unfamiliar),
+            "epistemic": float(prediction.epistemic.mean()),
+            "anomaly_share": float(prediction.anomaly.mean()),
+        }
+        self._pool("all", prediction, np.ones(prediction.sky.shape, bool))
+        if sample.depth_m is not None:
+            scored = scored_pixels(sample.depth_m, kitti=sample.kitti)
+            if scored.any():
+                scores = score_depth(prediction, sample.depth_m, scored, mirrored_m)
+                figures |= scores.figures
+                for key, curve in scores.curves.items():
+                    self.curves[key].append(curve)
+                self._pool("measured", prediction, sample.depth_m > 0)
+                self._keep_if_bad(figures["abs_rel"], sample, prediction)
+        if sample.sky is not None:
+            said, true = prediction.sky[sample.sky != IGNORE], sample.sky[sample.sky != IGNORE] == 1
+            self._sky_overlap += int(np.count_nonzero(said & true))
+            self._sky_union += int(np.count_nonzero(said | true))
+            self._pool("sky", prediction, sample.sky == 1)
+        if sample.anomaly is not None:
+            known = sample.anomaly[ANOMALY_GRID] != IGNORE
+            maps = (prediction.anomaly_score, prediction.anomaly, sample.anomaly == 1)
+            self._anomaly.append(tuple(values[ANOMALY_GRID][known] for values in maps))
+        self.frames.append({"name": sample.name, "drive": sample.drive, "figures": figures})
+
+    def _pool(self, kind: str, prediction: Prediction, where: np.ndarray) -> None:
+        rows, columns = (axis[::POOL_STEP] for axis in np.nonzero(where))
+        pooled = [prediction.epistemic[rows, columns], 1 - rows / where.shape[0]]
+        self.pools[kind].append(np.array(pooled, np.float32))
+
+    def _keep_if_bad(self, abs_rel: float, sample: Sample, prediction: Prediction) -> None:
+        if len(self.worst) < WORST_FRAMES or abs_rel > self.worst[-1][0]:
+            entry = abs_rel, sample.name, encode_rgb(preview(sample.rgb, prediction), ".jpg")
+            self.worst = sorted([*self.worst, entry], reverse=True)[:WORST_FRAMES]
+
+    def summary(self) -> dict[str, Any]:
+        """Depth figures are means over frames; mask figures are pooled over pixels."""
+        metrics, spread = {}, {}
+        for key in dict.fromkeys(key for frame in self.frames for key in frame["figures"]):
+            having = [frame for frame in self.frames if key in frame["figures"]]
+            values = np.array([frame["figures"][key] for frame in having])
+            metrics[key] = float(values.mean())
+            if limits := bootstrap_spread(values, np.array([frame["drive"] for frame in having])):
+                spread[key] = limits
+        if self._sky_union:
+            metrics["sky_iou"] = self._sky_overlap / self._sky_union
+        if self._anomaly:
+            score, flagged, true = map(np.concatenate, zip(*self._anomaly, strict=True))
+            metrics |= {f"anomaly_{key}": value for key, value in separation(score, true).items()}
+            if true.any():
+                metrics["anomaly_mask_recall"] = float(flagged[true].mean())
+        return {
+            "frames": len(self.frames),
+            "metrics": metrics,
+            "spread": spread,
+            "per_frame": self.frames,
+        }

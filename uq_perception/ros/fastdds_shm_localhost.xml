@@ -1,0 +1,1 @@
+../../config/fastdds_shm_localhost.xml

@@ -1,0 +1,92 @@
+"""What is wrong with the node right now. Safe to use from any thread."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+OK, WARN, ERROR = 0, 1, 2
+LEVELS = {  # the likeliest root cause first
+    "backend failure": ERROR,
+    "incompatible QoS": ERROR,
+    "no image": ERROR,
+    "no calibration": ERROR,
+    "frozen": ERROR,
+    "blinded": ERROR,
+    "bad frame": WARN,
+    "stale": WARN,
+    "unfamiliar": WARN,
+    "no transform": WARN,
+    "overload": WARN,
+}
+MEMORY_S = 2.0  # how long a fault is reported after it was last seen
+SILENCE_S = HANG_S = 2.0
+
+
+class Report(NamedTuple):
+    level: int
+    message: str
+    values: dict[str, object]
+
+
+def summarise(faults: dict[str, str], values: dict[str, object]) -> Report:
+    """A report whose message is 'kind: detail' for each fault."""
+    kinds = [kind for kind in LEVELS if kind in faults]
+    message = "; ".join(f"{kind}: {faults[kind]}" for kind in kinds)
+    return Report(max((LEVELS[kind] for kind in kinds), default=OK), message or "ok", values)
+
+
+class Health:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock, self._lock = clock, threading.Lock()
+        self._faults: dict[str, tuple[float, str]] = {}
+        self._counts = Counter(dict.fromkeys(("received", "served", "skipped", "dropped"), 0))
+        self._values: dict[str, object] = {}
+        self._state, self._topic = "unconfigured", ""
+        self._heard_s = clock()
+        self._busy_since_s: float | None = None
+
+    def enter(self, state: str, topic: str = "") -> None:
+        with self._lock:
+            self._state, self._topic, self._heard_s = state, topic, self._clock()
+            self._faults.clear()
+
+    def fault(self, kind: str, detail: str) -> bool:
+        """Note a fault, and say whether it is a new one."""
+        with self._lock:
+            new = kind not in self._current()
+            self._faults[kind] = self._clock(), detail
+        return new
+
+    def count(self, outcome: str, **values: object) -> None:
+        with self._lock:
+            self._counts[outcome] += 1
+            self._values |= values
+            if outcome == "received":
+                self._heard_s = self._clock()
+
+    def busy(self, *, working: bool) -> None:
+        self._busy_since_s = self._clock() if working else None
+
+    def report(self) -> Report:
+        with self._lock:
+            now_s, faults, busy_since_s = self._clock(), self._current(), self._busy_since_s
+            counts = {f"frames_{outcome}": count for outcome, count in self._counts.items()}
+            values: dict[str, object] = {"state": self._state, **counts, **self._values}
+            if self._state != "active":
+                return Report(WARN, f"not active: {self._state}", values)
+            if now_s - self._heard_s > SILENCE_S and "incompatible QoS" not in faults:
+                faults["no image"] = f"nothing on {self._topic} for {now_s - self._heard_s:.0f} s"
+            if busy_since_s is not None and now_s - busy_since_s > HANG_S:
+                faults["backend failure"] = (
+                    f"inference has not returned for {now_s - busy_since_s:.0f} s "
+                    "(it hangs, or is building a first TensorRT engine)"
+                )
+            return summarise(faults, values)
+
+    def _current(self) -> dict[str, str]:
+        now_s = self._clock()
+        return {
+            kind: text for kind, (at_s, text) in self._faults.items() if now_s - at_s < MEMORY_S
+        }

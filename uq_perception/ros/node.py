@@ -1,0 +1,236 @@
+"""The lifecycle node. Callbacks only file messages; one worker thread serves frames."""
+
+import threading
+import time
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from lifecycle_msgs.srv import ChangeState
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.clock import Clock, ClockType
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from rclpy.qos_overriding_options import QoSOverridingOptions
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from std_msgs.msg import Header
+
+from uq_perception.errors import PerceptionError
+from uq_perception.messages.header import NS_PER_S, stamp_ns
+from uq_perception.ros import parameters
+from uq_perception.ros.conversions import report_message
+from uq_perception.ros.ground_tf import GroundFromTf
+from uq_perception.ros.health import Health, summarise
+from uq_perception.ros.inbox import Frame, Inbox
+from uq_perception.ros.outputs import OUTPUTS, output_message
+from uq_perception.ros.processor import DroppedFrameError, Processor
+from uq_perception.ros.subscription import MatchingSubscription
+
+NAME = "uq_perception"
+QUEUE = 2
+MATCH_PERIOD_S, DIAGNOSTICS_PERIOD_S, WATCH_PERIOD_S, JOIN_S = 0.1, 0.5, 1.0, 3.0
+
+
+class PerceptionNode(LifecycleNode):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(NAME, **options)
+        self.settings = parameters.declare(self)
+        self.add_on_set_parameters_callback(self._on_parameters)
+        self._health = Health()
+        self._processor: Processor | None = None
+        self._tf: GroundFromTf | None = None
+        self._worker: threading.Thread | None = None
+        self._inbox = Inbox()
+        self._inputs: list[MatchingSubscription] = []
+
+        overrides = {"qos_overriding_options": QoSOverridingOptions.with_default_policies()}
+        self._outputs = {
+            name: self.create_lifecycle_publisher(output.kind, f"~/{name}", QUEUE, **overrides)
+            for name, output in OUTPUTS.items()
+        }
+        self._status = self.create_lifecycle_publisher(DiagnosticArray, "~/status", 10, **overrides)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self.create_timer(
+            MATCH_PERIOD_S, self._match, clock=Clock(clock_type=ClockType.STEADY_TIME)
+        )
+        self._refuse_invalid_transitions()
+        # A thread, not a timer: it must tick while the executor is busy loading the model.
+        self._closing = threading.Event()
+        self._reporter = threading.Thread(target=self._report_health, daemon=True)
+        self._reporter.start()
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._health.enter("loading the model")
+        try:
+            if self.settings.base_frame:
+                self._tf = GroundFromTf(self, self.settings.base_frame)
+            self._processor = Processor(self.settings, self._tf)
+        except Exception as error:  # rclpy would swallow it without a word
+            self._release()
+            return self._failed("configure", error)
+        self._health.enter("inactive")
+        return super().on_configure(state)
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._inbox = Inbox()
+        try:
+            self._subscribe()
+        except PerceptionError as error:
+            self._stop()
+            return self._failed("activate", error)
+        self._health.enter("active", self._inputs[0].topic)
+        work = (self._inbox, self._processor)
+        self._worker = threading.Thread(target=self._serve, args=work, daemon=True)
+        self._worker.start()
+        self.get_logger().info(f"ready: serving {self._inputs[0].topic} on {self._backend}")
+        return super().on_activate(state)
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._stop()
+        self._health.enter("inactive")
+        return super().on_deactivate(state)
+
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._release()
+        self._health.enter("unconfigured")
+        return super().on_cleanup(state)
+
+    def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._release()
+        self._health.enter("finalized")
+        return super().on_shutdown(state)
+
+    def destroy_node(self) -> None:
+        self._closing.set()
+        self._reporter.join()
+        self._release()
+        super().destroy_node()
+
+    @property
+    def _backend(self) -> str:
+        processor = self._processor
+        return processor.estimator.backend if processor else "none"
+
+    def _failed(self, transition: str, error: Exception) -> TransitionCallbackReturn:
+        self.get_logger().error(f"cannot {transition}: {error}")
+        self._health.enter(f"cannot {transition}: {error}")
+        return TransitionCallbackReturn.FAILURE
+
+    def _refuse_invalid_transitions(self) -> None:
+        """rclpy lets such a request raise out of spin, and never answers it."""
+        service = next(service for service in self.services if service.srv_type is ChangeState)
+        change_state = service.callback
+
+        def guarded(request: Any, response: Any) -> Any:
+            try:
+                return change_state(request, response)
+            except RuntimeError as error:
+                self.get_logger().warning(f"refused a lifecycle request: {error}")
+                response.success = False
+                return response
+
+        service.callback = guarded
+
+    def _on_parameters(self, changes: list[Any]) -> SetParametersResult:
+        settings = self.settings
+        try:
+            for change in (change for change in changes if change.name in parameters.SPECS):
+                settings = parameters.changed(settings, change.name, change.value)
+                if self._processor and not parameters.SPECS[change.name].metadata.get("live"):
+                    raise PerceptionError(f"{change.name} can change only while unconfigured")
+        except PerceptionError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self.settings = settings
+        return SetParametersResult(successful=True)
+
+    def _subscribe(self) -> None:
+        kind, topic = Image, self.resolve_topic_name("image")
+        if self.settings.image_transport == "compressed":
+            # As in image_transport, remapping `image` moves `image/compressed` with it.
+            kind, own = CompressedImage, self.resolve_topic_name("image/compressed")
+            remapped = own != self.resolve_topic_name("image/compressed", only_expand=True)
+            topic = own if remapped else topic.removesuffix("/compressed") + "/compressed"
+        self._inputs.append(MatchingSubscription(self, kind, topic, self._on_image, latched=False))
+        if not self.settings.camera_info_url:
+            topic, file = self.resolve_topic_name("camera_info"), self._inbox.put_info
+            self._inputs.append(MatchingSubscription(self, CameraInfo, topic, file, latched=True))
+
+    def _stop(self) -> None:
+        while self._inputs:
+            self._inputs.pop().close()
+        self._inbox.close()
+        if self._worker:
+            self._worker.join(JOIN_S)
+
+    def _release(self) -> None:
+        self._stop()
+        if self._tf:
+            self._tf.close()
+        self._processor = self._tf = None
+
+    def _match(self) -> None:
+        for subscription in self._inputs:
+            if cause := subscription.match():
+                self._fault("incompatible QoS", cause)
+
+    def _on_image(self, message: Any) -> None:
+        self._health.count("received")
+        age_s = (self.get_clock().now().nanoseconds - stamp_ns(message)) / NS_PER_S
+        if self._inbox.put_frame(Frame(message, time.monotonic(), age_s)):
+            self._health.count("skipped")
+            self._health.fault(
+                "overload", "frames come faster than they are served; the newest wins"
+            )
+
+    def _fault(self, kind: str, detail: str) -> None:
+        if self._health.fault(kind, detail):
+            self.get_logger().warning(f"{kind}: {detail}")
+
+    def _serve(self, inbox: Inbox, processor: Processor) -> None:
+        last_s = -WATCH_PERIOD_S
+        while frame := inbox.take_frame():
+            topics = [name for name, out in self._outputs.items() if out.get_subscription_count()]
+            # With no other listener, look at a frame now and then for the diagnostics' sake.
+            watch = (
+                frame.arrived_s - last_s > WATCH_PERIOD_S
+                and self._diagnostics.get_subscription_count()
+            )
+            if topics or watch or self._status.get_subscription_count():
+                last_s = frame.arrived_s
+                self._health.busy(working=True)
+                self._serve_frame(frame, inbox, processor, topics)
+                self._health.busy(working=False)
+
+    def _serve_frame(
+        self, frame: Frame, inbox: Inbox, processor: Processor, topics: list[str]
+    ) -> None:
+        header = frame.message.header
+        values: dict[str, object] = {"trusted": False, "calibrated": processor.calibrated}
+        try:
+            result, faults = processor(frame, inbox, self.settings, topics)
+            for name in () if inbox.closed else topics:
+                self._outputs[name].publish(output_message(name, header, result))
+        except Exception as error:  # the worker must outlive any one frame
+            kind = error.kind if isinstance(error, DroppedFrameError) else "backend failure"
+            faults = {kind: str(error)}
+            self._health.count("dropped")
+        else:
+            latency_ms = round(1000 * (time.monotonic() - frame.arrived_s), 1)
+            self._health.count("served", latency_ms=latency_ms)
+            values |= {
+                "trusted": result.trusted and "stale" not in faults,
+                "novelty": round(result.prediction.novelty, 4),
+                "unfamiliar": result.prediction.unfamiliar,
+                "latency_ms": latency_ms,
+                "outputs": " ".join(topics),
+            }
+        if not inbox.closed:
+            for kind, detail in faults.items():
+                self._fault(kind, detail)
+            self._status.publish(self._message(header, summarise(faults, values)))
+
+    def _report_health(self) -> None:
+        while not self._closing.wait(DIAGNOSTICS_PERIOD_S):
+            header = Header(stamp=self.get_clock().now().to_msg())
+            self._diagnostics.publish(self._message(header, self._health.report()))
+
+    def _message(self, header: Header, report: Any) -> DiagnosticArray:
+        return report_message(header, self.get_fully_qualified_name(), self._backend, report)

@@ -1,0 +1,173 @@
+"""Feeds a bag to the node in lock-step: the next frame goes once the last is answered."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.serialization import deserialize_message
+from rclpy.time import Time
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Header
+
+from uq_perception.data.bag_camera import OWN_TOPICS, BagCamera
+from uq_perception.data.bag_reader import Bag, Record
+from uq_perception.data.intrinsics import Intrinsics, required
+from uq_perception.errors import PerceptionError
+from uq_perception.messages.calibration_file import read_calibration
+from uq_perception.messages.header import NS_PER_S, stamp_ns
+from uq_perception.messages.image import image_rgb
+from uq_perception.ros.conversions import camera_info_message, image_message
+from uq_perception.ros.node import NAME
+from uq_perception.ros.outputs import OUTPUTS
+
+# Generous, since the first frame may have to wait for an export or an engine build.
+PATIENCE_S = 900.0
+SETTLE_S, LOST_S, ATTEMPTS = 0.5, 5.0, 6
+SCENERY = {"tf2_msgs/msg/TFMessage", "sensor_msgs/msg/PointCloud2"}
+
+log = logging.getLogger(__name__)
+
+
+class Player:
+    """Publishes `image`, `camera_info` and /clock, and collects the node's `outputs`.
+
+    `check` is called while it waits, and may raise to give up.
+    """
+
+    def __init__(
+        self, node: Node, outputs: Collection[str] = (), check: Callable[[], None] = lambda: None
+    ) -> None:
+        self._node, self._wanted, self._check = node, set(outputs), check
+        self._image = node.create_publisher(Image, "image", 2)
+        self._info = node.create_publisher(CameraInfo, "camera_info", 10)
+        self._clock = node.create_publisher(Clock, "/clock", 10)
+        self._scenery: dict[str, Any] = {}
+        self._heard: dict[str, bytes] = {}
+        self._stamp_ns = -1
+        self._status = self._listen("status", DiagnosticArray)
+        for name in outputs:
+            self._listen(name, OUTPUTS[name].kind)
+
+    def _listen(self, name: str, kind: type) -> Any:
+        def keep(cdr: bytes) -> None:
+            if Time.from_msg(_header(cdr).stamp).nanoseconds == self._stamp_ns:
+                self._heard[name] = cdr
+
+        return self._node.create_subscription(kind, f"{NAME}/{name}", keep, 10, raw=True)
+
+    def wait(self, done: Callable[[], object], limit_s: float) -> bool:
+        deadline_s = time.monotonic() + limit_s
+        while not done() and time.monotonic() < deadline_s:
+            self._check()
+            rclpy.spin_once(self._node, timeout_sec=0.02)
+        return bool(done())
+
+    def wait_until_ready(self) -> None:
+        """The node subscribes only once it is active."""
+
+        def ready() -> bool:
+            nodes = self._node.get_publishers_info_by_topic(self._status.topic_name)
+            readers = self._node.get_subscriptions_info_by_topic(self._image.topic_name)
+            names = [{(e.node_namespace, e.node_name) for e in ends} for ends in (nodes, readers)]
+            return bool(names[0] & names[1]) and self._image.get_subscription_count() > 0
+
+        if not self.wait(ready, PATIENCE_S):
+            raise PerceptionError(f"no active node has subscribed to {self._image.topic_name}")
+        self.wait(self._info.get_subscription_count, LOST_S)  # a node may use a file instead
+        self.wait(lambda: False, SETTLE_S)
+
+    def play(self, bag: Bag, camera: BagCamera) -> Iterator[tuple[Record, dict[str, bytes] | None]]:
+        """Each record of the bag. An image comes with the node's serialised answers to it."""
+        topics = [topic for topic in bag.kinds if not topic.startswith(f"/{NAME}/")]
+        for record in bag.records(topics):
+            if record.topic == camera.topic:
+                yield record, self._frame(record, camera)
+                continue
+            if record.kind in SCENERY and not record.topic.startswith(OWN_TOPICS):
+                self._show(record)
+            yield record, None
+
+    def _frame(self, record: Record, camera: BagCamera) -> dict[str, bytes]:
+        message, header = record.message(), _header(record.cdr)
+        try:
+            rgb = image_rgb(message)
+        except PerceptionError as error:
+            log.warning("skipping the frame stamped %d: %s", stamp_ns(message), error)
+            return {}
+        info = camera.info(message, record.time_ns, (rgb.shape[1], rgb.shape[0]))
+        inputs = (
+            camera_info_message(header, required(info, camera.topic)),
+            image_message(header, rgb),
+        )
+        self._stamp_ns = stamp_ns(message)
+        for _ in range(ATTEMPTS):  # discovery may not have finished in both directions
+            status = self._exchange(*inputs)
+            if "outputs" not in (pair.key for pair in status.values):
+                cause = status.message
+                self.wait(lambda: False, SETTLE_S)
+            elif self.wait(lambda: self._wanted <= self._heard.keys(), LOST_S):
+                return self._heard
+            else:
+                cause = f"{', '.join(self._wanted - self._heard.keys())} did not arrive"
+        raise PerceptionError(f"the node did not serve the frame stamped {self._stamp_ns}: {cause}")
+
+    def _exchange(self, info: CameraInfo, image: Image) -> DiagnosticStatus:
+        """Send the frame, again if need be, until the node gives its status."""
+        self._heard = {}
+        for _ in range(round(PATIENCE_S / LOST_S)):
+            self._clock.publish(Clock(clock=image.header.stamp))
+            self._info.publish(info)
+            self._image.publish(image)
+            if self.wait(lambda: "status" in self._heard, LOST_S):
+                return deserialize_message(self._heard["status"], DiagnosticArray).status[0]
+        raise PerceptionError(f"the node has not answered for {PATIENCE_S:.0f} s")
+
+    def _show(self, record: Record) -> None:
+        if record.topic not in self._scenery:
+            package, _, name = record.kind.split("/")
+            qos = QoSProfile(depth=100 if package == "tf2_msgs" else 2)
+            if record.topic == "/tf_static":
+                qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
+            try:
+                kind = getattr(import_module(f"{package}.msg"), name)
+            except ImportError:  # the ROS wheels have no tf2_msgs, and no RViz to want it
+                self._scenery[record.topic] = None
+            else:
+                self._scenery[record.topic] = self._node.create_publisher(kind, record.topic, qos)
+                self.wait(lambda: False, SETTLE_S)
+        if self._scenery[record.topic]:
+            self._scenery[record.topic].publish(record.cdr)
+
+
+def _header(cdr: bytes) -> Header:
+    """Of any serialised message that starts with one."""
+    return deserialize_message(cdr, Header)
+
+
+def play_from_parameters(node: Node) -> None:
+    """The `bag_player` executable: no faster than the bag was recorded, once or for ever."""
+    defaults = {"bag": "", "image_topic": "", "camera_info_url": "", "loop": False}
+    path, topic, url, loop = (node.declare_parameter(*item).value for item in defaults.items())
+    if not path:
+        raise PerceptionError("give the bag to play, as bag:=PATH")
+    with Bag(Path(path).expanduser()) as bag:
+        camera = BagCamera(bag, Intrinsics(read_calibration(url) if url else None), topic)
+        player = Player(node)
+        player.wait_until_ready()
+        while True:
+            offset_s, frames = None, 0
+            for record, answers in player.play(bag, camera):
+                offset_s = offset_s or time.monotonic() - record.time_ns / NS_PER_S
+                player.wait(lambda: False, offset_s + record.time_ns / NS_PER_S - time.monotonic())
+                frames += bool(answers)
+            log.info("played %d frames of %s", frames, camera.topic)
+            if not loop:
+                return

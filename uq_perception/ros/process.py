@@ -1,0 +1,92 @@
+"""The entry points of the two ROS executables."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import rclpy
+from rclpy.lifecycle import TransitionCallbackReturn
+from rclpy.logging import get_logger
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from uq_perception.errors import PerceptionError
+from uq_perception.ros.node import NAME, PerceptionNode
+from uq_perception.ros.transport import profile_setting
+
+
+class _RosLog(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:  # rclpy allows one severity a line
+            get_logger(NAME).warning(record.getMessage())
+        else:
+            get_logger(NAME).info(record.getMessage())
+
+
+def _interrupt(*_: object) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):  # launch repeats the terminal's signal
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+@contextmanager
+def ros_context(arguments: list[str]) -> Iterator[None]:
+    """rclpy's own signal handlers would tear the context down under our threads."""
+    if (Path(sys.prefix) / "share" / "ament_index").is_dir():  # ROS from wheels
+        os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
+    os.environ.update(profile_setting(os.environ))
+    try:
+        rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise PerceptionError(f"ROS cannot start: {' '.join(str(error).split())}") from None
+    try:
+        yield
+    finally:
+        rclpy.shutdown()
+
+
+def _run(body: Callable[[], int], arguments: list[str]) -> int:
+    log = logging.getLogger("uq_perception")
+    log.handlers, log.propagate = [_RosLog()], False
+    log.setLevel(logging.INFO)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        with suppress(KeyboardInterrupt), ros_context(arguments):
+            return body()
+    except PerceptionError as error:
+        get_logger(NAME).error(str(error))
+        return 1
+    return 0
+
+
+def _serve() -> int:
+    node = PerceptionNode()
+    try:
+        if node.settings.autostart:
+            for transition in (node.trigger_configure, node.trigger_activate):
+                if transition() != TransitionCallbackReturn.SUCCESS:
+                    return 1
+        rclpy.spin(node)
+    finally:
+        node.destroy_node()
+    return 0
+
+
+def _play() -> int:
+    from uq_perception.ros.player import play_from_parameters
+
+    play_from_parameters(Node("bag_player"))
+    return 0
+
+
+def node_main(arguments: list[str] | None = None) -> int:
+    return _run(_serve, sys.argv if arguments is None else arguments)
+
+
+def player_main() -> int:
+    return _run(_play, sys.argv)

@@ -1,0 +1,85 @@
+"""A subscription whose QoS follows the publishers'."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.node import Node
+from rclpy.qos import (
+    DurabilityPolicy,
+    QoSCompatibility,
+    QoSPolicyKind,
+    QoSProfile,
+    ReliabilityPolicy,
+    qos_check_compatible,
+)
+from rclpy.qos_overriding_options import QoSOverridingOptions
+
+from uq_perception.errors import PerceptionError
+
+
+class MatchingSubscription:
+    """Reliable where every publisher is, since best effort loses many large frames.
+
+    With `latched`, it also asks for the stored message where every publisher keeps one.
+    """
+
+    def __init__(
+        self, node: Node, kind: type, topic: str, callback: Callable[[Any], None], *, latched: bool
+    ) -> None:
+        self._node, self._kind, self._callback, self._latched = node, kind, callback, latched
+        self.topic = topic
+        self._reliability = self._override("reliability", ReliabilityPolicy)
+        self._durability = self._override("durability", DurabilityPolicy)
+        self._subscription: Any = None
+        self.match()
+
+    def _override(self, policy: str, values: Any) -> Any:
+        """rclpy's own override would fix the policy for good, so these two are declared here."""
+        name = f"qos_overrides.{self.topic}.subscription.{policy}"
+        if not self._node.has_parameter(name):
+            description = f"The {policy} to ask for; auto follows the publishers"
+            descriptor = ParameterDescriptor(description=description, read_only=True)
+            self._node.declare_parameter(name, "auto", descriptor)
+        value = self._node.get_parameter(name).value
+        if value != "auto" and value not in values.short_keys():
+            raise PerceptionError(f"{name} must be auto or one of {values.short_keys()}")
+        return None if value == "auto" else values.get_from_short_key(value)
+
+    def match(self) -> str | None:
+        """Subscribe anew if the publishers call for it. Gives the cause if none can be heard."""
+        offers = [p.qos_profile for p in self._node.get_publishers_info_by_topic(self.topic)]
+        if self._subscription is not None and not offers:
+            return None
+        reliable = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
+        stored = {offer.durability for offer in offers} == {DurabilityPolicy.TRANSIENT_LOCAL}
+        reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+        durability = (
+            DurabilityPolicy.TRANSIENT_LOCAL
+            if stored and self._latched
+            else DurabilityPolicy.VOLATILE
+        )
+        wanted = QoSProfile(
+            depth=10 if self._latched else 2,
+            reliability=reliability if self._reliability is None else self._reliability,
+            durability=durability if self._durability is None else self._durability,
+        )
+        held = self._subscription and self._subscription.qos_profile
+        if not held or (held.reliability, held.durability) != (
+            wanted.reliability,
+            wanted.durability,
+        ):
+            self.close()
+            options = QoSOverridingOptions((QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH))
+            self._subscription = self._node.create_subscription(
+                self._kind, self.topic, self._callback, wanted, qos_overriding_options=options
+            )
+        verdicts = [qos_check_compatible(offer, wanted) for offer in offers]
+        if verdicts and all(verdict == QoSCompatibility.ERROR for verdict, _ in verdicts):
+            return f"{self.topic}: {verdicts[0][1].removeprefix('ERROR: ').rstrip(';')}"
+        return None
+
+    def close(self) -> None:
+        if self._subscription is not None:
+            self._node.destroy_subscription(self._subscription)
+            self._subscription = None

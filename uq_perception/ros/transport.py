@@ -1,0 +1,18 @@
+"""The Fast DDS profile that makes room for whole frames in shared memory."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+
+
+def profile_setting(environment: Mapping[str, str]) -> dict[str, str]:
+    """What to add to the environment: nothing if the user has a profile, and no wider reach."""
+    if any(environment.get(name) for name in PROFILE_VARIABLES):
+        return {}
+    reach = environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE")
+    local = environment.get("ROS_LOCALHOST_ONLY") == "1" or reach in ("LOCALHOST", "OFF")
+    if local and environment.get("ROS_STATIC_PEERS"):  # neither of our profiles has that reach
+        return {}
+    name = "fastdds_shm_localhost.xml" if local else "fastdds_shm.xml"
+    return {PROFILE_VARIABLES[0]: str(Path(__file__).with_name(name))}
