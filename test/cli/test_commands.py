@@ -1,0 +1,97 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from support.datasets import write_image
+from support.frames import scene
+from uq_perception import Estimator
+from uq_perception.data.bag_reader import Bag
+from uq_perception.runtime.camera import camera_from_fov
+
+CALIBRATION = Path(__file__).parents[2] / "config" / "example_camera.yaml"
+
+
+@pytest.fixture
+def images(tmp_path):
+    for seed in range(2):
+        write_image(tmp_path / "images" / f"{seed}.png", scene(seed))
+    return tmp_path / "images"
+
+
+def test_predict_gives_the_same_from_images_and_from_their_bag(cli, images, tiny_model, tmp_path):
+    cli("to-bag", images, "--fov", 80, "--out", tmp_path / "bag")
+    expected = Estimator(tiny_model)(scene(1), camera_from_fov(80, 320, 96))
+    for name, source in (("a", (images, "--fov", 80)), ("b", (tmp_path / "bag",))):
+        cli("predict", *source, "--model", tiny_model, "--out", tmp_path / name)
+        _, second = json.loads((tmp_path / name / "frames.json").read_text())
+        with np.load(tmp_path / name / second["file"]) as maps:
+            np.testing.assert_array_equal(maps["depth"], expected.depth)
+            np.testing.assert_array_equal(maps["depth_upper"], expected.interval(0.9)[1])
+        assert (
+            cv2.imread(str((tmp_path / name / second["file"]).with_suffix(".jpg"))).shape[1] == 1240
+        )
+
+
+def test_mistakes_get_one_line_and_leave_nothing(cli, images, tiny_model, tmp_path):
+    (tmp_path / "junk.bag").write_text("not a bag")
+    (tmp_path / "junk.mp4").write_text("not a video")
+    before, tail = set(tmp_path.iterdir()), ("--model", tiny_model, "--out", tmp_path / "out")
+    cli("predict", images, *tail, fails="give --camera-info YAML or --fov")
+    cli("predict", images, "--fov", 200, *tail, fails="1 to 170 degrees")
+    cli(
+        "predict",
+        images,
+        "--camera-info",
+        CALIBRATION,
+        *tail,
+        fails="is for 1242 x 375",
+    )
+    cli("predict", tmp_path / "nowhere", *tail, fails="does not exist")
+    cli("predict", tmp_path / "junk.bag", *tail, fails="cannot read")
+    cli("predict", tmp_path / "junk.mp4", *tail, fails="not a video")
+    cli("to-bag", images, "--fov", 80, "--out", images, fails="already exists")
+    (images / "2.png").write_bytes((images / "1.png").read_bytes()[:999])
+    cli("predict", images, "--fov", 80, *tail, fails="2.png: the image is undecodable")
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_the_demo_without_data_renders_a_street(tiny_model, tmp_path, monkeypatch):
+    pytest.importorskip("rclpy")
+    monkeypatch.setenv("UQ_DATA", str(tmp_path / "none"))
+    command = [
+        sys.executable,
+        "-m",
+        "uq_perception",
+        "demo",
+        "--model",
+        tiny_model,
+        "--out",
+        tmp_path / "o",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, result.stderr
+    assert "rendered street scene" in result.stderr
+    assert cv2.VideoCapture(str(tmp_path / "o" / "preview.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 10
+    assert cv2.imread(str(tmp_path / "o" / "preview.png")).std() > 30
+    with Bag(tmp_path / "o" / "result") as bag:
+        assert bag.counts["/uq_perception/depth"] == bag.counts["/camera/image"] == 10
+
+
+def test_the_default_model_compiles_with_tensorrt(cli, real_model, tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    cli(
+        "build-engine",
+        "--model",
+        real_model,
+        "--camera-info",
+        CALIBRATION,
+        "--out",
+        tmp_path,
+    )
+    (engine,) = tmp_path.glob("*_644x196_mixed_*.engine")
+    assert 40e6 < engine.stat().st_size < 70e6  # the encoder's 22 M weights, in FP16

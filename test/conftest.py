@@ -1,0 +1,83 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+# Before anything imports rclpy: stay on this machine, in a domain of our own.
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+if os.environ.get("ROS_DISTRO") == "humble":
+    os.environ["ROS_LOCALHOST_ONLY"] = "1"
+os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # as slow and as strict as Humble
+os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("UQ_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"no real frames at {folder}; set UQ_DATA")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def drive(data):
+    return data / "kitti_raw" / "2011_09_26" / "2011_09_26_drive_0013_sync"
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    pytest.importorskip("onnx")
+    from support.tiny_model import write_tiny_model
+
+    return write_tiny_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def real_model():
+    """The default model: the package's own, or its export where UQ_MODEL names one."""
+    from uq_perception.runtime.model_folder import DEFAULT_MODEL
+
+    if "UQ_MODEL" in os.environ:
+        return Path(os.environ["UQ_MODEL"])
+    pytest.importorskip("torch", reason="the default model needs torch, or UQ_MODEL")
+    return DEFAULT_MODEL
+
+
+@pytest.fixture(scope="session")
+def estimator(real_model):
+    from uq_perception import Estimator
+
+    return Estimator(real_model, "cpu")
+
+
+@pytest.fixture(scope="session")
+def street():
+    from uq_perception.data.street import open_street
+
+    return list(open_street(2))
+
+
+@pytest.fixture(scope="session")
+def kitti(drive):
+    from uq_perception.data.kitti_raw import open_drive
+
+    return list(open_drive(drive))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command that must succeed or, given `fails`, must name that cause in one line."""
+    from uq_perception.cli.main import main
+
+    def run(*arguments, fails=None):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        assert status == (1 if fails else 0), output.err
+        if fails:
+            assert fails in output.err.splitlines()[-1]
+        return output.out
+
+    return run

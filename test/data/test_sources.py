@@ -1,0 +1,158 @@
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+from support.datasets import write_depth, write_image, write_index, write_muad
+from support.frames import scene
+from uq_perception import Camera, PerceptionError
+from uq_perception.data.intrinsics import Intrinsics
+from uq_perception.data.sources import open_source
+
+DRIVE = "2011_09_26_drive_0002_sync"
+
+
+def read(path, **intrinsics):
+    return list(open_source(path, Intrinsics(**intrinsics)))
+
+
+@pytest.fixture
+def index(tmp_path, street):
+    return write_index(tmp_path, street) / "index.csv"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text,
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace(",", ";"),
+        lambda text: text.replace(",", "\t"),
+        lambda text: text.replace(",", ", "),
+        lambda text: text.replace("image,depth", "Image,DEPTH"),
+        lambda text: text.replace("\n", "\n\n,,,,,,,\n"),
+        lambda text: "My drive\n" + text,
+        lambda text: text.replace("/", "\\"),
+    ],
+)
+def test_an_index_as_spreadsheets_save_it(index, street, saved):
+    index.write_bytes(saved(index.read_text()).encode())
+    _, second = read(index)
+    assert (second.camera, second.drive) == (Camera(480, 480, 413.5, 115), "street_0")
+    np.testing.assert_array_equal(second.rgb, street[1].rgb)
+    np.testing.assert_array_equal(second.sky, street[1].sky)
+    np.testing.assert_allclose(second.depth_m[150:], street[1].depth_m[150:], atol=1 / 500)
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (lambda text: text.replace(",", ";").replace("413.5", "413,5"), "line 2: cx is '413,5'"),
+        (lambda text: text.replace("413.5", "413,5"), "line 2: 9 cells under 8"),
+        (lambda text: text.replace("480.0", "0", 1), "line 2: camera fx"),
+        (lambda text: text.replace("image,", "picture,"), "'image' column"),
+        (lambda text: text.replace("depth/1", "depth/7"), "7.png does not exist"),
+        (lambda text: text.replace("depth/1", "sky/1"), "one-channel uint16"),
+        (lambda text: text.splitlines()[0], "lists no frames"),
+    ],
+)
+def test_a_broken_index_is_named(index, saved, cause):
+    index.write_text(saved(index.read_text()))
+    with pytest.raises(PerceptionError, match=cause):
+        read(index)
+
+
+@pytest.fixture
+def kitti_root(tmp_path):
+    day = tmp_path / "2011_09_26"
+    for number in range(2):
+        write_image(day / DRIVE / f"image_02/data/{number:010d}.png", scene(number))
+    (day / DRIVE / "image_02/timestamps.txt").write_text(
+        "2011-09-26 13:10:51.168593664\n2011-09-26 13:10:51.272099072\n"
+    )
+    (day / "calib_cam_to_cam.txt").write_text(
+        "calib_time: 09-Jan-2012 13:57:47\nR_rect_00: 1 0 0 0 1 0 0 0 1\n"
+        "P_rect_02: 200 0 160 100 0 200 48 0 0 0 1 0\n"
+    )
+    (day / "calib_velo_to_cam.txt").write_text("R: 0 -1 0 0 0 -1 1 0 0\nT: 0 0 0\n")
+    (day / DRIVE / "velodyne_points/data").mkdir(parents=True)
+    points = [[10, 0, -1, 0], [20, -0.5, -2, 0], [-10, 0, -1, 0]]  # one hidden, one behind
+    np.array(points, "<f4").tofile(day / DRIVE / "velodyne_points/data/0000000000.bin")
+    return tmp_path
+
+
+def test_a_kitti_scan_is_projected_with_the_cameras_offset_once(kitti_root):
+    first, second = read(kitti_root / "2011_09_26" / DRIVE)
+    assert first.stamp_ns == 1317042651168593664
+    assert np.argwhere(first.depth_m).tolist() == [[68, 170]]
+    assert first.depth_m[68, 170] == 10
+    assert second.depth_m is None
+    assert len(read(kitti_root)) == 2
+
+
+def test_kitti_without_its_calibration_says_so(kitti_root):
+    (kitti_root / "2011_09_26/calib_cam_to_cam.txt").unlink()
+    with pytest.raises(PerceptionError, match="unpack the day's calibration"):
+        read(kitti_root / "2011_09_26" / DRIVE)
+
+
+@pytest.mark.parametrize(
+    "line", ["2011_09_26/{}/image_02/data/{:010d}.png x.png 721.5", "2011_09_26/{} {} l"]
+)
+def test_an_eigen_list_takes_the_frames_with_annotated_depth(kitti_root, line):
+    truth = kitti_root / "val" / DRIVE / "proj_depth/groundtruth/image_02/0000000001.png"
+    write_depth(truth, np.full((96, 320), 7.5))
+    (kitti_root / "eigen.txt").write_text("".join(line.format(DRIVE, n) + "\r\n" for n in (0, 1)))
+    for path in ("eigen.txt", "val"):
+        (sample,) = read(kitti_root / path)
+        assert (sample.depth_m == 7.5).all()
+        assert sample.kitti
+        np.testing.assert_array_equal(sample.rgb, scene(1))
+
+
+def test_the_depth_benchmarks_selection(tmp_path):
+    name = DRIVE + "_{}_0000000005_image_02"
+    write_image(tmp_path / "image" / f"{name.format('image')}.png", scene())
+    write_depth(
+        tmp_path / "groundtruth_depth" / f"{name.format('groundtruth_depth')}.png",
+        np.full((96, 320), 3),
+    )
+    (tmp_path / "intrinsics").mkdir()
+    (tmp_path / "intrinsics" / f"{name.format('image')}.txt").write_text(
+        "721 0 596 0 721 149 0 0 1 \n"
+    )
+    (sample,) = read(tmp_path)
+    assert (sample.camera.cx, sample.depth_m[0, 0], sample.drive) == (596, 3, DRIVE[:-5])
+
+
+def test_muad_depth_and_labels(tmp_path):
+    pytest.importorskip("OpenEXR")
+    labels = np.zeros((96, 320), np.uint8)
+    labels[0, :6] = 10, 19, 20, 21, 255, 13
+    depth_m = np.where(labels == 10, 0, 12.5)
+    write_muad(tmp_path / "test_OOD", [(scene(), depth_m, labels)])
+    (sample,) = read(tmp_path / "test_OOD", fov_deg=90)
+    assert sample.sky[0, :6].tolist() == [1, 0, 0, 255, 255, 0]
+    assert sample.anomaly[0, :6].tolist() == [0, 1, 1, 255, 255, 0]
+    np.testing.assert_allclose(sample.depth_m, depth_m, atol=1e-4)
+    assert sample.camera.fx == pytest.approx(160)
+    shutil.rmtree(tmp_path / "test_OOD/leftDepth")
+    assert read(tmp_path)[0].depth_m is None
+
+
+def test_images_come_in_counting_order(tmp_path):
+    for name in ("f10.png", "f2.JPG", "f1.png"):
+        write_image(tmp_path / name, scene())
+    (tmp_path / "._f1.png").write_bytes(b"left by macOS")
+    assert [sample.name for sample in read(tmp_path)] == ["f1", "f2", "f10"]
+
+
+def test_a_video(tmp_path):
+    video = cv2.VideoWriter(str(tmp_path / "a.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 20, (320, 96))
+    for seed in range(3):
+        video.write(np.ascontiguousarray(scene(seed)[..., ::-1]))
+    video.release()
+    samples = read(tmp_path / "a.avi")
+    assert np.diff([sample.stamp_ns for sample in samples]).tolist() == [50_000_000] * 2
+    assert np.abs(samples[2].rgb - scene(2).astype(int)).mean() < 4

@@ -1,0 +1,62 @@
+import importlib.util
+import json
+from dataclasses import replace
+
+import pytest
+
+from support.datasets import write_image, write_index
+from support.frames import scene
+
+pytest.importorskip("sklearn")
+pytest.importorskip("matplotlib")
+
+
+def test_the_report_holds_every_part_and_keeps_names_as_text(cli, tiny_model, street, tmp_path):
+    name = "<b>drive & co"
+    labelled = write_index(tmp_path / name, [replace(s, drive=s.name) for s in street])
+    write_image(tmp_path / "indoors" / "0.png", scene() | 0xF0)
+    options = (
+        "--model",
+        tiny_model,
+        "--corruption",
+        "dark",
+        "--severity",
+        5,
+        "--out",
+        tmp_path / "out",
+    )
+    cli("evaluate", labelled, tmp_path / "indoors", *options)
+
+    result = json.loads((tmp_path / "out" / "metrics.json").read_text())
+    clean = result["sets"][name]
+    assert clean["frames"] == 2
+    assert clean["spread"]["d1"][0] <= clean["metrics"]["d1"] <= clean["spread"]["d1"][1]
+    for baseline in ("_by_depth", "_by_row", "_by_flip"):
+        total = clean["metrics"]["ause_rel" + baseline] + clean["metrics"]["aurg_rel" + baseline]
+        assert total == pytest.approx(clean["metrics"]["ause_rel"] + clean["metrics"]["aurg_rel"])
+    assert result["sets"][f"{name}, dark 5"]["metrics"]["novelty"] < clean["metrics"]["novelty"] / 2
+    assert result["ood"][f"indoors against {name}"]["epistemic_frame_auroc"] == 1
+    assert result["ood"][f"sky of {name} against {name}"]["by_row_auroc"] > 0.7
+    report = (tmp_path / "out" / "report.html").read_text()
+    assert name not in report
+    assert "&lt;b&gt;drive &amp; co" in report
+    assert (report.count("data:image/png"), report.count("data:image/jpeg")) == (2, 4)
+
+
+def test_evaluate_agrees_with_the_independent_scorer(cli, data, real_model, tmp_path):
+    path = data.parent / "tools" / "score.py"
+    if not path.is_file():
+        pytest.skip(f"no scorer at {path}")
+    spec = importlib.util.spec_from_file_location("score", path)
+    scorer = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(scorer)
+
+    sets = [data / name for name in ("kitti_test", "kitti_sky_test", "road_anomaly_val")]
+    cli("evaluate", *sets, "--model", real_model, "--step", 21, "--out", tmp_path / "out")
+    ours = json.loads((tmp_path / "out" / "metrics.json").read_text())["sets"]
+    for folder in sets:
+        theirs = scorer.score(folder, real_model, step=21)
+        assert theirs.pop("frames") == ours[folder.name]["frames"]
+        for key, value in theirs.items():
+            figure = ours[folder.name]["metrics"][key.replace("_ranked", "")]
+            assert figure == pytest.approx(value, abs=5e-4), (folder.name, key)

@@ -1,0 +1,190 @@
+"""Real drives through the real node in its own process, scored on what it published."""
+
+import os
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from support.datasets import write_muad
+from support.rig import values, xyz
+from uq_perception.data.bag_reader import Bag
+from uq_perception.messages.image import image_array
+from uq_perception.ros.outputs import OUTPUTS
+
+
+def run(*arguments, status=0):
+    command = [sys.executable, "-m", "uq_perception", *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    assert result.returncode == status, result.stderr
+    return result.stderr
+
+
+def replayed(folder, source, model, frames, *options):
+    """The result bag's messages by the last part of their topic, with every frame answered."""
+    run("to-bag", source, "--out", folder / "input", *options)
+    run("replay", folder / "input", "--model", model, "--out", folder / "result")
+    topics = defaultdict(list)
+    with Bag(folder / "result") as bag:
+        for record in bag.records(bag.kinds):
+            topics[record.topic.removeprefix("/uq_perception/")].append(record.message())
+    stamps = [message.header.stamp for message in topics["/camera/image"]]
+    assert len(stamps) == frames > 0
+    for name in (*OUTPUTS, "status"):
+        assert [message.header.stamp for message in topics[name]] == stamps, name
+    return topics
+
+
+def assert_accurate(topics, truths_m):
+    """The same bar for every data set."""
+    scores = []
+    for number, truth_m in enumerate(truths_m):
+        measured = (truth_m > 0) & (truth_m < 80)
+        depth, lower, upper, sky, anomaly = (
+            image_array(topics[name][number])[measured]
+            for name in ("depth", "depth_lower", "depth_upper", "sky_mask", "anomaly_mask")
+        )
+        truth = truth_m[measured]
+        close = np.maximum(depth / truth, truth / depth) < 1.25
+        scores.append(
+            [m.mean() for m in (close, (lower <= truth) & (truth <= upper), sky > 0, anomaly > 0)]
+        )
+    d1, coverage, false_sky, anomalous = np.mean(scores, axis=0)
+    print(f"{d1=:.3f} {coverage=:.3f} {false_sky=:.4f} {anomalous=:.4f}")
+    assert d1 > 0.8
+    assert 0.82 < coverage < 0.97
+    assert false_sky < 0.01
+    assert anomalous < 0.05
+
+
+def transformed(points, link):
+    at, turn = link.transform.translation, link.transform.rotation
+    axis = np.array([turn.x, turn.y, turn.z])
+    twice = 2 * np.cross(axis, points)
+    return points + turn.w * twice + np.cross(axis, twice) + (at.x, at.y, at.z)
+
+
+def rendered(points, info):
+    """The depth of the nearest point in each pixel; 0 for none."""
+    points = points[points[:, 2] > 0.5]
+    points = points[np.argsort(-points[:, 2])]
+    u, v = (points @ info.k.reshape(3, 3).T / points[:, 2:])[:, :2].round().astype(int).T
+    seen = (u >= 0) & (u < info.width) & (v >= 0) & (v < info.height)
+    depth_m = np.zeros((info.height, info.width))
+    depth_m[v[seen], u[seen]] = points[seen, 2]
+    return depth_m
+
+
+@pytest.fixture(scope="module")
+def topics(tmp_path_factory, drive, real_model):
+    return replayed(tmp_path_factory.mktemp("kitti"), drive, real_model, 10)
+
+
+@pytest.fixture(scope="module")
+def scans(topics):
+    """The bag's LiDAR sweeps in the camera's frame, by the bag's own TF."""
+    (link,) = (t for t in topics["/tf_static"][0].transforms if t.child_frame_id == "lidar")
+    return [transformed(xyz(cloud), link) for cloud in topics["/lidar/points"]]
+
+
+def test_kitti_depth_against_the_bags_lidar(topics, scans):
+    assert_accurate(topics, [rendered(scan, topics["camera_info"][0]) for scan in scans])
+    for status, sky in zip(topics["status"], topics["sky_mask"], strict=True):
+        assert values(status.status[0])["trusted"] == "true"
+        assert image_array(sky)[:100].any()
+        assert not image_array(sky)[200:].any()
+
+
+def test_kitti_published_depth_is_the_estimators(topics, kitti, estimator):
+    expected = estimator(kitti[3].rgb, kitti[3].camera).depth
+    np.testing.assert_array_equal(image_array(topics["depth"][3]), expected)
+
+
+def test_kitti_obstacles_and_free_space_against_lidar(topics, scans):
+    """An obstacle is a LiDAR return 0.5 to 2 m above the road, within 25 m."""
+    info, found, wrongly_free, free_shares = topics["camera_info"][0], [], [], []
+    for scan, obstacles, free in zip(scans, topics["obstacles"], topics["free_space"], strict=True):
+        lane = scan[
+            (np.abs(scan[:, 0]) < 1.5) & (scan[:, 2] > 4) & (scan[:, 2] < 12) & (scan[:, 1] > 1.4)
+        ]
+        level = np.column_stack([scan[:, 0], scan[:, 2], np.ones(len(scan))])
+        road = np.linalg.lstsq(
+            np.column_stack([lane[:, 0], lane[:, 2], np.ones(len(lane))]), lane[:, 1], rcond=None
+        )[0]
+        height_m = level @ road - scan[:, 1]
+        solid_m = rendered(scan[(height_m > 0.5) & (height_m < 2) & (scan[:, 2] < 25)], info)
+        flat = rendered(scan[(np.abs(height_m) < 0.1) & (scan[:, 2] < 15)], info) > 0
+
+        marked_m = rendered(xyz(obstacles), info)
+        nearest_m = cv2.erode(
+            np.where(marked_m > 0, marked_m, 999).astype(np.float32), np.ones((7, 7))
+        )
+        found.append(nearest_m[solid_m > 0] < 1.1 * solid_m[solid_m > 0])
+        cleared = cv2.dilate(np.uint8(rendered(xyz(free), info) > 0), np.ones((3, 3))) > 0
+        wrongly_free.append(cleared[solid_m > 0])
+        free_shares.append([cleared[flat].mean(), (nearest_m[flat] < 999).mean()])
+    recall, false_road = (np.concatenate(hits).mean() for hits in (found, wrongly_free))
+    road_cleared, road_marked = np.mean(free_shares, axis=0)
+    print(f"{recall=:.3f} {false_road=:.4f} {road_cleared=:.3f} {road_marked=:.3f}")
+    assert recall > 0.9
+    assert false_road < 0.01
+    assert road_cleared > 0.7
+    assert road_marked < 0.05
+
+
+def test_muad(request, tmp_path, real_model):
+    """On the split that UQ_MUAD names; otherwise on KITTI frames in MUAD's layout and encodings."""
+    pytest.importorskip("OpenEXR")
+    split, options = tmp_path / "split", ()
+    if "UQ_MUAD" in os.environ:
+        real = Path(os.environ["UQ_MUAD"])
+        real = real if (real / "leftImg8bit").is_dir() else real / "val"
+        for folder in ("leftImg8bit", "leftLabel", "leftDepth"):
+            (split / folder).mkdir(parents=True)
+            for path in sorted((real / folder).iterdir())[:4]:
+                (split / folder / path.name).symlink_to(path.resolve())
+    else:
+        kitti = request.getfixturevalue("kitti")[::3]
+        # KITTI raw has no labels: what LiDAR measured is given as road, and the rest as void.
+        write_muad(split, [(s.rgb, s.depth_m, np.uint8(255 * (s.depth_m == 0))) for s in kitti])
+        c = kitti[0].camera
+        (tmp_path / "camera.yaml").write_text(
+            f"width: 1242\nheight: 375\nk: [{c.fx}, 0, {c.cx}, 0, {c.fy}, {c.cy}, 0, 0, 1]"
+        )
+        options = ("--camera-info", tmp_path / "camera.yaml")
+    topics = replayed(tmp_path, split, real_model, 4, *options)
+    assert_accurate(topics, [image_array(message) for message in topics["/ground_truth/depth"]])
+    for name in ("sky", "anomaly"):
+        said, truth = (
+            np.array([image_array(m) for m in topics[t]])
+            for t in (f"{name}_mask", f"/ground_truth/{name}")
+        )
+        assert ((said > 0) == (truth == 1))[truth != 255].mean() > 0.95
+
+
+def test_a_ros1_bag_of_compressed_images(data, tiny_model, tmp_path):
+    run(
+        "replay",
+        data / "bags" / "aruco_marker.bag",
+        "--model",
+        tiny_model,
+        "--out",
+        tmp_path / "out",
+    )
+    with Bag(tmp_path / "out") as bag:
+        (camera,) = (topic for topic, kind in bag.kinds.items() if kind.endswith("CompressedImage"))
+        assert bag.counts["/uq_perception/depth"] == bag.counts[camera] > 0
+
+
+def test_replay_fails_when_no_frame_is_answered(tiny_model, tmp_path):
+    cv2.imwrite(str(tmp_path / "red.png"), np.full((96, 320, 3), (0, 0, 255), np.uint8))
+    run("to-bag", tmp_path / "red.png", "--fov", 80, "--out", tmp_path / "bag")
+    log = run(
+        "replay", tmp_path / "bag", "--model", tiny_model, "--out", tmp_path / "out", status=1
+    )
+    assert "did not serve the frame" in log.splitlines()[-1]
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,63 @@
+import cv2
+import numpy as np
+import pytest
+
+from support.frames import CAMERA, LENSES, distorted, scene
+from uq_perception import Camera, PerceptionError
+from uq_perception.runtime.camera import camera_from_fov, scaled
+from uq_perception.runtime.graph import nearest_size, resize_image
+from uq_perception.runtime.rectify import pinhole_view, rectification
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"fx": 0}, "fx must be a positive"),
+        ({"fy": -3}, "fy must be a positive"),
+        ({"cx": float("nan")}, "cx must be a finite"),
+        ({"cy": None}, "cy must be a finite"),
+        ({"height_m": 0}, "height_m must be a positive"),
+        ({"distortion": 0.1}, "list of numbers"),
+        ({"distortion": [0.1, 0.2]}, "takes 5 coefficients"),
+        ({"distortion": [0.1] * 4, "distortion_model": "omni"}, "unknown distortion model"),
+    ],
+)
+def test_bad_intrinsics_are_refused(changes, cause):
+    with pytest.raises(PerceptionError, match=cause):
+        Camera(**{"fx": 700, "fy": 700, "cx": 600, "cy": 170} | changes)
+
+
+def test_ninety_degrees_is_half_the_width():
+    camera = camera_from_fov(90, 2048, 1024)
+    assert (camera.fx, camera.cx, camera.cy) == pytest.approx((1024, 1023.5, 511.5))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_resized_spot_lies_where_the_scaled_camera_says(seed):
+    rng = np.random.default_rng(seed)
+    (width, height), size = rng.integers(300, 900, 2), tuple(rng.integers(90, 400, 2).tolist())
+    cx, cy = rng.uniform(0.3, 0.7, 2) * (width, height)
+    u, v = np.meshgrid(np.arange(width), np.arange(height))
+    spot = resize_image(np.exp(-((u - cx) ** 2 + (v - cy) ** 2) / 800), size)
+    moments, camera = (
+        cv2.moments(spot),
+        scaled(Camera(1, 1, cx, cy), size[0] / width, size[1] / height),
+    )
+    centre = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
+    assert centre == pytest.approx((camera.cx, camera.cy), abs=0.05)
+
+
+def test_the_input_size_follows_the_aspect_ratio_alone():
+    sizes = [(644, 196), (574, 322), (406, 406)]
+    assert nearest_size(sizes, 1242, 375) == (644, 196)
+    assert nearest_size(sizes, 3840, 2160) == nearest_size(sizes, 640, 360) == (574, 322)
+
+
+@pytest.mark.parametrize("model", LENSES)
+def test_to_a_pinhole_view_and_back_is_the_identity(model):
+    lens = Camera(215, 212, 163, 45, distortion_model=model, distortion=LENSES[model])
+    raw = distorted(scene(), CAMERA, lens)
+    pinhole, back = pinhole_view(lens, (320, 96), (320, 96))
+    again = back(rectification(lens, pinhole, (320, 96))(raw))
+    assert back.unseen.mean() < 0.02
+    assert np.abs(again - raw.astype(int))[~back.unseen].max() <= 3

@@ -1,0 +1,55 @@
+"""The shipped configuration names what the node really publishes."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from uq_perception.ros.transport import profile_setting
+
+OUTPUTS = pytest.importorskip("uq_perception.ros.outputs").OUTPUTS
+ROOT = Path(__file__).parents[1]
+
+
+def load(name):
+    return yaml.safe_load((ROOT / "config" / name).read_text())
+
+
+def test_rviz_shows_real_topics_with_their_type_and_qos():
+    displays = [
+        d for d in load("perception.rviz")["Visualization Manager"]["Displays"] if "Topic" in d
+    ]
+    shown = {d["Topic"]["Value"].removeprefix("uq_perception/"): d for d in displays}
+    assert shown.keys() >= {"preview", "depth", "sky_mask", "anomaly_mask", "points", "obstacles"}
+    for name, display in shown.items():
+        assert display["Class"] == f"rviz_default_plugins/{OUTPUTS[name].kind.__name__}"
+        assert display["Topic"]["Reliability Policy"] == "Reliable"
+    assert (shown["depth"]["Normalize Range"], shown["depth"]["Max Value"]) == (False, 80)
+
+
+def test_nav2_marks_with_obstacles_and_clears_with_free_space_alone():
+    layer = load("nav2_costmap.yaml")["local_costmap"]["local_costmap"]["ros__parameters"][
+        "camera_layer"
+    ]
+    sources = [layer[name] for name in layer["observation_sources"].split()]
+    roles = {
+        s["topic"].removeprefix("/uq_perception/"): (s["marking"], s["clearing"]) for s in sources
+    }
+    assert roles == {"obstacles": (True, False), "free_space": (False, True)}
+    assert {OUTPUTS[name].kind.__name__ for name in roles} == {s["data_type"] for s in sources}
+
+
+def test_the_docs_list_every_topic():
+    docs = (ROOT / "docs" / "node.md").read_text()
+    assert [name for name in OUTPUTS if f"`~/{name}`" not in docs] == []
+
+
+def test_the_dds_profile_never_replaces_the_users_or_widens_its_reach():
+    def profile(**environment):
+        return "".join(Path(path).read_text() for path in profile_setting(environment).values())
+
+    assert "<segment_size>67108864" in profile()
+    assert "127.0.0.1" not in profile()
+    assert "127.0.0.1" in profile(ROS_LOCALHOST_ONLY="1")
+    assert "127.0.0.1" in profile(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
+    assert not profile(FASTRTPS_DEFAULT_PROFILES_FILE="mine.xml")
