@@ -5,7 +5,7 @@ import pytest
 from support.frames import CAMERA, LENSES, distorted, scene
 from uq_perception import Camera, PerceptionError
 from uq_perception.runtime.camera import camera_from_fov, scaled
-from uq_perception.runtime.graph import nearest_size, resize_image
+from uq_perception.runtime.graph import input_size, resize_image
 from uq_perception.runtime.rectify import pinhole_view, rectification
 
 
@@ -47,10 +47,14 @@ def test_a_resized_spot_lies_where_the_scaled_camera_says(seed):
     assert centre == pytest.approx((camera.cx, camera.cy), abs=0.05)
 
 
-def test_the_input_size_follows_the_aspect_ratio_alone():
-    sizes = [(644, 196), (574, 322), (406, 406)]
-    assert nearest_size(sizes, 1242, 375) == (644, 196)
-    assert nearest_size(sizes, 3840, 2160) == nearest_size(sizes, 640, 360) == (574, 322)
+def test_the_input_size_follows_the_shape_and_the_field_of_view():
+    def chosen(fov_deg, *frame):
+        sizes = [(644, 196), (574, 322), (448, 252), (406, 406)]
+        return input_size(sizes, frame, camera_from_fov(fov_deg, *frame), 374)
+
+    assert chosen(81, 1242, 375) == (644, 196)
+    assert chosen(120, 3840, 2160) == chosen(75, 640, 360) == (574, 322)
+    assert chosen(50, 1920, 1080) == (448, 252)
 
 
 @pytest.mark.parametrize("model", LENSES)

@@ -20,7 +20,7 @@ from uq_perception.errors import PerceptionError
 from uq_perception.messages.calibration_file import read_calibration
 from uq_perception.runtime.backends import tensorrt_build
 from uq_perception.runtime.estimator import Estimator
-from uq_perception.runtime.graph import nearest_size
+from uq_perception.runtime.graph import input_size
 from uq_perception.runtime.model_folder import ONNX_MIXED, ModelFolder, export_folder
 from uq_perception.staging import new_folder
 
@@ -29,10 +29,6 @@ log = logging.getLogger(__name__)
 
 def _intrinsics(arguments: Namespace) -> Intrinsics:
     info = read_calibration(arguments.camera_info) if arguments.camera_info else None
-    if info and any(info.d) and not arguments.raw:
-        log.warning(
-            "taking the images as rectified; add --raw if they still have the lens distortion"
-        )
     return Intrinsics(info, arguments.fov, arguments.raw)
 
 
@@ -136,9 +132,9 @@ def export(arguments: Namespace) -> None:
 
 def build_engine(arguments: Namespace) -> None:
     model = ModelFolder(arguments.model)
-    size = nearest_size(
-        model.manifest.input_sizes, *read_calibration(arguments.camera_info).image_size
-    )
+    info, manifest = read_calibration(arguments.camera_info), model.manifest
+    camera = info.lens(info.image_size, rectified=False).pinhole
+    size = input_size(manifest.input_sizes, info.image_size, camera, manifest.focal_px)
     tensorrt_build.import_tensorrt()  # refuse before an export that would be for nothing
     onnx = model.onnx(ONNX_MIXED)
     path = arguments.out / tensorrt_build.engine_name(onnx, size)

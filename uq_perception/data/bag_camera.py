@@ -41,6 +41,7 @@ class BagCamera:
                     self._changes.append((record.time_ns, info))
                 by_stamp[stamp_ns(message)] = self._changes[-1][1]
         self._by_stamp = by_stamp
+        self.calibrated = bool(self._changes)
 
     def info(self, image: Any, time_ns: int, size: Size) -> CameraInfo | None:
         """That of the same stamp, or else the latest of this size, or else the command line's."""

@@ -1,14 +1,11 @@
 """Intrinsics from the command line, for inputs that lack them."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 from uq_perception.errors import PerceptionError
 from uq_perception.messages.camera_info import CameraInfo
 from uq_perception.runtime.camera import Camera, camera_from_fov
 from uq_perception.runtime.graph import Size
-
-Known = TypeVar("Known", Camera, CameraInfo)
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,7 @@ class Intrinsics:
         return None if self.fov_deg is None else camera_from_fov(self.fov_deg, *size)
 
 
-def required(camera: Known | None, name: str) -> Known:
+def required(camera: Camera | None, name: str) -> Camera:
     if camera is None:
         raise PerceptionError(
             f"{name} has no intrinsics, which metric depth needs; "

@@ -1,7 +1,9 @@
 """sensor_msgs CameraInfo, and what it means for an image (REP 104)."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,16 @@ from uq_perception.errors import PerceptionError
 from uq_perception.runtime.camera import Camera, scaled
 from uq_perception.runtime.graph import Size
 from uq_perception.runtime.rectify import IDENTITY, matrix
+
+log = logging.getLogger(__name__)
+
+
+@cache  # once a process
+def _mention_unused_distortion() -> None:
+    log.warning(
+        "camera_info has lens distortion, but the images are taken as rectified already; "
+        "if they are raw, set rectified to false (--raw on the command line)"
+    )
 
 
 @dataclass(frozen=True)
@@ -77,6 +89,8 @@ class CameraInfo:
             )
         k, p = self.k, self.p
         pinhole = self._cropped(*((p[0], p[5], p[2], p[6]) if has_p else (k[0], k[4], k[2], k[5])))
+        if rectified and any(self.d):
+            _mention_unused_distortion()
         if rectified or not has_k:
             return Lens(pinhole, pinhole)
         model = {"fisheye": "equidistant"}.get(self.distortion_model, self.distortion_model)

@@ -19,9 +19,8 @@ from std_msgs.msg import Header
 
 from uq_perception.data.bag_camera import OWN_TOPICS, BagCamera
 from uq_perception.data.bag_reader import Bag, Record
-from uq_perception.data.intrinsics import Intrinsics, required
+from uq_perception.data.intrinsics import Intrinsics
 from uq_perception.errors import PerceptionError
-from uq_perception.messages.calibration_file import read_calibration
 from uq_perception.messages.header import NS_PER_S, stamp_ns
 from uq_perception.messages.image import image_rgb
 from uq_perception.ros.conversions import camera_info_message, image_message
@@ -103,10 +102,7 @@ class Player:
             log.warning("skipping the frame stamped %d: %s", stamp_ns(message), error)
             return {}
         info = camera.info(message, record.time_ns, (rgb.shape[1], rgb.shape[0]))
-        inputs = (
-            camera_info_message(header, required(info, camera.topic)),
-            image_message(header, rgb),
-        )
+        inputs = info and camera_info_message(header, info), image_message(header, rgb)
         self._stamp_ns = stamp_ns(message)
         for _ in range(ATTEMPTS):  # discovery may not have finished in both directions
             status = self._exchange(*inputs)
@@ -119,12 +115,13 @@ class Player:
                 cause = f"{', '.join(self._wanted - self._heard.keys())} did not arrive"
         raise PerceptionError(f"the node did not serve the frame stamped {self._stamp_ns}: {cause}")
 
-    def _exchange(self, info: CameraInfo, image: Image) -> DiagnosticStatus:
+    def _exchange(self, info: CameraInfo | None, image: Image) -> DiagnosticStatus:
         """Send the frame, again if need be, until the node gives its status."""
         self._heard = {}
         for _ in range(round(PATIENCE_S / LOST_S)):
             self._clock.publish(Clock(clock=image.header.stamp))
-            self._info.publish(info)
+            if info:  # without one, the node may have a calibration file
+                self._info.publish(info)
             self._image.publish(image)
             if self.wait(lambda: "status" in self._heard, LOST_S):
                 return deserialize_message(self._heard["status"], DiagnosticArray).status[0]
@@ -154,12 +151,12 @@ def _header(cdr: bytes) -> Header:
 
 def play_from_parameters(node: Node) -> None:
     """The `bag_player` executable: no faster than the bag was recorded, once or for ever."""
-    defaults = {"bag": "", "image_topic": "", "camera_info_url": "", "loop": False}
-    path, topic, url, loop = (node.declare_parameter(*item).value for item in defaults.items())
+    defaults = {"bag": "", "image_topic": "", "loop": False}
+    path, topic, loop = (node.declare_parameter(*item).value for item in defaults.items())
     if not path:
         raise PerceptionError("give the bag to play, as bag:=PATH")
     with Bag(Path(path).expanduser()) as bag:
-        camera = BagCamera(bag, Intrinsics(read_calibration(url) if url else None), topic)
+        camera = BagCamera(bag, Intrinsics(), topic)
         player = Player(node)
         player.wait_until_ready()
         while True:

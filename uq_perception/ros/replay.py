@@ -16,7 +16,7 @@ from tqdm import tqdm
 from uq_perception.data.bag_camera import BagCamera
 from uq_perception.data.bag_reader import Bag, Record
 from uq_perception.data.bag_writer import new_bag
-from uq_perception.data.intrinsics import Intrinsics
+from uq_perception.data.intrinsics import Intrinsics, required
 from uq_perception.errors import PerceptionError
 from uq_perception.ros.node import NAME
 from uq_perception.ros.outputs import OUTPUTS
@@ -79,6 +79,8 @@ def replay(
     parameters = parameters | {"rectified": not intrinsics.raw, "use_sim_time": True}
     with Bag(path) as bag, new_bag(out) as result, ros_context([]):
         camera = BagCamera(bag, intrinsics, image_topic)
+        if not (camera.calibrated or intrinsics.info or intrinsics.fov_deg is not None):
+            required(None, camera.topic)
         with _node_process(namespace, parameters) as process:
 
             def check() -> None:

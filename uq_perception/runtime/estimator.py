@@ -11,7 +11,7 @@ import numpy as np
 from uq_perception.errors import PerceptionError
 from uq_perception.runtime.backends import open_backend
 from uq_perception.runtime.camera import Camera
-from uq_perception.runtime.graph import Size, Tensors, graph_inputs, nearest_size
+from uq_perception.runtime.graph import Size, Tensors, graph_inputs, input_size
 from uq_perception.runtime.limits import check_frame_size, check_principal_point
 from uq_perception.runtime.model_folder import ModelFolder
 from uq_perception.runtime.prediction import MAPS, Prediction, blank_out
@@ -64,7 +64,7 @@ class Estimator:
             rgb, camera = rectification(camera, pinhole, size)(rgb), pinhole
 
         manifest = self._manifest
-        network_size = nearest_size(manifest.input_sizes, *size)
+        network_size = input_size(manifest.input_sizes, size, camera, manifest.focal_px)
         inputs = graph_inputs(rgb, camera, network_size, manifest.focal_px, manifest.height_m)
         with self._lock:
             tensors = self._run(inputs)

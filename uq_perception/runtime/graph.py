@@ -25,14 +25,25 @@ from uq_perception.runtime.camera import Camera, scaled
 INPUTS = ("image", "camera")
 OUTPUTS = ("log_depth", "log_scale", "epistemic", "sky_logit", "anomaly_score", "novelty")
 PATCH_PX = 14
+BEST_ZOOM = 1.1  # over the canonical focal length: the middle of what training shows
 
 Size = tuple[int, int]  # width, height
 Tensors = dict[str, np.ndarray]
 
 
-def nearest_size(sizes: Sequence[Size], width: int, height: int) -> Size:
-    """The input size that stretches a frame of this shape least."""
-    return min(sizes, key=lambda size: abs(math.log(size[0] * height / (size[1] * width))))
+def stretch(size: Size, frame: Size) -> float:
+    """How far resizing `frame` to `size` changes its aspect ratio, as an absolute log."""
+    return abs(math.log(size[0] * frame[1] / (size[1] * frame[0])))
+
+
+def input_size(sizes: Sequence[Size], frame: Size, camera: Camera, focal_px: float) -> Size:
+    """The size that best keeps the frame's shape and brings it near the canonical focal length."""
+
+    def cost(size: Size) -> float:
+        zoom = camera.fy * size[1] / frame[1] / focal_px
+        return 3 * stretch(size, frame) + abs(math.log(zoom / BEST_ZOOM))
+
+    return min(sizes, key=cost)
 
 
 def resize_image(rgb: np.ndarray, size: Size) -> np.ndarray:

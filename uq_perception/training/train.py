@@ -28,16 +28,10 @@ from uq_perception.training.mask_stage import train_mask
 from uq_perception.training.prototypes import k_means, sample_features
 from uq_perception.training.views import CANONICAL_FOCAL_PX, CANONICAL_HEIGHT_M, RECIPES
 
+# Columns by rows: each usual aspect ratio for a wide lens, and again for a narrow one.
 INPUT_PATCHES = (
-    (46, 14),
-    (44, 16),
-    (44, 19),
-    (42, 21),
-    (41, 23),
-    (38, 24),
-    (35, 26),
-    (29, 29),
-    (23, 35),
+    *((52, 12), (46, 14), (44, 16), (44, 19), (42, 21), (41, 23), (38, 24), (35, 26), (29, 29)),
+    *((44, 10), (39, 12), (36, 14), (34, 16), (32, 18), (29, 19), (25, 19), (20, 20), (23, 35)),
 )
 MAX_VIEWS = 6000  # of 2.5 MB each, though every frame gets one
 # The other stages' lengths, as shares of --steps.

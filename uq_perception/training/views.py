@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from uq_perception.data.sample import IGNORE, Sample
 from uq_perception.runtime.camera import Camera
-from uq_perception.runtime.graph import Size, Tensors, log_metres_factor, nearest_size, resize_image
+from uq_perception.runtime.graph import Size, Tensors, log_metres_factor, resize_image, stretch
 from uq_perception.training.outliers import paste_outliers
 from uq_perception.training.photometric import relight
 
@@ -49,7 +49,7 @@ def make_view(sample: Sample, recipe: Recipe, rng: Generator) -> Tensors:
     is POINTS x 3: x and y from -1 to 1 across the view, and log metres.
     """
     height, width = sample.rgb.shape[:2]
-    size = TALL if recipe.tall else nearest_size((WIDE, TALL), width, height)
+    size = TALL if recipe.tall else min(WIDE, TALL, key=lambda s: stretch(s, (width, height)))
     scale, placement = _placement(width, height, size, recipe, rng)
     resized = resize_image(sample.rgb, (round(width * scale[0]), round(height * scale[1])))
     scale = np.array([resized.shape[1] / width, resized.shape[0] / height])
