@@ -38,6 +38,11 @@ def test_a_version_1_folder_gives_hand_worked_values(tiny):
         assert (values.dtype, values.shape) == (np.float32, (196, 644))
 
 
+def test_another_cameras_view_widens_the_error_bar(tiny):
+    prediction = tiny(np.full((196, 644, 3), 51, np.uint8), Camera(374, 374, 322, 98))
+    np.testing.assert_allclose(prediction.uncertainty, 10 * 0.17, 1e-4)  # hypot(0.15, 0.08)
+
+
 def test_depth_scales_with_the_mounting_height(tiny):
     low = tiny(scene(), replace(CAMERA, height_m=1.1)).depth
     np.testing.assert_allclose(low, tiny(scene(), CAMERA).depth * 1.1 / 1.65, 1e-5)

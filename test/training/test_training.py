@@ -63,7 +63,9 @@ def test_calibration_recovers_laplace_and_weighs_drives_equally():
     rng = np.random.default_rng(0)
 
     def held_out(drive, scale):
-        return HeldOut(drive, False, rng.laplace(0, scale, 20_000), np.zeros(1), 0.1, 0.1)
+        return HeldOut(
+            drive, (0.7, 0.2, 0.7, 0.3), False, rng.laplace(0, scale, 20_000), np.zeros(1), 0.1, 0.1
+        )
 
     calibration = calibrate([held_out(drive, 2) for drive in "abc"])
     assert calibration.sigma_per_scale == pytest.approx(2 * 2**0.5, rel=0.02)

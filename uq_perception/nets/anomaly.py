@@ -8,7 +8,12 @@ from uq_perception.nets.layers import resize_like
 from uq_perception.nets.masks import MaskHead
 
 DEPTH_PROTOTYPES, OTHER_PROTOTYPES = 1536, 512
-OBSTACLE_STRIDE_PX, OBSTACLE_WEIGHT, CERTAINLY_NOT_LOGIT = 2, 0.025, -12.0
+OBSTACLE_STRIDE_PX, OBSTACLE_WEIGHT, CERTAINLY_NOT_LOGIT = 2, 0.018, -30.0
+
+
+def obstacle_head() -> MaskHead:
+    """Unstandardised: with the faint channels raised, it learns pasting and misses real things."""
+    return MaskHead(OBSTACLE_STRIDE_PX, standardise=False)
 
 
 class Anomaly(nn.Module):
@@ -22,7 +27,7 @@ class Anomaly(nn.Module):
         super().__init__()
         # First those of the frames with depth truth, then those of the rest.
         self.prototypes = nn.Buffer(torch.zeros(DEPTH_PROTOTYPES + OTHER_PROTOTYPES, WIDTH))
-        self.obstacles = MaskHead(OBSTACLE_STRIDE_PX)
+        self.obstacles = obstacle_head()
 
     def forward(self, tokens: Tensor, colour: Tensor) -> tuple[Tensor, Tensor]:
         """The graph's `anomaly_score` and `novelty`."""
@@ -31,5 +36,6 @@ class Anomaly(nn.Module):
         distance = torch.minimum(from_depth, 1 - similarity[..., DEPTH_PROTOTYPES:].amax(dim=3))
         logits = self.obstacles(tokens, colour)
         vote = OBSTACLE_WEIGHT * (logits - CERTAINLY_NOT_LOGIT).relu()
-        score = resize_like(distance[:, None], logits) + vote
+        smooth = nn.functional.avg_pool2d(distance[:, None], 3, 1, 1, count_include_pad=False)
+        score = resize_like(smooth, logits) + vote
         return score, torch.stack([distance, from_depth], dim=1).mean(dim=(2, 3))

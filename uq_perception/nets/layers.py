@@ -40,12 +40,13 @@ def geometry(camera: Tensor, maps: Tensor, cell_px: float) -> Tensor:
 class TokenProjection(nn.Module):
     """Encoder tokens, B x h x w x CHANNELS, to a narrow B x width x h x w map.
 
-    A few of DINOv2's channels are twenty times the rest, so each is standardised first.
+    A few of DINOv2's channels are twenty times the rest, so `standardise` evens them out.
     """
 
-    def __init__(self, width: int, dropout: float) -> None:
+    def __init__(self, width: int, dropout: float, *, standardise: bool = True) -> None:
         super().__init__()
-        self.mean, self.gain = nn.Buffer(torch.zeros(CHANNELS)), nn.Buffer(torch.ones(CHANNELS))
+        self.mean, self.gain = nn.Buffer(torch.zeros(CHANNELS)), nn.Buffer(torch.ones(CHANNELS) / 4)
+        self.standardise = standardise
         self.dropout = dropout  # of whole channels
         self.linear = nn.Linear(CHANNELS, width)
 

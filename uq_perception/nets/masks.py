@@ -11,11 +11,11 @@ MAX_COLOUR_VOTE = 5.0
 class MaskHead(nn.Module):
     """Tokens choose, place by place, a linear classifier of pixel colour."""
 
-    def __init__(self, stride_px: int, width: int = 48, dropout: float = 0.2) -> None:
+    def __init__(self, stride_px: int, width: int = 48, *, standardise: bool = True) -> None:
         super().__init__()
         self.stride_px = stride_px
         self.body = nn.Sequential(
-            TokenProjection(width, dropout), ContextBlock(width, 1), nn.ReLU()
+            TokenProjection(width, 0.2, standardise=standardise), ContextBlock(width, 1), nn.ReLU()
         )
         self.classifiers = nn.Sequential(nn.Conv2d(width, 4 * 7, 1), nn.PixelShuffle(2))
 

@@ -11,7 +11,9 @@ from uq_perception.nets.dido import Dido, vacuity
 from uq_perception.nets.masks import MaskHead
 from uq_perception.runtime.model_folder import WEIGHTS, ModelFolder
 
-SKY_STRIDE_PX = 1
+
+def sky_head() -> MaskHead:
+    return MaskHead(stride_px=1)
 
 
 class ErrorHeads(nn.Module):
@@ -35,7 +37,7 @@ class Heads(nn.Module):
         super().__init__()
         self.depth = DepthDecoder()
         self.errors = ErrorHeads()
-        self.sky = MaskHead(SKY_STRIDE_PX)
+        self.sky = sky_head()
         self.anomaly = Anomaly()
 
     def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> tuple[Tensor, ...]:

@@ -84,3 +84,9 @@ def scaled(camera: Camera, scale_x: float, scale_y: float) -> Camera:
         cx=(camera.cx + 0.5) * scale_x - 0.5,
         cy=(camera.cy + 0.5) * scale_y - 0.5,
     )
+
+
+def view_angles_rad(camera: Camera, width: int, height: int) -> tuple[float, ...]:
+    """How far the frame reaches left of, above, right of and below the optical axis."""
+    left, top = (camera.cx + 0.5) / camera.fx, (camera.cy + 0.5) / camera.fy
+    return tuple(map(math.atan, (left, top, width / camera.fx - left, height / camera.fy - top)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from uq_perception.errors import PerceptionError
 from uq_perception.runtime.backends import open_backend
-from uq_perception.runtime.camera import Camera
+from uq_perception.runtime.camera import Camera, view_angles_rad
 from uq_perception.runtime.graph import Size, Tensors, graph_inputs, input_size
 from uq_perception.runtime.limits import check_frame_size, check_principal_point
 from uq_perception.runtime.model_folder import ModelFolder
@@ -71,6 +71,7 @@ class Estimator:
         if broken := [name for name, values in tensors.items() if not np.isfinite(values).all()]:
             raise PerceptionError(f"the {self.backend} backend gave non-finite {broken[0]}")
 
+        tensors["spread"] = manifest.calibration.spread(tensors, view_angles_rad(camera, *size))
         novelty = float(tensors["novelty"][0, 0])
         maps: dict[str, Any] = dict.fromkeys(MAPS) | self._maps(tensors, wanted, output_size, back)
         prediction = Prediction(
@@ -97,7 +98,7 @@ class Estimator:
             maps["depth"] = full(np.exp(tensors["log_depth"]))
             maps["depth"][maps["sky"]] = np.inf
         if "uncertainty" in wanted:
-            maps["uncertainty"] = full(self._manifest.calibration.spread(tensors)) * maps["depth"]
+            maps["uncertainty"] = full(tensors["spread"]) * maps["depth"]
             maps["uncertainty"][maps["sky"]] = np.nan
         return maps
 

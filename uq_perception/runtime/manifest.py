@@ -1,6 +1,7 @@
 """manifest.json: everything about a model that is not in its graph."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from numbers import Real
 from pathlib import Path
@@ -12,6 +13,7 @@ from uq_perception.errors import PerceptionError
 from uq_perception.runtime.graph import Size, Tensors
 
 FORMAT_VERSION = 1
+OTHER_VIEW_RAD = (0.05, 0.1)  # a view this far from the calibrated ones starts, then is, another
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Calibration:
     sigma_per_scale: float
     shift_start: float  # the frame's distance from the depth training data at which doubt begins
     shift_gain: float  # sigma added, in quadrature, for each unit of distance past that
+    views_rad: list[list[float]]  # `view_angles_rad` of the cameras that it was measured on
+    other_camera_sigma: float  # added, in quadrature, for any other camera
     probabilities: list[float]
     quantiles: list[float]  # of log(truth / depth) / sigma, at those probabilities
     drives: int  # that it was measured on
@@ -30,12 +34,13 @@ class Calibration:
         if not (np.diff(table) >= 0).all() or not self.sigma_per_scale > 0:
             raise ValueError("its calibration is not an ascending table with a positive scale")
 
-    def spread(self, tensors: Tensors) -> np.ndarray:
-        """The standard deviation of log depth, on the graph's own grid."""
+    def spread(self, tensors: Tensors, view_rad: tuple[float, ...]) -> np.ndarray:
+        """The standard deviation of log depth on the graph's grid, for a camera of this view."""
         shift = max(0.0, float(tensors["novelty"][0, 1]) - self.shift_start)
-        return np.hypot(
-            self.sigma_per_scale * np.exp(tensors["log_scale"]), self.shift_gain * shift
-        )
+        gap_rad = np.abs(np.subtract(self.views_rad, view_rad)).max(axis=1).min()
+        other_camera = float(np.interp(gap_rad, OTHER_VIEW_RAD, (0, self.other_camera_sigma)))
+        doubt = math.hypot(self.shift_gain * shift, other_camera)
+        return np.hypot(self.sigma_per_scale * np.exp(tensors["log_scale"]), doubt)
 
     def bounds(self, confidence: float) -> tuple[float, float]:
         """The central interval of this probability, in standard deviations. It holds zero."""

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from uq_perception.data.sample import Sample, Source
 from uq_perception.errors import PerceptionError
 from uq_perception.nets.encoder import Encoder, normalise
+from uq_perception.runtime.camera import view_angles_rad
 from uq_perception.training.views import RECIPES, Recipe, make_view
 
 Batch = dict[str, Tensor]
@@ -32,6 +33,7 @@ class View:
     shape: tuple[int, ...]
     has_depth: bool
     has_sky: bool
+    view_rad: tuple[float, ...] = ()  # of the frame's own camera
 
 
 def cache_views(
@@ -47,6 +49,7 @@ def cache_views(
             raise PerceptionError(
                 f"{sample.name} has depth but no intrinsics; give --camera-info or --fov"
             )
+        view_rad = view_angles_rad(sample.camera, *sample.rgb.shape[1::-1]) if sample.camera else ()
         key = _fingerprint(sample, seed)
         count = per_frame if sample.depth_m is not None else (per_frame + 1) // 2
         for number, recipe in enumerate(RECIPES[:count]):
@@ -61,7 +64,7 @@ def cache_views(
             with safe_open(path, "np") as file:
                 names, shape = file.keys(), tuple(file.get_slice("image").get_shape())
             has = ("points" in names, "sky" in names)
-            views.append(View(path, sample.drive, sample.truth, recipe, shape, *has))
+            views.append(View(path, sample.drive, sample.truth, recipe, shape, *has, view_rad))
     return views
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from uq_perception.runtime.manifest import Calibration
 
 PROBABILITIES = np.array([0.0005, 0.001, 0.0025, *np.arange(1, 200) / 200, 0.9975, 0.999, 0.9995])
-SHIFT_QUANTILE, SHIFT_GAIN = 0.9, 1.5
+SHIFT_QUANTILE, SHIFT_GAIN = 0.9, 1.0
+OTHER_CAMERA_SIGMA = 0.125  # an unknown mounting, mostly; chosen on other_cameras_val
 ANOMALY_SHARE = 0.002
-NOVELTY_MARGIN = 1.25
+NOVELTY_MARGIN = 1.1
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class HeldOut:
     """What was measured on one view."""
 
     drive: str
+    view_rad: tuple[float, ...]
     degraded: bool
     ratios: np.ndarray  # log(truth / depth) over the Laplace scale, at some of its points
     anomaly_scores: np.ndarray  # at some of its pixels
@@ -52,6 +54,8 @@ def calibrate(views: Sequence[HeldOut]) -> Calibration:
         sigma_per_scale=round(sigma_per_scale, 4),
         shift_start=round(float(np.quantile([view.shift for view in clear], SHIFT_QUANTILE)), 4),
         shift_gain=SHIFT_GAIN,
+        views_rad=np.unique(np.round([view.view_rad for view in clear], 2), axis=0).tolist(),
+        other_camera_sigma=OTHER_CAMERA_SIGMA,
         probabilities=PROBABILITIES.tolist(),
         quantiles=quantiles.round(4).tolist(),
         drives=len(set(drives)),

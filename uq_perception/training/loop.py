@@ -58,7 +58,7 @@ def _standardise(
     batches = (load_batch(draw(rng), ["tokens"], device)["tokens"] for _ in range(16))
     tokens = torch.cat([batch.flatten(0, 2)[::7].clone() for batch in batches])
     for part in module.modules():
-        if isinstance(part, TokenProjection):
+        if isinstance(part, TokenProjection) and part.standardise:
             part.standardise_for(tokens)
 
 

@@ -1,6 +1,6 @@
 """Training of the sky head and the obstacle head."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch.nn.functional as F
 from numpy.random import Generator
@@ -29,15 +29,15 @@ def mask_loss(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def train_mask(
-    run: Run, stage: str, label: str, stride_px: int, views: Sequence[View], steps: int
+    run: Run, label: str, make: Callable[[], MaskHead], views: Sequence[View], steps: int
 ) -> MaskHead:
     """`label` names the views' label map."""
-    run.rng(stage)
-    head = MaskHead(stride_px)
+    run.rng(label)
+    head = make()
 
     def loss(chosen: list[View], _: Generator) -> Tensor:
         batch = load_batch(chosen, ("tokens", "image", label), run.device)
         return mask_loss(head(batch["tokens"], normalise(batch["image"])), batch[label])
 
-    optimise(run, stage, head, views, loss, steps)
+    optimise(run, label, head, views, loss, steps, rate=2e-3)
     return head

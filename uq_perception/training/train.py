@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from uq_perception.data.sample import Source
 from uq_perception.nets import anomaly, encoder
-from uq_perception.nets.model import SKY_STRIDE_PX, ErrorHeads, Heads, best_device, load_heads
+from uq_perception.nets.model import ErrorHeads, Heads, best_device, load_heads, sky_head
 from uq_perception.runtime.graph import OUTPUTS, PATCH_PX
 from uq_perception.runtime.manifest import Manifest, write_manifest
 from uq_perception.runtime.model_folder import MANIFEST, WEIGHTS, ModelFolder, cache_folder, sha256
@@ -35,7 +35,7 @@ INPUT_PATCHES = (
 )
 MAX_VIEWS = 6000  # of 2.5 MB each, though every frame gets one
 # The other stages' lengths, as shares of --steps.
-FOLD_SHARE, ERROR_SHARE, SKY_SHARE, OBSTACLE_SHARE = 0.35, 0.16, 0.2, 0.2
+FOLD_SHARE, ERROR_SHARE, SKY_SHARE, OBSTACLE_SHARE = 0.35, 0.16, 0.2, 0.075
 
 log = logging.getLogger(__name__)
 
@@ -90,16 +90,14 @@ def _train_masks(
 ) -> None:
     """The default model shares the encoder, so its heads stand in where labels are missing."""
     if with_sky := [view for view in views if view.has_sky]:
-        heads.sky = train_mask(run, "sky", "sky", SKY_STRIDE_PX, with_sky, sky_steps)
+        heads.sky = train_mask(run, "sky", sky_head, with_sky, sky_steps)
     else:
         log.warning("the data has no sky labels: keeping the default model's sky head")
         heads.sky = load_heads(ModelFolder()).sky
     if pasted := [view for view in views if view.recipe.outliers]:
         chosen = pasted + [view for view in views if not view.recipe.outliers][::7]
-        stride_px = anomaly.OBSTACLE_STRIDE_PX
-        heads.anomaly.obstacles = train_mask(
-            run, "obstacles", "outlier", stride_px, chosen, obstacle_steps
-        )
+        make = anomaly.obstacle_head
+        heads.anomaly.obstacles = train_mask(run, "outlier", make, chosen, obstacle_steps)
     else:
         log.warning("too few views a frame to paste obstacles in: keeping the default model's head")
         heads.anomaly.obstacles = load_heads(ModelFolder()).anomaly.obstacles.to(run.device)
@@ -125,7 +123,14 @@ def _measure(
         scores, novelty = detector(batch["tokens"], encoder.normalise(batch["image"]))
         ratios = (error / log_scale.exp())[0, :1024].cpu().numpy().copy()
         some_scores = scores[0, 0, 2::5, 2::5].cpu().numpy().copy()
-        yield HeldOut(view.drive, view.recipe.degrade, ratios, some_scores, *novelty[0].tolist())
+        yield HeldOut(
+            view.drive,
+            view.view_rad,
+            view.recipe.degrade,
+            ratios,
+            some_scores,
+            *novelty[0].tolist(),
+        )
 
 
 def _write(out: Path, heads: Heads, results: list[HeldOut], training: dict[str, object]) -> None:
