@@ -3,7 +3,7 @@ PYTHON ?= python3
 ROS_PYTHON ?= $(or $(shell ros2=$$(command -v ros2) && sed -n '1s/^\x23! *//p' "$$ros2"),$(PYTHON))
 
 SOURCED := $(and $(ROS_DISTRO),$(AMENT_PREFIX_PATH))
-PIP := .venv/bin/python -m pip install --quiet --no-compile -c requirements/constraints.txt
+PIP := .venv/bin/python -m pip install --quiet -c requirements/constraints.txt
 READY := .venv/ready-$(if $(SOURCED),$(ROS_DISTRO),wheels)
 
 # Through the environment, so that the shell never parses a path.

@@ -19,5 +19,5 @@ python_of() { echo "$(pyenv prefix "$1")/bin/python"; }
 # new_venv NAME PYTHON PIP_ARGUMENTS...
 new_venv() {
   "$2" -m venv --clear "$WORK/$1"
-  "$WORK/$1/bin/pip" install --quiet --no-compile "${@:3}"
+  "$WORK/$1/bin/pip" install --quiet "${@:3}"
 }

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -107,6 +108,7 @@ def main(argv: list[str] | None = None) -> int:
     arguments.argv = argv
     logging.basicConfig(format="%(message)s")
     logging.getLogger("uq_perception").setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up as on Ctrl-C
     try:
         return getattr(commands, arguments.command.replace("-", "_"))(arguments) or 0
     except (PerceptionError, OSError) as error:

@@ -15,7 +15,8 @@ from uq_perception.evaluation.tally import Tally
 from uq_perception.runtime.camera import Camera, camera_from_fov
 from uq_perception.runtime.estimator import Estimator
 
-NOMINAL_FOV_DEG = 71.0  # for frames with neither intrinsics nor depth, where no metre is scored
+# For frames with neither intrinsics nor depth. No metre is scored; it only picks the input size.
+KITTI_FOV_DEG, NOMINAL_FOV_DEG = 81.4, 71.1
 
 
 @dataclass
@@ -51,7 +52,8 @@ def evaluate_sources(
 def _camera(sample: Sample) -> Camera:
     if sample.depth_m is not None:
         return required(sample.camera, sample.name)
-    return sample.camera or camera_from_fov(NOMINAL_FOV_DEG, *sample.rgb.shape[1::-1])
+    fov_deg = KITTI_FOV_DEG if sample.kitti else NOMINAL_FOV_DEG
+    return sample.camera or camera_from_fov(fov_deg, *sample.rgb.shape[1::-1])
 
 
 def _mirrored(estimator: Estimator, rgb: np.ndarray, camera: Camera) -> np.ndarray:
