@@ -88,9 +88,8 @@ def test_train_resumes_to_the_same_weights_and_the_model_predicts(
     command = ("train", "--data", data, "--steps", 3, "--out")
     cli(*command, tmp_path / "whole")
 
-    for run in (tmp_path / "cache" / "training").iterdir():
-        for checkpoint in run.glob("depth.*"):
-            checkpoint.unlink()
+    (checkpoint,) = (tmp_path / "cache").rglob("depth.safetensors")
+    checkpoint.unlink()
     losses, roughness = [], depth_stage._roughness
 
     def interrupt_the_third_step(log_depth):

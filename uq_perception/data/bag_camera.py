@@ -31,7 +31,7 @@ class BagCamera:
         self.topic = _image_topic(bag, image_topic)
         self.info_topic = _info_topic(bag, self.topic)
         self._intrinsics = intrinsics
-        by_stamp: dict[int, CameraInfo] = {}
+        self._by_stamp: dict[int, CameraInfo] = {}
         self._changes: list[tuple[int, CameraInfo]] = []
         for record in bag.records([self.info_topic] if self.info_topic else []):
             message = record.message()
@@ -39,8 +39,7 @@ class BagCamera:
             if any(info.k) or any(info.p):
                 if not self._changes or info != self._changes[-1][1]:
                     self._changes.append((record.time_ns, info))
-                by_stamp[stamp_ns(message)] = self._changes[-1][1]
-        self._by_stamp = by_stamp
+                self._by_stamp[stamp_ns(message)] = self._changes[-1][1]
         self.calibrated = bool(self._changes)
 
     def info(self, image: Any, time_ns: int, size: Size) -> CameraInfo | None:

@@ -14,6 +14,10 @@ class Intrinsics:
     fov_deg: float | None = None
     raw: bool = False  # images are not rectified: use K and D, not P
 
+    @property
+    def given(self) -> bool:
+        return self.info is not None or self.fov_deg is not None
+
     def camera(self, size: Size) -> Camera | None:
         if self.info:
             return self.info.lens(size, rectified=not self.raw).source

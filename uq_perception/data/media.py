@@ -1,5 +1,6 @@
 """Videos, folders of images and single images."""
 
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,8 @@ from uq_perception.data.sample import Sample, Source
 from uq_perception.errors import PerceptionError
 
 VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v"}
+
+log = logging.getLogger(__name__)
 
 
 def open_images(name: str, paths: list[Path]) -> Source:
@@ -34,5 +37,9 @@ def open_video(path: Path) -> Source:
             stamp_ns = round((1 + number / (rate_hz or 10)) * 1e9)
             yield Sample(f"{path.stem}_{number:06d}", rgb, drive=path.stem, stamp_ns=stamp_ns)
             number += 1
+        if number < count:  # some containers only estimate their count, so this is no error
+            log.warning(
+                "%s ended after %d of its %d frames; it may be damaged", path, number, count
+            )
 
     return Source(path.stem, max(count, 1), read)

@@ -26,14 +26,13 @@ def open_split(split: Path, intrinsics: Intrinsics) -> Source:
         _paired(split / "leftLabel", "png", images),
         _paired(split / "leftDepth", "exr", images),
     )
-    given = intrinsics.camera(SIZE) if intrinsics.info is None else intrinsics.info
-    if not given:
+    if not intrinsics.given:
         log.warning("MUAD publishes no intrinsics: taking %g degrees across; see --fov", FOV_DEG)
 
     def read() -> Iterator[Sample]:
         for image, label, depth in zip(images, labels, depths, strict=True):
             rgb = read_rgb(image)
-            assumed = not given and rgb.shape[1::-1] == SIZE
+            assumed = not intrinsics.given and rgb.shape[1::-1] == SIZE
             classes = read_map(label, np.uint8, rgb.shape) if label else None
             yield Sample(
                 image.stem,

@@ -79,7 +79,7 @@ def replay(
     parameters = parameters | {"rectified": not intrinsics.raw, "use_sim_time": True}
     with Bag(path) as bag, new_bag(out) as result, ros_context([]):
         camera = BagCamera(bag, intrinsics, image_topic)
-        if not (camera.calibrated or intrinsics.info or intrinsics.fov_deg is not None):
+        if not (camera.calibrated or intrinsics.given):
             required(None, camera.topic)
         with _node_process(namespace, parameters) as process:
 

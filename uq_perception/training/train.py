@@ -33,6 +33,9 @@ INPUT_PATCHES = (
     *((52, 12), (46, 14), (44, 16), (44, 19), (42, 21), (41, 23), (38, 24), (35, 26), (29, 29)),
     *((44, 10), (39, 12), (36, 14), (34, 16), (32, 18), (29, 19), (25, 19), (20, 20), (23, 35)),
 )
+WORK = (
+    "training_r1"  # raise when cached views or checkpoints would no longer be what the code makes
+)
 MAX_VIEWS = 6000  # of 2.5 MB each, though every frame gets one
 # The other stages' lengths, as shares of --steps.
 FOLD_SHARE, ERROR_SHARE, SKY_SHARE, OBSTACLE_SHARE = 0.35, 0.16, 0.2, 0.075
@@ -45,7 +48,7 @@ def train_model(
 ) -> None:
     """Everything is checkpointed in the cache, so the same call resumes."""
     require_unused(out)
-    frames, device, work = sum(map(len, sources)), best_device(), cache_folder() / "training"
+    frames, device, work = sum(map(len, sources)), best_device(), cache_folder() / WORK
     per_frame = max(1, min(len(RECIPES), MAX_VIEWS // frames, steps * BATCH // frames))
     log.info("training on %s; views and checkpoints are kept in %s", device, work)
     views = cache_views(sources, work / "views", per_frame, seed, device)
