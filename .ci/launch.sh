@@ -22,7 +22,7 @@ for distro in jazzy humble; do (
   rm -rf "${WORK:?}/$distro"
   places=(--paths . --build-base "$WORK/$distro/build" --install-base "$WORK/$distro/install")
   python -c 'import launch_ros, tf2_ros, sensor_msgs_py'  # or their tests would only skip
-  colcon build "${places[@]}" --event-handlers console_cohesion- console_direct-
+  colcon build "${places[@]}" --event-handlers console_direct-
   offline colcon test "${places[@]}" --return-code-on-test-failure --event-handlers console_direct+ \
     --pytest-args -q test/launching test/messages test/node -k 'not 5000 and not kitti and not muad'
 ) done
