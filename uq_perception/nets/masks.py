@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from uq_perception.nets.layers import ContextBlock, TokenProjection, resize, resize_like
+from uq_perception.runtime.graph import PATCH_PX
 
 MAX_COLOUR_VOTE = 5.0
 
@@ -24,7 +25,7 @@ class MaskHead(nn.Module):
         if self.stride_px > 1:
             rows, columns = colour.shape[2] // self.stride_px, colour.shape[3] // self.stride_px
             colour = resize(colour, rows, columns)
-        patch_px = 14 // self.stride_px
+        patch_px = PATCH_PX // self.stride_px
         contrast = colour - resize_like(nn.functional.avg_pool2d(colour, patch_px), colour)
         weights = resize_like(self.classifiers(self.body(tokens)), colour)
         cues = torch.cat([colour, 3 * contrast], dim=1)

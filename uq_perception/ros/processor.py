@@ -87,10 +87,7 @@ class Processor:
 
         width, height = (max(MIN_SIDE_PX, round(side * settings.output_scale)) for side in size)
         needs = {need for topic in topics for need in OUTPUTS[topic].needs}
-        try:
-            prediction = self.estimator(rgb, camera, needs, output_size=(width, height))
-        except Exception as error:  # whatever the backend raises, the next frame gets its turn
-            raise DroppedFrameError("backend failure", error) from error
+        prediction = self.estimator(rgb, camera, needs, output_size=(width, height))
         if hidden is not None:
             blank_out(prediction, cv2.resize(hidden, (width, height)) > 0)
         if prediction.unfamiliar:

@@ -71,7 +71,8 @@ class Estimator:
         if broken := [name for name, values in tensors.items() if not np.isfinite(values).all()]:
             raise PerceptionError(f"the {self.backend} backend gave non-finite {broken[0]}")
 
-        tensors["spread"] = manifest.calibration.spread(tensors, view_angles_rad(camera, *size))
+        if "uncertainty" in wanted:
+            tensors["spread"] = manifest.calibration.spread(tensors, view_angles_rad(camera, *size))
         novelty = float(tensors["novelty"][0, 0])
         maps: dict[str, Any] = dict.fromkeys(MAPS) | self._maps(tensors, wanted, output_size, back)
         prediction = Prediction(

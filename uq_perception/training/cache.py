@@ -13,8 +13,8 @@ from safetensors.numpy import save_file
 from torch import Tensor
 from tqdm import tqdm
 
+from uq_perception.data.intrinsics import required
 from uq_perception.data.sample import Sample, Source
-from uq_perception.errors import PerceptionError
 from uq_perception.nets.encoder import Encoder, normalise
 from uq_perception.runtime.camera import view_angles_rad
 from uq_perception.training.views import RECIPES, Recipe, make_view
@@ -45,10 +45,8 @@ def cache_views(
     views = []
     samples = (sample for source in sources for sample in source)
     for sample in tqdm(samples, "encoding", sum(map(len, sources)), unit="frame"):
-        if sample.depth_m is not None and sample.camera is None:
-            raise PerceptionError(
-                f"{sample.name} has depth but no intrinsics; give --camera-info or --fov"
-            )
+        if sample.depth_m is not None:
+            required(sample.camera, sample.name)
         view_rad = view_angles_rad(sample.camera, *sample.rgb.shape[1::-1]) if sample.camera else ()
         key = _fingerprint(sample, seed)
         count = per_frame if sample.depth_m is not None else (per_frame + 1) // 2

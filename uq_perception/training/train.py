@@ -33,9 +33,8 @@ INPUT_PATCHES = (
     *((52, 12), (46, 14), (44, 16), (44, 19), (42, 21), (41, 23), (38, 24), (35, 26), (29, 29)),
     *((44, 10), (39, 12), (36, 14), (34, 16), (32, 18), (29, 19), (25, 19), (20, 20), (23, 35)),
 )
-WORK = (
-    "training_r1"  # raise when cached views or checkpoints would no longer be what the code makes
-)
+# Raise the number when cached views or checkpoints would no longer be what the code makes.
+WORK = "training_r1"
 MAX_VIEWS = 6000  # of 2.5 MB each, though every frame gets one
 # The other stages' lengths, as shares of --steps.
 FOLD_SHARE, ERROR_SHARE, SKY_SHARE, OBSTACLE_SHARE = 0.35, 0.16, 0.2, 0.075
