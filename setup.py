@@ -11,7 +11,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["default_model/*", "py.typed", "ros/*.xml"]},
+    package_data={NAME: ["default_model/*", "py.typed", "ros/*.xml", "runtime/*/*.onnx"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -29,7 +29,7 @@ setup(
         "tqdm>=4.57",
     ],
     extras_require={
-        "train": ["onnx", "onnxscript", "safetensors", "torch>=2.9", "transformers>=5"],
+        "train": ["onnx", "safetensors", "torch>=2.9", "transformers>=5"],
         "evaluate": ["imagecorruptions-imaug", "matplotlib", "scikit-learn"],
         "muad": ["OpenEXR>=3.3"],
         "test": ["pytest"],

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-OPTIONAL_BACKENDS = {"torch_reference", "tensorrt_engine", "cuda"}
+OPTIONAL_BACKENDS = {"torch_device", "tensorrt_engine", "tensorrt_session", "cuda"}
 
 
 def modules(*layers):

@@ -22,13 +22,13 @@ def stream(node, change=lambda rgb: rgb, **options):
 
 
 def before_inference(monkeypatch, action):
-    run = onnx_cpu.Runner.__call__
+    run = onnx_cpu.Graph.__call__
 
     def delayed(self, inputs):
         action()
         return run(self, inputs)
 
-    monkeypatch.setattr(onnx_cpu.Runner, "__call__", delayed)
+    monkeypatch.setattr(onnx_cpu.Graph, "__call__", delayed)
 
 
 def test_bad_frames_are_dropped_counted_and_named(rig):

@@ -1,10 +1,13 @@
 """One function a command. Each imports its own heavy dependencies, so that the rest need none."""
 
+import json
 import logging
 import os
 import shlex
 import time
 from argparse import Namespace
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from tqdm import tqdm
@@ -21,8 +24,8 @@ from uq_perception.messages.calibration_file import read_calibration
 from uq_perception.runtime.backends import tensorrt_build
 from uq_perception.runtime.estimator import Estimator
 from uq_perception.runtime.graph import input_size
-from uq_perception.runtime.model_folder import ONNX_MIXED, ModelFolder, export_folder
-from uq_perception.staging import new_folder
+from uq_perception.runtime.model_folder import ModelFolder, export_folder
+from uq_perception.staging import new_folder, require_unused
 
 log = logging.getLogger(__name__)
 
@@ -135,8 +138,21 @@ def build_engine(arguments: Namespace) -> None:
     info, manifest = read_calibration(arguments.camera_info), model.manifest
     camera = info.lens(info.image_size, rectified=False).pinhole
     size = input_size(manifest.input_sizes, info.image_size, camera, manifest.focal_px)
-    tensorrt_build.import_tensorrt()  # refuse before an export that would be for nothing
-    onnx = model.onnx(ONNX_MIXED)
-    path = arguments.out / tensorrt_build.engine_name(onnx, size)
-    tensorrt_build.build_engine(onnx, size, path)
+    plan = tensorrt_build.Planner(model).network(size)
+    path = arguments.out / plan.name
+    tensorrt_build.build_engine(plan, path)
     print(f"wrote {path}")
+
+
+def benchmark(arguments: Namespace) -> None:
+    from uq_perception.evaluation.benchmark import as_text, run_benchmark
+
+    if arguments.out:
+        require_unused(arguments.out)
+    load_test = import_module("uq_perception.ros.load").load_test if find_spec("rclpy") else None
+    model = ModelFolder(arguments.model)
+    result = run_benchmark(model, arguments.backend, arguments.rounds, arguments.seconds, load_test)
+    print(as_text(result))
+    if arguments.out:
+        with new_folder(arguments.out) as folder:
+            (folder / "benchmark.json").write_text(json.dumps(result, indent=1))

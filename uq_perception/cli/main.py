@@ -98,6 +98,10 @@ def _parser() -> argparse.ArgumentParser:
     engine.add_argument(
         "--out", type=Path, required=True, help="the node looks in the model folder"
     )
+    benchmark = add("benchmark", "time the model beside the peer, and the node", model, backend)
+    benchmark.add_argument("--rounds", type=_whole(1), default=20, help="of every timed call")
+    benchmark.add_argument("--seconds", type=_whole(1), default=10, help="of the node at each rate")
+    benchmark.add_argument("--out", type=Path, help="a new folder for benchmark.json")
     return parser
 
 

@@ -44,6 +44,7 @@ class DepthDecoder(nn.Module):
         self.split = nn.Sequential(nn.Conv2d(2 * width, 4 * 16, 1), nn.PixelShuffle(2))
         self.stem = ColourStem()
         self.fine = nn.Sequential(conv(16 + ColourStem.WIDTH, 16), nn.Conv2d(16, 9 + 1, 1))
+        self.preference = nn.Buffer(torch.Tensor(PREFERENCE).view(1, 9, 1, 1), persistent=False)
 
     def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> Tensor:
         """B x 1 x 4h x 4w."""
@@ -52,7 +53,7 @@ class DepthDecoder(nn.Module):
         edges = self.stem(colour)
         detail = resize_like(self.split(torch.cat([local, maps], dim=1)), edges)
         fine = self.fine(torch.cat([detail, edges], dim=1))
-        choice = (4 * fine[:, :9] + fine.new_tensor(PREFERENCE).view(1, 9, 1, 1)).softmax(dim=1)
+        choice = (4 * fine[:, :9] + self.preference).softmax(dim=1)
         offset, gate = (
             (choice * resize_like(_neighbours(part), edges)).sum(dim=1, keepdim=True)
             for part in (0.3 * self.coarse(maps)).split(1, dim=1)

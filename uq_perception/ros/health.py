@@ -9,6 +9,7 @@ from typing import NamedTuple
 OK, WARN, ERROR = 0, 1, 2
 LEVELS = {  # the likeliest root cause first
     "backend failure": ERROR,
+    "building": WARN,
     "incompatible QoS": ERROR,
     "no image": ERROR,
     "no calibration": ERROR,
@@ -44,7 +45,7 @@ class Health:
         self._counts = Counter(dict.fromkeys(("received", "served", "skipped", "dropped"), 0))
         self._values: dict[str, object] = {}
         self._state, self._topic = "unconfigured", ""
-        self._heard_s = clock()
+        self._heard_s = self._built_s = clock()
         self._busy_since_s: float | None = None
 
     def enter(self, state: str, topic: str = "") -> None:
@@ -69,7 +70,7 @@ class Health:
     def busy(self, *, working: bool) -> None:
         self._busy_since_s = self._clock() if working else None
 
-    def report(self) -> Report:
+    def report(self, building: str = "") -> Report:
         with self._lock:
             now_s, faults, busy_since_s = self._clock(), self._current(), self._busy_since_s
             counts = {f"frames_{outcome}": count for outcome, count in self._counts.items()}
@@ -78,10 +79,12 @@ class Health:
                 return Report(WARN, f"not active: {self._state}", values)
             if now_s - self._heard_s > SILENCE_S and "incompatible QoS" not in faults:
                 faults["no image"] = f"nothing on {self._topic} for {now_s - self._heard_s:.0f} s"
-            if busy_since_s is not None and now_s - busy_since_s > HANG_S:
+            if building:
+                faults["building"] = f"{building}; no frame is served until it is ready"
+                self._built_s = now_s
+            elif busy_since_s is not None and now_s - max(busy_since_s, self._built_s) > HANG_S:
                 faults["backend failure"] = (
-                    f"inference has not returned for {now_s - busy_since_s:.0f} s "
-                    "(it hangs, or is building a first TensorRT engine)"
+                    f"inference has not returned for {now_s - busy_since_s:.0f} s"
                 )
             return summarise(faults, values)
 

@@ -1,4 +1,4 @@
-"""The lifecycle node. Callbacks only file messages; one worker thread serves frames."""
+"""The lifecycle node. Callbacks only file messages; a `Worker` serves frames."""
 
 import threading
 import time
@@ -18,15 +18,16 @@ from uq_perception.messages.header import NS_PER_S, stamp_ns
 from uq_perception.ros import parameters
 from uq_perception.ros.conversions import report_message
 from uq_perception.ros.ground_tf import GroundFromTf
-from uq_perception.ros.health import Health, summarise
+from uq_perception.ros.health import Health, Report
 from uq_perception.ros.inbox import Frame, Inbox
-from uq_perception.ros.outputs import OUTPUTS, output_message
-from uq_perception.ros.processor import DroppedFrameError, Processor
+from uq_perception.ros.outputs import OUTPUTS
+from uq_perception.ros.processor import Processor
 from uq_perception.ros.subscription import MatchingSubscription
+from uq_perception.ros.worker import Ports, Worker
 
 NAME = "uq_perception"
 QUEUE = 2
-MATCH_PERIOD_S, DIAGNOSTICS_PERIOD_S, WATCH_PERIOD_S, JOIN_S = 0.1, 0.5, 1.0, 3.0
+MATCH_PERIOD_S, DIAGNOSTICS_PERIOD_S, JOIN_S = 0.1, 0.5, 3.0
 
 
 class PerceptionNode(LifecycleNode):
@@ -37,7 +38,7 @@ class PerceptionNode(LifecycleNode):
         self._health = Health()
         self._processor: Processor | None = None
         self._tf: GroundFromTf | None = None
-        self._worker: threading.Thread | None = None
+        self._worker: Worker | None = None
         self._inbox = Inbox()
         self._inputs: list[MatchingSubscription] = []
 
@@ -77,9 +78,16 @@ class PerceptionNode(LifecycleNode):
             self._stop()
             return self._failed("activate", error)
         self._health.enter("active", self._inputs[0].topic)
-        work = (self._inbox, self._processor)
-        self._worker = threading.Thread(target=self._serve, args=work, daemon=True)
-        self._worker.start()
+        assert self._processor is not None  # only a configured node can be activated
+        ports = Ports(
+            self._outputs,
+            self._status.get_subscription_count,
+            self._diagnostics.get_subscription_count,
+            self._publish_status,
+            self._fault,
+            lambda: self.settings,
+        )
+        self._worker = Worker(self._inbox, self._processor, self._health, ports)
         self.get_logger().info(f"ready: serving {self._inputs[0].topic} on {self._backend}")
         return super().on_activate(state)
 
@@ -107,7 +115,7 @@ class PerceptionNode(LifecycleNode):
     @property
     def _backend(self) -> str:
         processor = self._processor
-        return processor.estimator.backend if processor else "none"
+        return processor.pipeline.backend if processor else "none"
 
     def _failed(self, transition: str, error: Exception) -> TransitionCallbackReturn:
         self.get_logger().error(f"cannot {transition}: {error}")
@@ -159,6 +167,7 @@ class PerceptionNode(LifecycleNode):
         self._inbox.close()
         if self._worker:
             self._worker.join(JOIN_S)
+            self._worker = None
 
     def _release(self) -> None:
         self._stop()
@@ -184,53 +193,15 @@ class PerceptionNode(LifecycleNode):
         if self._health.fault(kind, detail):
             self.get_logger().warning(f"{kind}: {detail}")
 
-    def _serve(self, inbox: Inbox, processor: Processor) -> None:
-        last_s = -WATCH_PERIOD_S
-        while frame := inbox.take_frame():
-            topics = [name for name, out in self._outputs.items() if out.get_subscription_count()]
-            # With no other listener, look at a frame now and then for the diagnostics' sake.
-            watch = (
-                frame.arrived_s - last_s > WATCH_PERIOD_S
-                and self._diagnostics.get_subscription_count()
-            )
-            if topics or watch or self._status.get_subscription_count():
-                last_s = frame.arrived_s
-                self._health.busy(working=True)
-                self._serve_frame(frame, inbox, processor, topics)
-                self._health.busy(working=False)
-
-    def _serve_frame(
-        self, frame: Frame, inbox: Inbox, processor: Processor, topics: list[str]
-    ) -> None:
-        header = frame.message.header
-        values: dict[str, object] = {"trusted": False, "calibrated": processor.calibrated}
-        try:
-            result, faults = processor(frame, inbox, self.settings, topics)
-            for name in () if inbox.closed else topics:
-                self._outputs[name].publish(output_message(name, header, result))
-        except Exception as error:  # the worker must outlive any one frame
-            kind = error.kind if isinstance(error, DroppedFrameError) else "backend failure"
-            faults = {kind: str(error)}
-            self._health.count("dropped")
-        else:
-            latency_ms = round(1000 * (time.monotonic() - frame.arrived_s), 1)
-            self._health.count("served", latency_ms=latency_ms)
-            values |= {
-                "trusted": result.trusted and "stale" not in faults,
-                "novelty": round(result.prediction.novelty, 4),
-                "unfamiliar": result.prediction.unfamiliar,
-                "latency_ms": latency_ms,
-                "outputs": " ".join(topics),
-            }
-        if not inbox.closed:
-            for kind, detail in faults.items():
-                self._fault(kind, detail)
-            self._status.publish(self._message(header, summarise(faults, values)))
+    def _publish_status(self, header: Header, report: Report) -> None:
+        self._status.publish(self._message(header, report))
 
     def _report_health(self) -> None:
         while not self._closing.wait(DIAGNOSTICS_PERIOD_S):
             header = Header(stamp=self.get_clock().now().to_msg())
-            self._diagnostics.publish(self._message(header, self._health.report()))
+            processor = self._processor
+            report = self._health.report(processor.pipeline.runner.building if processor else "")
+            self._diagnostics.publish(self._message(header, report))
 
-    def _message(self, header: Header, report: Any) -> DiagnosticArray:
+    def _message(self, header: Header, report: Report) -> DiagnosticArray:
         return report_message(header, self.get_fully_qualified_name(), self._backend, report)

@@ -28,16 +28,12 @@ class Result:
     prediction: Prediction
     camera: Camera
     ground: Ground | None
-    confidence: float
+    bounds_m: tuple[np.ndarray, np.ndarray]
     trusted: bool
 
     @cached_property
     def rgb(self) -> np.ndarray:
         return resize_image(self.full_rgb, self.size)
-
-    @cached_property
-    def bounds_m(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.prediction.interval(self.confidence)
 
     @cached_property
     def clouds(self) -> Clouds:
@@ -46,17 +42,17 @@ class Result:
 
 class Output(NamedTuple):
     kind: Any
-    needs: tuple[str, ...]  # as the estimator's `outputs=`
+    needs: tuple[str, ...]  # of `maps.ALL_MAPS`
     value: Callable[[Result], Any]
 
 
-_CLOUD = ("interval", "anomaly")
+_CLOUD = ("depth", "uncertainty", "lower", "sky", "anomaly")
 OUTPUTS = {
     "camera_info": Output(CameraInfo, (), lambda r: camera_info_of(r.camera, r.size)),
     "depth": Output(Image, ("depth",), lambda r: r.prediction.depth),
     "uncertainty": Output(Image, ("uncertainty",), lambda r: r.prediction.uncertainty),
-    "depth_lower": Output(Image, ("interval",), lambda r: r.bounds_m[0]),
-    "depth_upper": Output(Image, ("interval",), lambda r: r.bounds_m[1]),
+    "depth_lower": Output(Image, ("lower",), lambda r: r.bounds_m[0]),
+    "depth_upper": Output(Image, ("upper",), lambda r: r.bounds_m[1]),
     "epistemic": Output(Image, ("epistemic",), lambda r: r.prediction.epistemic),
     "anomaly_score": Output(Image, ("anomaly_score",), lambda r: r.prediction.anomaly_score),
     "sky_mask": Output(Image, ("sky",), lambda r: r.prediction.sky),

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,14 @@ from uq_perception.ros.inbox import Frame, Inbox
 from uq_perception.ros.outputs import OUTPUTS, Result
 from uq_perception.ros.parameters import Settings
 from uq_perception.runtime.camera import scaled
-from uq_perception.runtime.estimator import Estimator
 from uq_perception.runtime.exposure import blindness
 from uq_perception.runtime.graph import Size
 from uq_perception.runtime.ground import Ground
 from uq_perception.runtime.limits import MIN_SIDE_PX, check_principal_point
 from uq_perception.runtime.model_folder import ModelFolder
-from uq_perception.runtime.prediction import blank_out
+from uq_perception.runtime.pipeline import Pipeline
 from uq_perception.runtime.rectify import rectification
+from uq_perception.runtime.stopwatch import Stopwatch
 
 FROZEN_S, FROZEN_FRAMES = 1.5, 3
 
@@ -58,14 +59,20 @@ class Processor:
     def __init__(self, settings: Settings, find_ground: Callable[[Any], Ground] | None) -> None:
         url, mask = settings.camera_info_url, settings.bonnet_mask
         self._info = read_calibration(url) if url else None
-        self._bonnet = read_rgb(Path(mask).expanduser()).max(axis=2) if mask else None
+        bonnet = read_rgb(Path(mask).expanduser()).max(axis=2) if mask else None
         self._find_ground = find_ground
         self._pixels, self._stamps = _Repeats(), _Repeats()
-        self.estimator = Estimator(settings.model, settings.backend)
-        self.calibrated = ModelFolder(settings.model).manifest.calibration.drives > 0
+        self._hidden = lru_cache(maxsize=2)(partial(_hidden, bonnet))
+        self.pipeline = Pipeline(ModelFolder(settings.model), settings.backend)
+        self.calibrated = self.pipeline.manifest.calibration.drives > 0
 
     def __call__(
-        self, frame: Frame, inbox: Inbox, settings: Settings, topics: Collection[str]
+        self,
+        frame: Frame,
+        inbox: Inbox,
+        settings: Settings,
+        topics: Collection[str],
+        watch: Stopwatch,
     ) -> tuple[Result, dict[str, str]]:
         """The result for these output topics, and the faults that it was served despite."""
         try:
@@ -75,7 +82,10 @@ class Processor:
         size = rgb.shape[1], rgb.shape[0]
         lens = self._lens(frame, inbox, size, rectified=settings.rectified)
         faults = self._camera_faults(frame, rgb, settings.max_frame_age)
-        rgb, hidden = self._rectified(rgb, lens, size)
+        width, height = (max(MIN_SIDE_PX, round(side * settings.output_scale)) for side in size)
+        hidden = self._hidden(lens, size, (width, height))
+        if lens.needs_rectifying:
+            rgb = rectification(lens.source, lens.pinhole, size, lens.rotation)(rgb)
 
         ground = None
         try:
@@ -85,20 +95,18 @@ class Processor:
         height_m = ground.camera_height_m if ground else settings.camera_height or None
         camera = replace(lens.pinhole, height_m=height_m)
 
-        width, height = (max(MIN_SIDE_PX, round(side * settings.output_scale)) for side in size)
         needs = {need for topic in topics for need in OUTPUTS[topic].needs}
-        prediction = self.estimator(rgb, camera, needs, output_size=(width, height))
+        estimate = self.pipeline(rgb, camera, needs, (width, height), watch, settings.confidence)
         if hidden is not None:
-            blank_out(prediction, cv2.resize(hidden, (width, height)) > 0)
+            estimate.blank_out(hidden)
+        prediction, bounds_m = estimate.prediction, (estimate.lower_m, estimate.upper_m)
         if prediction.unfamiliar:
             faults["unfamiliar"] = f"the scene's novelty is {prediction.novelty:.2f}"
         trusted = not faults.keys() & {"unfamiliar", "blinded", "frozen"}
         if (width, height) != size:
             camera = scaled(camera, width / size[0], height / size[1])
-        result = Result(
-            rgb, (width, height), prediction, camera, ground, settings.confidence, trusted
-        )
-        return result, faults
+        watch.lap("maps")
+        return Result(rgb, (width, height), prediction, camera, ground, bounds_m, trusted), faults
 
     def _lens(self, frame: Frame, inbox: Inbox, size: Size, *, rectified: bool) -> Lens:
         info = self._info or inbox.info_for(frame, size)
@@ -123,18 +131,17 @@ class Processor:
             faults["stale"] = f"frames arrive {frame.age_s:.1f} s old (for a bag, set use_sim_time)"
         return faults
 
-    def _rectified(
-        self, rgb: np.ndarray, lens: Lens, size: Size
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """The pinhole image, and a uint8 map that is non-zero where it does not show the scene."""
-        hidden = self._bonnet
-        if hidden is not None:
-            if abs(hidden.shape[1] * size[1] / (hidden.shape[0] * size[0]) - 1) > 0.02:
-                cause = "bonnet_mask is {} x {}, but the image is {} x {}"
-                raise DroppedFrameError("no calibration", cause.format(*hidden.shape[::-1], *size))
-            hidden = (cv2.resize(hidden, size) > 127).astype(np.uint8) * np.uint8(255)
-        if not lens.needs_rectifying:
-            return rgb, hidden
+
+def _hidden(bonnet: np.ndarray | None, lens: Lens, size: Size, output: Size) -> np.ndarray | None:
+    """A bool map of the output's size, set where the rectified image does not show the scene."""
+    hidden = None
+    if bonnet is not None:
+        if abs(bonnet.shape[1] * size[1] / (bonnet.shape[0] * size[0]) - 1) > 0.02:
+            cause = "bonnet_mask is {} x {}, but the image is {} x {}"
+            raise DroppedFrameError("no calibration", cause.format(*bonnet.shape[::-1], *size))
+        hidden = (cv2.resize(bonnet, size) > 127).astype(np.uint8) * np.uint8(255)
+    if lens.needs_rectifying:
         warp = rectification(lens.source, lens.pinhole, size, lens.rotation)
         unseen = warp.unseen.view(np.uint8) * np.uint8(255)
-        return warp(rgb), unseen if hidden is None else unseen | warp(hidden)
+        hidden = unseen if hidden is None else unseen | warp(hidden)
+    return None if hidden is None else cv2.resize(hidden, output) > 0

@@ -31,6 +31,10 @@ Size = tuple[int, int]  # width, height
 Tensors = dict[str, np.ndarray]
 
 
+def size_of(inputs: Tensors) -> Size:
+    return inputs["image"].shape[2], inputs["image"].shape[1]
+
+
 def stretch(size: Size, frame: Size) -> float:
     """How far resizing `frame` to `size` changes its aspect ratio, as an absolute log."""
     return abs(math.log(size[0] * frame[1] / (size[1] * frame[0])))

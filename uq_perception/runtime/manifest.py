@@ -1,7 +1,6 @@
 """manifest.json: everything about a model that is not in its graph."""
 
 import json
-import math
 from dataclasses import asdict, dataclass
 from numbers import Real
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from uq_perception.errors import PerceptionError
-from uq_perception.runtime.graph import Size, Tensors
+from uq_perception.runtime.graph import Size
 
 FORMAT_VERSION = 1
 OTHER_VIEW_RAD = (0.05, 0.1)  # a view this far from the calibrated ones starts, then is, another
@@ -34,13 +33,10 @@ class Calibration:
         if not (np.diff(table) >= 0).all() or not self.sigma_per_scale > 0:
             raise ValueError("its calibration is not an ascending table with a positive scale")
 
-    def spread(self, tensors: Tensors, view_rad: tuple[float, ...]) -> np.ndarray:
-        """The standard deviation of log depth on the graph's grid, for a camera of this view."""
-        shift = max(0.0, float(tensors["novelty"][0, 1]) - self.shift_start)
+    def camera_sigma(self, view_rad: tuple[float, ...]) -> float:
+        """What a camera of this view adds, in quadrature, to the sigma of log depth."""
         gap_rad = np.abs(np.subtract(self.views_rad, view_rad)).max(axis=1).min()
-        other_camera = float(np.interp(gap_rad, OTHER_VIEW_RAD, (0, self.other_camera_sigma)))
-        doubt = math.hypot(self.shift_gain * shift, other_camera)
-        return np.hypot(self.sigma_per_scale * np.exp(tensors["log_scale"]), doubt)
+        return float(np.interp(gap_rad, OTHER_VIEW_RAD, (0, self.other_camera_sigma)))
 
     def bounds(self, confidence: float) -> tuple[float, float]:
         """The central interval of this probability, in standard deviations. It holds zero."""

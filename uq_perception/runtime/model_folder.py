@@ -1,31 +1,29 @@
 """A model folder: the manifest, our weights and, once exported, the ONNX graphs."""
 
-import hashlib
 import logging
 import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from uq_perception.errors import PerceptionError
+from uq_perception.runtime.file_cache import (
+    cache_folder,
+    is_intact,
+    sha256,
+    sole_maker,
+    with_receipt,
+)
 from uq_perception.runtime.manifest import read_manifest, write_manifest
-from uq_perception.staging import new_folder, staged
+from uq_perception.staging import new_folder
 
 DEFAULT_MODEL = Path(__file__).parent.parent / "default_model"
-MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
+MANIFEST, WEIGHTS, REFERENCE = "manifest.json", "weights.safetensors", "reference.npz"
 ONNX_FULL, ONNX_MIXED = "model.onnx", "model_mixed.onnx"
-GRAPH_REVISION = 1  # raise when the same weights would export to another graph
+GRAPH_REVISION = 2  # raise when the same weights would export to another graph
 
 log = logging.getLogger(__name__)
-
-
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "uq_perception")
-    return Path(os.environ.get("UQ_CACHE") or default)
-
-
-def sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 class ModelFolder:
@@ -43,11 +41,17 @@ class ModelFolder:
 
     def file(self, name: str) -> Path:
         path = self.path / name
-        if name not in self.manifest.checksums or not path.is_file():
+        if name not in self.manifest.checksums or path.name != name or not path.is_file():
             raise PerceptionError(f"the model folder {self.path} lacks {name}; copy it again")
         if sha256(path) != self.manifest.checksums[name]:
             raise PerceptionError(f"{path} is damaged: its checksum is not the manifest's")
         return path
+
+    def network(self) -> Any:
+        """The torch module, which needs torch and the encoder from the hub."""
+        from uq_perception.nets.model import load_network
+
+        return load_network(self)
 
     def onnx(self, name: str) -> Path:
         """The folder's own graph, or else a cached one, which is exported on first use."""
@@ -55,19 +59,19 @@ class ModelFolder:
             return self.file(name)
         key = f"{sha256(self.file(WEIGHTS))[:16]}_r{GRAPH_REVISION}"
         path = cache_folder() / "graphs" / key / name
-        receipt = path.with_suffix(".sha256")
-        if not (path.is_file() and receipt.is_file() and receipt.read_text() == sha256(path)):
-            log.info("preparing the model, once: exporting %s to %s", name, path.parent)
-            self._export(path, mixed=name == ONNX_MIXED)
-            receipt.write_text(sha256(path))
+        if not is_intact(path):
+            with sole_maker(path):
+                if not is_intact(path):  # another node may just have made it
+                    log.info("preparing the model, once: exporting %s to %s", name, path.parent)
+                    self._export(path, mixed=name == ONNX_MIXED)
         return path
 
     def _export(self, path: Path, *, mixed: bool) -> None:
         try:
             from uq_perception.training.export import write_onnx
 
-            with staged(path) as scratch:
-                write_onnx(self, scratch, mixed=mixed)
+            with with_receipt(path) as scratch:
+                write_onnx(self.network(), scratch, mixed=mixed)
         except ModuleNotFoundError as error:
             raise PerceptionError(
                 f"this model is not exported, and exporting needs {error.name}: install the "
@@ -78,7 +82,8 @@ class ModelFolder:
 def export_folder(model: ModelFolder, out: Path) -> None:
     """Write the model with both graphs, so that it runs with no torch and no network."""
     with new_folder(out) as folder:
-        for path in (model.file(WEIGHTS), model.onnx(ONNX_FULL), model.onnx(ONNX_MIXED)):
+        graphs = model.onnx(ONNX_FULL), model.onnx(ONNX_MIXED)
+        for path in {*map(model.file, model.manifest.checksums), *graphs}:
             shutil.copyfile(path, folder / path.name)
         checksums = {path.name: sha256(path) for path in sorted(folder.iterdir())}
         write_manifest(replace(model.manifest, checksums=checksums), folder / MANIFEST)

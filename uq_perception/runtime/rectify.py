@@ -24,6 +24,12 @@ class Warp:
     def __call__(self, image: np.ndarray) -> np.ndarray:
         return cv2.remap(image, self.x, self.y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
 
+    def nearest(self, values: np.ndarray) -> np.ndarray:
+        """For masks, and for maps whose infinities and NaNs must not spread."""
+        plain = values.view(np.uint8) if values.dtype == bool else values
+        warped = cv2.remap(plain, self.x, self.y, cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
+        return warped.view(values.dtype)
+
 
 def matrix(camera: Camera) -> np.ndarray:
     return np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])

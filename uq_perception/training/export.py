@@ -1,55 +1,58 @@
-"""The network as one ONNX graph."""
+"""Networks as ONNX graphs."""
 
-import logging
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from uq_perception.nets.model import load_network
+from uq_perception.nets.maps import Maps
+from uq_perception.nets.precision import use_mixed_precision
+from uq_perception.runtime.backends.tensorrt_build import MAPS_INPUTS
 from uq_perception.runtime.graph import INPUTS, OUTPUTS, PATCH_PX
-from uq_perception.runtime.model_folder import ModelFolder
+from uq_perception.runtime.maps import ALL_MAPS, SUMMARY, Constants
 
 OPSET = 18
 
 
-class _Half(nn.Module):
-    """Runs a block in FP16 between FP32 neighbours."""
-
-    def __init__(self, block: nn.Module) -> None:
-        super().__init__()
-        self.block = block.half()
-
-    def forward(self, hidden: Tensor, *arguments: object, **options: object) -> object:
-        result = self.block(hidden.half(), *arguments, **options)
-        return (result[0].float(), *result[1:]) if isinstance(result, tuple) else result.float()
-
-
-def write_onnx(model: ModelFolder, path: Path, *, mixed: bool) -> None:
-    """One graph for every input size.
-
-    With `mixed`, the encoder's attention and MLP blocks, which are nearly all of the work, run
-    in FP16. The residual stream, layer norms and heads stay FP32: that is where FP16 overflows.
-    """
-    network = load_network(model)
-    if mixed:
-        for layer in network.encoder.vit.encoder.layer:
-            for name in ("attention", "mlp"):
-                layer.register_module(name, _Half(layer.get_submodule(name)))
-    example = torch.zeros(1, 5 * PATCH_PX, 7 * PATCH_PX, 3, dtype=torch.uint8), torch.zeros(1, 3)
-    rows, columns = (torch.export.Dim(name, min=2, max=128) for name in ("rows", "columns"))
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+def trace(
+    module: nn.Module,
+    example: dict[str, Tensor],
+    outputs: Sequence[str],
+    path: Path,
+    free_axes: dict[str, dict[int, str]],
+) -> None:
+    """By tracing, which takes 3 s for the whole network where torch.export takes 50."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            network,
-            example,
+            module.eval(),
+            tuple(example.values()),
             path,
-            input_names=INPUTS,
-            output_names=OUTPUTS,
-            dynamic_shapes=({1: PATCH_PX * rows, 2: PATCH_PX * columns}, None),
+            input_names=list(example),
+            output_names=list(outputs),
+            dynamic_axes=free_axes,
             opset_version=OPSET,
-            external_data=False,
-            verbose=False,
+            dynamo=False,
         )
+
+
+def write_onnx(network: nn.Module, path: Path, *, mixed: bool) -> None:
+    """One graph for every input size. With `mixed`, `network` is converted in place."""
+    if mixed:
+        use_mixed_precision(network)
+    image = torch.zeros(1, 5 * PATCH_PX, 7 * PATCH_PX, 3, dtype=torch.uint8)
+    example = dict(zip(INPUTS, (image, torch.zeros(1, 3)), strict=True))
+    axes = {name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in OUTPUTS[:-1]}
+    trace(network, example, OUTPUTS, path, axes | {"image": {1: "height", 2: "width"}})
+
+
+def write_maps_onnx(path: Path) -> None:
+    """The package's maps.onnx, which is committed since the vehicle has no torch to make it."""
+    shapes = *[(1, 1, 2, 3)] * 5, (1, 2), (len(Constants._fields),), (4,), (5,)
+    example = dict(zip(MAPS_INPUTS, map(torch.zeros, shapes), strict=True))
+    axes = {name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in MAPS_INPUTS[:5]}
+    axes |= {name: {0: "height", 1: "width"} for name in ALL_MAPS}
+    axes |= {"rows": {0: "height"}, "columns": {0: "width"}}
+    trace(Maps(), example, (*ALL_MAPS, SUMMARY), path, axes)

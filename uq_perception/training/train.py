@@ -7,16 +7,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
 from torch import Tensor
 from tqdm import tqdm
 
 from uq_perception.data.sample import Source
 from uq_perception.nets import anomaly, encoder
 from uq_perception.nets.model import ErrorHeads, Heads, best_device, load_heads, sky_head
+from uq_perception.runtime.file_cache import cache_folder
 from uq_perception.runtime.graph import OUTPUTS, PATCH_PX
-from uq_perception.runtime.manifest import Manifest, write_manifest
-from uq_perception.runtime.model_folder import MANIFEST, WEIGHTS, ModelFolder, cache_folder, sha256
+from uq_perception.runtime.manifest import Manifest
+from uq_perception.runtime.model_folder import ModelFolder
 from uq_perception.staging import new_folder, require_unused
 from uq_perception.training.cache import View, cache_views, load_batch
 from uq_perception.training.calibration import HeldOut, calibrate, thresholds
@@ -26,6 +26,7 @@ from uq_perception.training.folds import split
 from uq_perception.training.loop import BATCH, Run
 from uq_perception.training.mask_stage import train_mask
 from uq_perception.training.prototypes import k_means, sample_features
+from uq_perception.training.store import write_model
 from uq_perception.training.views import CANONICAL_FOCAL_PX, CANONICAL_HEIGHT_M, RECIPES
 
 # Columns by rows: each usual aspect ratio for a wide lens, and again for a narrow one.
@@ -138,9 +139,6 @@ def _measure(
 def _write(out: Path, heads: Heads, results: list[HeldOut], training: dict[str, object]) -> None:
     anomaly_threshold, novelty_threshold = thresholds(results)
     with new_folder(out) as folder:
-        weights = {name: value.half().contiguous() for name, value in heads.state_dict().items()}
-        save_file(weights, folder / WEIGHTS)
-        (folder / WEIGHTS).chmod(0o644)  # safetensors leaves it readable by its owner alone
         manifest = Manifest(
             method="slurp-laplace",
             epistemic_method="dido",
@@ -154,6 +152,6 @@ def _write(out: Path, heads: Heads, results: list[HeldOut], training: dict[str, 
             anomaly_threshold=anomaly_threshold,
             novelty_threshold=novelty_threshold,
             training=training,
-            checksums={WEIGHTS: sha256(folder / WEIGHTS)},
+            checksums={},
         )
-        write_manifest(manifest, folder / MANIFEST)
+        write_model(folder, heads, manifest)

@@ -1,23 +1,21 @@
-"""Ways to run the graph. Each is a callable from input tensors to output tensors that it owns."""
+"""Ways to run the graph."""
 
 import logging
-from collections.abc import Callable
 from ctypes.util import find_library
 from importlib import import_module
 from importlib.util import find_spec
 
 from uq_perception.errors import PerceptionError
-from uq_perception.runtime.graph import Tensors
+from uq_perception.runtime.backends.runner import Runner
 from uq_perception.runtime.model_folder import ModelFolder
 
-Backend = Callable[[Tensors], Tensors]
-MODULES = {"tensorrt": "tensorrt_engine", "cpu": "onnx_cpu", "torch": "torch_reference"}
+MODULES = {"tensorrt": "tensorrt_engine", "cpu": "onnx_cpu", "torch": "torch_device"}
 BACKENDS = ("auto", *MODULES)
 
 log = logging.getLogger(__name__)
 
 
-def open_backend(name: str, model: ModelFolder) -> tuple[str, Backend]:
+def open_backend(name: str, model: ModelFolder) -> tuple[str, Runner]:
     """The backend, and the name that `auto` came to."""
     if name not in BACKENDS:
         raise PerceptionError(f"unknown backend {name!r}; choose from {', '.join(BACKENDS)}")
@@ -25,7 +23,7 @@ def open_backend(name: str, model: ModelFolder) -> tuple[str, Backend]:
         name, reason = _fastest(model)
         log.info("backend auto: using %s (%s)", name, reason)
     try:
-        return name, import_module(f"{__name__}.{MODULES[name]}").Runner(model)
+        return name, import_module(f"{__name__}.{MODULES[name]}").Backend(model)
     except ModuleNotFoundError as error:
         raise PerceptionError(f"the {name} backend needs {error.name}, which is missing") from error
 

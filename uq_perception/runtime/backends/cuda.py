@@ -5,13 +5,18 @@ of their own.
 """
 
 import ctypes
+import logging
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from cuda.bindings import runtime as cudart
+from numpy.typing import DTypeLike
 
 from uq_perception.errors import PerceptionError
+
+log = logging.getLogger(__name__)
 
 
 def call(name: str, *arguments: object) -> Any:
@@ -29,20 +34,50 @@ def gpu_name() -> str:
     return f"{device.name.decode()} sm{device.major}{device.minor}"
 
 
+class Graph:
+    """Work that was captured once, and that one call launches whole."""
+
+    def __init__(self, captured: Any) -> None:
+        self._handle = call("cudaGraphInstantiate", captured, 0)
+        weakref.finalize(self, cudart.cudaGraphExecDestroy, self._handle)
+
+    def launch(self, stream: "Stream") -> None:
+        call("cudaGraphLaunch", self._handle, stream.handle)
+
+
 class Stream:
     def __init__(self) -> None:
-        self.handle = call("cudaStreamCreate")
+        # Non-blocking, or other users of the default stream would break a capture.
+        self.handle = call("cudaStreamCreateWithFlags", cudart.cudaStreamNonBlocking)
         weakref.finalize(self, cudart.cudaStreamDestroy, self.handle)
 
     def wait(self) -> None:
         call("cudaStreamSynchronize", self.handle)
 
+    def capture(self, enqueue: Callable[[], None]) -> Graph | None:
+        """None where the work cannot be captured, as when an engine's shapes depend on its data."""
+        mode = cudart.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
+        call("cudaStreamBeginCapture", self.handle, mode)
+        try:
+            try:
+                enqueue()
+            finally:
+                captured = call("cudaStreamEndCapture", self.handle)
+        except PerceptionError as error:
+            cudart.cudaGetLastError()  # clears it
+            log.warning("running without a CUDA graph, which is slower: %s", error)
+            return None
+        try:
+            return Graph(captured)
+        finally:
+            call("cudaGraphDestroy", captured)
+
 
 class Buffer:
     """Device memory, and a pinned host array of the same shape that lives as long as it does."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        size = int(np.prod(shape)) * dtype.itemsize
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
         self.address = call("cudaMalloc", size)
         weakref.finalize(self, cudart.cudaFree, self.address)
         pinned = call("cudaMallocHost", size)

@@ -1,83 +1,96 @@
-"""The TensorRT backend."""
+"""The TensorRT backend: which engines to run, where they come from, and their proof."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from uq_perception.errors import PerceptionError
-from uq_perception.runtime.backends.cuda import Buffer, Stream, gpu_name
+from uq_perception.runtime.backends.cuda import Stream, gpu_name
+from uq_perception.runtime.backends.proof import expectation, prove_graph, prove_maps
+from uq_perception.runtime.backends.runner import Runner, Sessions
 from uq_perception.runtime.backends.tensorrt_build import (
+    Plan,
+    Planner,
     build_engine,
-    engine_name,
     import_tensorrt,
     trt_logger,
 )
-from uq_perception.runtime.graph import INPUTS, OUTPUTS, Size, Tensors
-from uq_perception.runtime.model_folder import ONNX_MIXED, ModelFolder, cache_folder
+from uq_perception.runtime.backends.tensorrt_session import NetworkStage, Session
+from uq_perception.runtime.file_cache import cache_folder, is_intact, sole_maker
+from uq_perception.runtime.graph import Size, Tensors, size_of
+from uq_perception.runtime.maps import Request
+from uq_perception.runtime.model_folder import ModelFolder
+from uq_perception.runtime.stopwatch import Stopwatch
+
+REMEDY = (
+    "upgrade TensorRT (10.3 miscompiles some FP16 transformers), or set UQ_PRECISION=fp32 "
+    "for a slower engine"
+)
 
 log = logging.getLogger(__name__)
 
 
-class Runner:
-    """Keeps one engine for each input size that it has met."""
+class Backend(Runner):
+    """Stored engines are proven at once. Others are built and proven on their first frame."""
 
     def __init__(self, model: ModelFolder) -> None:
-        gpu_name()  # fails with the cause where there is none
-        self._runtime = import_tensorrt().Runtime(trt_logger())
-        self._folder, self._onnx = model.path, model.onnx(ONNX_MIXED)
-        self._sessions: dict[Size, _Session] = {}
+        self.gpu, trt = gpu_name(), import_tensorrt()
+        self._subject = f"TensorRT {trt.__version__} on {self.gpu}"
+        self._runtime, self._stream = trt.Runtime(trt_logger()), Stream()
+        self._model, self._planner = model, Planner(model)
+        self._stages: Sessions[NetworkStage] = Sessions()
+        self._sessions: Sessions[Session] = Sessions()
+        for size in model.manifest.input_sizes:
+            if (engine := self._stored(self._planner.network(size))) is not None:
+                self._stage(size, engine)
 
-    def __call__(self, inputs: Tensors) -> Tensors:
-        size = inputs["image"].shape[2], inputs["image"].shape[1]
-        if size not in self._sessions:
-            self._sessions[size] = _Session(self._engine(size), inputs)
-        return self._sessions[size].run(inputs)
+    def __call__(self, inputs: Tensors, request: Request, watch: Stopwatch) -> Tensors:
+        sizes = size_of(inputs), request.size
+        return self._sessions.get(sizes, lambda: self._session(*sizes))(inputs, request, watch)
 
-    def _engine(self, size: Size) -> Any:
-        name = engine_name(self._onnx, size)
-        cached = cache_folder() / "engines" / name
-        for path in (self._folder / name, cached):
-            if path.is_file():
-                engine = self._runtime.deserialize_cuda_engine(path.read_bytes())
-                if engine is not None:
-                    return engine
-                log.warning("%s is stale or damaged, and is not used", path)
-        build_engine(self._onnx, size, cached)
-        engine = self._runtime.deserialize_cuda_engine(cached.read_bytes())
+    def _stage(self, size: Size, stored: Any = None) -> NetworkStage:
+        def proven() -> NetworkStage:
+            plan, (inputs, expected) = self._planner.network(size), expectation(self._model, size)
+            engine = self._engine(plan) if stored is None else stored
+            stage = NetworkStage(engine, plan.shapes, inputs, self._stream)
+            prove_graph(stage.run(inputs), expected, f"the engine of {self._subject}", REMEDY)
+            return stage
+
+        return self._stages.get(size, proven)
+
+    def _session(self, size: Size, output_size: Size) -> Session:
+        stage, (inputs, _) = self._stage(size), expectation(self._model, size)
+        tensors = stage.run(inputs)
+        plan = self._planner.maps({name: v.shape for name, v in tensors.items()}, output_size)
+        session = Session(stage, self._engine(plan), plan.shapes, output_size, self._stream)
+        prove_maps(lambda r: session(inputs, r, Stopwatch()), tensors, output_size, self._subject)
+        return session
+
+    def _engine(self, plan: Plan) -> Any:
+        if (engine := self._stored(plan)) is not None:
+            return engine
+        path, self.building = _cached(plan), f"a TensorRT engine for {plan.purpose}"
+        try:
+            with sole_maker(path):
+                if (engine := self._load(path)) is None:  # another node may just have built it
+                    build_engine(plan, path)
+                    engine = self._load(path)
+        finally:
+            self.building = ""
         if engine is None:
-            raise PerceptionError(f"TensorRT cannot load its new engine on {gpu_name()}")
+            raise PerceptionError(f"{self._subject} cannot load the engine that it built")
         return engine
 
+    def _stored(self, plan: Plan) -> Any:
+        for path in filter(Path.is_file, (self._model.path / plan.name, _cached(plan))):
+            if (engine := self._load(path)) is not None:
+                return engine
+            log.warning("%s is stale or damaged, and is not used", path)
+        return None
 
-class _Session:
-    """An execution context with its buffers, allocated once."""
-
-    def __init__(self, engine: Any, inputs: Tensors) -> None:
-        self._engine = engine  # must outlive the context
-        self._context = engine.create_execution_context()
-        if self._context is None:
-            raise PerceptionError("TensorRT cannot create a context; is the GPU out of memory?")
-        _require(self._context.set_input_shape("image", inputs["image"].shape), "set_input_shape")
-        self._stream = Stream()
-        self._buffers = {name: Buffer(inputs[name].shape, inputs[name].dtype) for name in INPUTS}
-        for name in OUTPUTS:
-            shape = tuple(self._context.get_tensor_shape(name))
-            self._buffers[name] = Buffer(shape, np.dtype(np.float32))
-        for name, buffer in self._buffers.items():
-            _require(self._context.set_tensor_address(name, buffer.address), "set_tensor_address")
-
-    def run(self, inputs: Tensors) -> Tensors:
-        for name in INPUTS:
-            self._buffers[name].host[...] = inputs[name]
-            self._buffers[name].upload(self._stream)
-        _require(self._context.execute_async_v3(int(self._stream.handle)), "execute_async_v3")
-        for name in OUTPUTS:
-            self._buffers[name].download(self._stream)
-        self._stream.wait()
-        return {name: self._buffers[name].host.copy() for name in OUTPUTS}
+    def _load(self, path: Path) -> Any:
+        return self._runtime.deserialize_cuda_engine(path.read_bytes()) if is_intact(path) else None
 
 
-def _require(succeeded: bool, call: str) -> None:
-    if not succeeded:
-        raise PerceptionError(f"TensorRT's {call} failed; its own log gives the cause")
+def _cached(plan: Plan) -> Path:
+    return cache_folder() / "engines" / plan.name

@@ -1,0 +1,80 @@
+"""The networks that the benchmark sets beside a model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from uq_perception.nets.encoder import normalise
+from uq_perception.nets.layers import resize
+from uq_perception.nets.model import Network
+from uq_perception.runtime.graph import PATCH_PX, Size
+from uq_perception.runtime.model_folder import ONNX_FULL, ONNX_MIXED, ModelFolder
+from uq_perception.training.export import write_onnx
+from uq_perception.training.store import add_reference
+
+
+class Peer:
+    """Depth Anything V2 Small in eager torch, with random weights; on a GPU, in FP16."""
+
+    def __init__(self, *, gpu: bool) -> None:
+        from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation
+
+        self._device, self._dtype = ("cuda", torch.half) if gpu else ("cpu", torch.float)
+        config = DepthAnythingConfig()  # whose defaults are the small model
+        self._net: nn.Module = DepthAnythingForDepthEstimation(config)
+        self._net.to(self._device, self._dtype).eval()
+
+    def at(self, size: Size) -> Callable[[], object]:
+        """Host to host. Its input comes resized and normalised, which favours it."""
+        pixels = torch.randn(1, 3, size[1], size[0]).to(self._dtype)
+        return torch.inference_mode()(
+            lambda: self._net(pixels.to(self._device)).predicted_depth.cpu()
+        )
+
+
+class DepthAlone(nn.Module):
+    """The encoder and the depth decoder. The other outputs are one cell each."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.encoder, self.depth = network.encoder, network.heads.depth
+
+    def forward(self, image: Tensor, camera: Tensor) -> tuple[Tensor, ...]:
+        colour = normalise(image)
+        log_depth = self.depth(self.encoder(colour), colour, camera) + camera[0, 2]
+        cells = (log_depth[..., :1, :1] - offset for offset in (10, 11, 12, 13))
+        return log_depth, *cells, log_depth[0, 0, :1, :2] * 0
+
+
+class StandIn(nn.Module):
+    """Outputs on the real grids for next to no work, which leaves the node's own to be timed."""
+
+    def forward(self, image: Tensor, camera: Tensor) -> tuple[Tensor, ...]:
+        rows, columns = image.shape[1] // PATCH_PX, image.shape[2] // PATCH_PX
+        blue = resize(image.float()[..., 2][:, None], rows, columns) / 255
+
+        def fine(cells: int) -> Tensor:
+            return resize(blue, cells * rows, cells * columns)
+
+        novelty = blue[0, 0, :1, :2] / 10
+        return fine(4) + camera[0, 2], fine(4) - 3, blue, fine(14) - 0.8, fine(7), novelty
+
+
+class Variant(ModelFolder):
+    """A folder like `model`'s at these input sizes, with another network in it."""
+
+    def __init__(
+        self, model: ModelFolder, make: Callable[[], nn.Module], sizes: list[Size], path: Path
+    ) -> None:
+        path.mkdir()
+        self._make = make
+        for name in (ONNX_FULL, ONNX_MIXED):
+            write_onnx(make(), path / name, mixed=name == ONNX_MIXED)
+        add_reference(path, make(), replace(model.manifest, input_sizes=sizes))
+        super().__init__(path)
+
+    def network(self) -> nn.Module:
+        return self._make().eval()

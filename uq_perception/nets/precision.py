@@ -1,0 +1,28 @@
+"""Mixed precision, the same for the torch backend and for TensorRT."""
+
+from torch import Tensor, nn
+
+from uq_perception.nets.encoder import Encoder
+
+
+class _Half(nn.Module):
+    """Runs a block in FP16 between FP32 neighbours."""
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        self.block = block.half()
+
+    def forward(self, hidden: Tensor, *arguments: object, **options: object) -> object:
+        result = self.block(hidden.half(), *arguments, **options)
+        return (result[0].float(), *result[1:]) if isinstance(result, tuple) else result.float()
+
+
+def use_mixed_precision(network: nn.Module) -> None:
+    """Put the encoder's attention and MLP blocks, which are nearly all of the work, in FP16.
+
+    The residual stream, the layer norms and the heads stay FP32: that is where FP16 overflows.
+    """
+    for encoder in [part for part in network.modules() if isinstance(part, Encoder)]:
+        for layer in encoder.vit.encoder.layer:
+            for name in ("attention", "mlp"):
+                layer.register_module(name, _Half(layer.get_submodule(name)).eval())

@@ -1,0 +1,119 @@
+"""The torch backend: mixed precision and a CUDA graph on a GPU, and plain FP32 elsewhere."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uq_perception.nets.maps import Maps
+from uq_perception.nets.model import best_device
+from uq_perception.nets.precision import use_mixed_precision
+from uq_perception.runtime.backends.proof import (
+    SOME_CONSTANTS,
+    expectation,
+    prove_graph,
+    prove_maps,
+)
+from uq_perception.runtime.backends.runner import Runner, Sessions, gpu_precision
+from uq_perception.runtime.graph import OUTPUTS, Size, Tensors, size_of
+from uq_perception.runtime.maps import ALL_MAPS, SUMMARY, Request, finish
+from uq_perception.runtime.model_folder import ModelFolder
+from uq_perception.runtime.stopwatch import Stopwatch
+
+WARM_UP_RUNS = 3
+REMEDY = "set UQ_PRECISION=fp32, or choose another backend"
+
+
+class Backend(Runner):
+    def __init__(self, model: ModelFolder) -> None:
+        self._model, self._device = model, best_device()
+        self._network = model.network().to(self._device)
+        self._sessions: Sessions[_Session] = Sessions()
+        self.gpu = torch.cuda.get_device_name() if self._device.type == "cuda" else None
+        if self.gpu:
+            if gpu_precision() == "mixed":
+                use_mixed_precision(self._network)
+            inputs, expected = expectation(model, min(model.manifest.input_sizes, key=math.prod))
+            prove_graph(self._eager(inputs), expected, f"torch on {self.gpu}", REMEDY)
+
+    def __call__(self, inputs: Tensors, request: Request, watch: Stopwatch) -> Tensors:
+        if not self.gpu:
+            tensors = self._eager(inputs)
+            watch.lap("engine")
+            return finish(tensors, request)
+        sizes = size_of(inputs), request.size
+        return self._sessions.get(sizes, lambda: self._proven(*sizes))(inputs, request, watch)
+
+    @torch.no_grad()
+    def _eager(self, inputs: Tensors) -> Tensors:
+        outputs = self._network(*(torch.tensor(v, device=self._device) for v in inputs.values()))
+        return {name: values.cpu().numpy() for name, values in zip(OUTPUTS, outputs, strict=True)}
+
+    def _proven(self, size: Size, output_size: Size) -> "_Session":
+        inputs, expected = expectation(self._model, size)
+        session = _Session(self._network, self._device, inputs, output_size)
+        session(inputs, Request(frozenset(), output_size, SOME_CONSTANTS), Stopwatch())
+        tensors, subject = session.tensors(), "torch's CUDA graph"
+        prove_graph(tensors, expected, subject, REMEDY)
+        prove_maps(lambda r: session(inputs, r, Stopwatch()), tensors, output_size, subject)
+        return session
+
+
+def _pinned(like: Tensor) -> Tensor:
+    return torch.empty(like.shape, dtype=like.dtype, pin_memory=like.is_cuda)
+
+
+def captured(work: Callable[[], None], stream: torch.cuda.Stream) -> Callable[[], None]:
+    """Replays `work` on the current stream. What `work` allocates keeps its address."""
+    with torch.cuda.stream(stream):
+        for _ in range(WARM_UP_RUNS):  # cuDNN and cuBLAS allocate on their first calls
+            work()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+        work()
+    return graph.replay
+
+
+class _Session:
+    """One input size and one output size, with every buffer allocated once."""
+
+    @torch.no_grad()
+    def __init__(self, network: nn.Module, device: torch.device, like: Tensors, size: Size) -> None:
+        arrays = like | {"constants": np.array(SOME_CONSTANTS, np.float32)}
+        self._inputs = {
+            n: torch.zeros_like(torch.tensor(v), device=device) for n, v in arrays.items()
+        }
+        # Kept, as the graph reads these addresses for as long as it is replayed.
+        self._ruler = [torch.zeros(side, device=device) for side in size[::-1]]
+        self._coarse: dict[str, Tensor] = {}
+        self._maps: dict[str, Tensor] = {}
+        inputs, ruler, coarse, maps = self._inputs, self._ruler, self._coarse, self._maps
+
+        def work() -> None:
+            coarse.update(zip(OUTPUTS, network(*(inputs[name] for name in like)), strict=True))
+            finished = Maps()(*coarse.values(), inputs["constants"], *ruler)
+            maps.update(zip((*ALL_MAPS, SUMMARY), finished, strict=True))
+
+        self._stream = torch.cuda.Stream(device)
+        self._stream.wait_stream(torch.cuda.current_stream(device))
+        self._replay = captured(work, self._stream)
+        self._host = {name: _pinned(values) for name, values in (inputs | maps).items()}
+
+    def __call__(self, inputs: Tensors, request: Request, watch: Stopwatch) -> Tensors:
+        names = (*request.names, SUMMARY)
+        with torch.cuda.stream(self._stream):
+            for name, values in {**inputs, "constants": request.constants}.items():
+                self._host[name].numpy()[...] = values
+                self._inputs[name].copy_(self._host[name], non_blocking=True)
+            self._replay()
+            for name in names:
+                self._host[name].copy_(self._maps[name], non_blocking=True)
+        self._stream.synchronize()
+        watch.lap("engine")
+        return {name: self._host[name].numpy().copy() for name in names}
+
+    def tensors(self) -> Tensors:
+        """The graph's own outputs for the last frame."""
+        return {name: values.cpu().numpy().copy() for name, values in self._coarse.items()}

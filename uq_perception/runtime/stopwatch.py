@@ -1,0 +1,15 @@
+"""Where a frame's time goes."""
+
+import time
+from collections import defaultdict
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.stages_ms: dict[str, float] = defaultdict(float)
+        self._last_s = time.perf_counter()
+
+    def lap(self, stage: str) -> None:
+        """Charge the time since the last lap to `stage`."""
+        then_s, self._last_s = self._last_s, time.perf_counter()
+        self.stages_ms[stage] += 1000 * (self._last_s - then_s)
