@@ -10,7 +10,7 @@ READY := .venv/ready-$(if $(SOURCED),$(ROS_DISTRO),wheels)
 override INPUT := $(value INPUT)
 export INPUT
 
-.PHONY: demo test venv vehicle
+.PHONY: demo test gpu venv vehicle
 
 demo: $(READY)
 	.venv/bin/python -m uq_perception demo $${INPUT:+"$$INPUT"} $(ARGS)
@@ -18,6 +18,11 @@ demo: $(READY)
 # A sourced ROS brings pytest plug-ins that need an older pytest.
 test: $(READY)
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/python -m pytest $(ARGS)
+
+gpu: $(READY)
+	.venv/bin/python scripts/install_vehicle.py --gpu-trial
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/python -m pytest -m gpu test/runtime
+	.venv/bin/python -m uq_perception benchmark $(ARGS)
 
 venv: $(READY)
 

@@ -3,6 +3,7 @@
 import ctypes
 import ctypes.util
 import os
+import platform
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -17,7 +18,7 @@ def pip_install(*arguments: str) -> None:
     command = [sys.executable, "-m", "pip", "install", "--no-deps", *where, *arguments]
     # Ubuntu 24.04 guards even the user's own site-packages.
     if subprocess.call(command, env=os.environ | {"PIP_BREAK_SYSTEM_PACKAGES": "1"}):
-        sys.exit("make vehicle: pip failed")
+        sys.exit("pip failed")
 
 
 def cuda_major() -> int:
@@ -28,13 +29,37 @@ def cuda_major() -> int:
     return version.value // 1000
 
 
-if __name__ == "__main__":
+def has_tensorrt() -> bool:
+    return bool(find_spec("tensorrt") or find_spec("tensorrt_rtx"))
+
+
+def install_bindings(major: int) -> None:
+    pip_install(f"cuda-bindings=={major}.*", "cuda-pathfinder==1.*")
+
+
+def for_vehicle() -> None:
     if missing := [name for name in FROM_ROSDEP if not find_spec(name)]:
         sys.exit(f"{sys.executable} lacks {', '.join(missing)}: run `rosdep install` first")
     pip_install("-r", f"{REQUIREMENTS}/vehicle.txt", "-c", f"{REQUIREMENTS}/constraints.txt")
     if not (major := cuda_major()):
         print("No NVIDIA driver found: the node will run on the CPU.")
-        sys.exit()
-    pip_install(f"cuda-bindings=={major}.*", "cuda-pathfinder==1.*")
-    if not (find_spec("tensorrt") or find_spec("tensorrt_rtx")):
+        return
+    install_bindings(major)
+    if not has_tensorrt():
         print("TensorRT is not installed: see docs/deployment.md.")
+
+
+def for_gpu_trial() -> None:
+    """What `make gpu` adds to .venv. It stops here without a GPU, as its tests would only skip."""
+    if not (major := cuda_major()):
+        sys.exit("make gpu: no NVIDIA driver found")
+    if not (find_spec("cuda") and find_spec("cuda.bindings")):
+        install_bindings(major)
+    if not has_tensorrt():
+        if platform.machine() != "x86_64":
+            sys.exit("make gpu: source ROS 2 first, so that .venv sees JetPack's TensorRT")
+        pip_install(*(f"tensorrt-rtx-cu{major}{part}" for part in ("", "-libs", "-bindings")))
+
+
+if __name__ == "__main__":
+    for_gpu_trial() if sys.argv[1:] == ["--gpu-trial"] else for_vehicle()

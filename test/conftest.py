@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -64,6 +65,15 @@ def kitti(drive):
     from uq_perception.data.kitti_raw import open_drive
 
     return list(open_drive(drive))
+
+
+@pytest.fixture
+def device(tiny_model, tmp_path, monkeypatch):
+    """A double of a GPU with TensorRT, for the tiny model, and an empty engine cache."""
+    double = pytest.importorskip("support.gpu_double", reason="needs tensorrt-rtx, cuda-bindings")
+    monkeypatch.setenv("UQ_CACHE", str(tmp_path / "cache"))
+    yield double.Device(tiny_model / "model.onnx", monkeypatch)
+    gc.collect()  # while the double is still there to take its memory back
 
 
 @pytest.fixture

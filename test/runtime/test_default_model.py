@@ -6,21 +6,14 @@ import cv2
 import numpy as np
 import pytest
 
-from uq_perception import Estimator
+from support.frames import assert_alike
+from uq_perception import Estimator, PerceptionError
+from uq_perception.runtime.backends.onnx_cpu import Graph
+from uq_perception.runtime.backends.proof import expectation
 from uq_perception.runtime.camera import scaled
 from uq_perception.runtime.graph import OUTPUTS, graph_inputs
 from uq_perception.runtime.model_folder import ONNX_FULL, ONNX_MIXED, ModelFolder
-
-
-def assert_alike(ours, theirs, tolerance):
-    assert (ours.sky != theirs.sky).mean() < tolerance
-    both = ~ours.sky & ~theirs.sky
-    for name in ("depth", "uncertainty"):
-        np.testing.assert_allclose(
-            getattr(ours, name)[both], getattr(theirs, name)[both], tolerance
-        )
-    for name in ("epistemic", "anomaly_score", "novelty"):
-        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=tolerance)
+from uq_perception.runtime.reference import thumbnails
 
 
 def test_the_cpu_backend_matches_torch(real_model, estimator, street):
@@ -30,17 +23,28 @@ def test_the_cpu_backend_matches_torch(real_model, estimator, street):
         assert_alike(estimator(rgb, sample.camera), reference(rgb, sample.camera), 1e-3)
 
 
-@pytest.mark.gpu
-def test_tensorrt_matches_the_cpu_backend(real_model, estimator, street):
-    try:
-        from uq_perception.runtime.backends.cuda import gpu_name
+def test_the_stored_reference_still_holds(real_model):
+    model = ModelFolder(real_model)
+    graph = Graph(model)
+    for size in model.manifest.input_sizes[::6]:
+        inputs, expected = expectation(model, size)
+        for name, values in thumbnails(graph(inputs)).items():
+            np.testing.assert_allclose(values, expected[name], atol=0.02, rtol=0.01, err_msg=name)
 
-        gpu_name()
-    except Exception as error:
-        pytest.skip(f"needs a GPU and cuda-bindings: {error}")
-    gpu = Estimator(real_model, "tensorrt")
-    for sample in street:
-        assert_alike(gpu(sample.rgb, sample.camera), estimator(sample.rgb, sample.camera), 0.05)
+
+def test_a_graph_that_is_not_the_references_is_refused_at_start(real_model, monkeypatch):
+    run = Graph.__call__
+    monkeypatch.setattr(Graph, "__call__", lambda *a: {n: v + 0.05 for n, v in run(*a).items()})
+    with pytest.raises(PerceptionError, match=r"log_depth is off by 0.05.*export the model again"):
+        Estimator(real_model, "cpu")
+
+
+def test_the_encoder_embeds_as_its_library_does():
+    torch = pytest.importorskip("torch")
+    encoder = ModelFolder().network().encoder
+    colour = torch.randn(2, 3, 42, 560, generator=torch.manual_seed(0))
+    ours = encoder._embed(colour, 3, 40)
+    torch.testing.assert_close(ours, encoder.vit.embeddings(colour), atol=1e-5, rtol=0)
 
 
 def test_the_mixed_precision_graph_stays_close(real_model, street):

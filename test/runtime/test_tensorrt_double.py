@@ -1,127 +1,141 @@
-"""The TensorRT backend's own logic, against doubles specced from the real bindings.
+"""The TensorRT backend's own logic, against `support.gpu_double`. This is not a GPU run."""
 
-ONNX Runtime stands in for the engine and host memory for the device. This is not a GPU run.
-"""
-
-import ctypes
-import json
-import shutil
-from types import SimpleNamespace
-from unittest import mock
+import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnxruntime
 import pytest
 
-from support.frames import CAMERA, scene
+from support.frames import CAMERA, assert_alike, scene
 from uq_perception import Estimator, PerceptionError
-from uq_perception.runtime.graph import OUTPUTS
+from uq_perception.runtime.backends.runner import KEPT_SESSIONS
 
-trt = pytest.importorskip("tensorrt_rtx")
-cudart = pytest.importorskip("cuda.bindings.runtime")
-SUCCESS = cudart.cudaError_t.cudaSuccess
+tensorrt_engine = pytest.importorskip("uq_perception.runtime.backends.tensorrt_engine")
 
 
 @pytest.fixture
-def model(tiny_model, tmp_path, monkeypatch):
-    monkeypatch.setenv("UQ_CACHE", str(tmp_path / "cache"))
-    folder = shutil.copytree(tiny_model, tmp_path / "model")
-    shutil.copy(folder / "model.onnx", folder / "model_mixed.onnx")
-    manifest = json.loads((folder / "manifest.json").read_text())
-    manifest["checksums"]["model_mixed.onnx"] = manifest["checksums"]["model.onnx"]
-    (folder / "manifest.json").write_text(json.dumps(manifest))
-    return folder
+def builds(monkeypatch):
+    """The names of the network engines built so far."""
+    names, build = [], tensorrt_engine.build_engine
+
+    def counted(plan, path):
+        names.extend([plan.name] * ("image" in plan.shapes))
+        build(plan, path)
+
+    monkeypatch.setattr(tensorrt_engine, "build_engine", counted)
+    return names
 
 
-@pytest.fixture
-def device(model, monkeypatch):
-    """Work is queued, and happens only when the stream is waited for."""
-    memory, queue = {}, []
-
-    def allocate(size):
-        block = ctypes.create_string_buffer(size)
-        memory[ctypes.addressof(block)] = block
-        return SUCCESS, ctypes.addressof(block)
-
-    def wait(_):
-        while queue:
-            queue.pop(0)()
-        return (SUCCESS,)
-
-    def copy(to, source, size, *_):
-        queue.append(lambda: ctypes.memmove(to, source, size))
-        return (SUCCESS,)
-
-    for name, double in {
-        "cudaGetDeviceProperties": lambda _: (
-            SUCCESS,
-            SimpleNamespace(name=b"x", major=8, minor=7),
-        ),
-        "cudaStreamCreate": lambda: (SUCCESS, cudart.cudaStream_t(7)),
-        "cudaStreamDestroy": lambda _: (SUCCESS,),
-        "cudaStreamSynchronize": wait,
-        "cudaMemcpyAsync": copy,
-        **dict.fromkeys(("cudaMalloc", "cudaMallocHost"), allocate),
-        **dict.fromkeys(("cudaFree", "cudaFreeHost"), memory.pop),
-    }.items():
-        monkeypatch.setattr(cudart, name, double)
-
-    session = onnxruntime.InferenceSession(str(model / "model.onnx"))
-
-    def new_context():
-        shapes, addresses = {"camera": (1, 3)}, {}
-
-        def view(name):
-            dtype = np.uint8 if name == "image" else np.float32
-            return np.frombuffer(memory[addresses[name]], dtype).reshape(shapes[name])
-
-        def run():
-            outputs = session.run(OUTPUTS, {name: view(name) for name in ("image", "camera")})
-            for name, values in zip(OUTPUTS, outputs, strict=True):
-                view(name)[...] = values
-
-        def set_shape(name, shape):
-            shapes.update(dict.fromkeys(OUTPUTS, (1, 1, shape[1] // 7, shape[2] // 7)))
-            shapes.update({name: shape, "novelty": (1, 2)})
-            return True
-
-        context = mock.Mock(spec=trt.IExecutionContext)
-        context.set_input_shape.side_effect = set_shape
-        context.get_tensor_shape.side_effect = lambda name: trt.Dims(shapes[name])
-        context.set_tensor_address.side_effect = lambda name, at: not addresses.update({name: at})
-        context.execute_async_v3.side_effect = lambda _: not queue.append(run)
-        return context
-
-    engine, runtime = mock.Mock(spec=trt.ICudaEngine), mock.Mock(spec=trt.Runtime)
-    engine.create_execution_context.side_effect = new_context
-    runtime.deserialize_cuda_engine.side_effect = lambda plan: None if plan == b"bad" else engine
-    monkeypatch.setattr(trt, "Runtime", lambda _: runtime)
-    return memory
-
-
-def test_frames_of_two_sizes_match_the_cpu_and_reuse_their_buffers(model, device):
-    gpu, cpu = Estimator(model, "tensorrt"), Estimator(model, "cpu")
+def test_frames_of_two_sizes_match_the_cpu_from_any_thread(tiny_model, device):
+    gpu, cpu = Estimator(tiny_model, "tensorrt"), Estimator(tiny_model, "cpu")
     frames = [scene(0), scene(1, 200, 150), scene(2), scene(3, 200, 150)]
-    for rgb, prediction in zip(frames, [gpu(rgb, CAMERA) for rgb in frames], strict=True):
-        np.testing.assert_array_equal(prediction.uncertainty, cpu(rgb, CAMERA).uncertainty)
-    assert len(device) == 2 * 2 * (2 + len(OUTPUTS))
+    frames[2][:30, :, 2] = 255  # sky
+    with ThreadPoolExecutor(4) as pool:
+        predictions = list(pool.map(lambda rgb: gpu(rgb, CAMERA), frames))
+    for rgb, prediction in zip(frames, predictions, strict=True):
+        assert_alike(prediction, cpu(rgb, CAMERA), 1e-4)
+    assert device.calls["cudaStreamCreateWithFlags"] == 1
 
 
-def test_a_cached_engine_is_reused_and_a_damaged_one_rebuilt(model, device, tmp_path):
-    Estimator(model, "tensorrt")(scene(), CAMERA)
-    (engine,) = (tmp_path / "cache" / "engines").iterdir()
-    built_ns = engine.stat().st_mtime_ns
-    Estimator(model, "tensorrt")(scene(), CAMERA)
-    assert engine.stat().st_mtime_ns == built_ns
-    engine.write_bytes(b"bad")
-    Estimator(model, "tensorrt")(scene(), CAMERA)
-    assert engine.stat().st_size > 1000
+def test_a_frame_is_one_launch_and_copies_back_only_what_was_asked_for(tiny_model, device):
+    gpu = Estimator(tiny_model, "tensorrt")
+    gpu(scene(), CAMERA)
+    device.calls.clear()
+    device.downloaded_bytes = 0
+    gpu(scene(1), CAMERA, outputs=["sky"])
+    assert device.calls == {"cudaGraphLaunch": 1, "cudaMemcpyAsync": 2, "cudaStreamSynchronize": 1}
+    assert device.downloaded_bytes == 320 * 96 + 7 * 4
 
 
-def test_tensorrt_by_name_never_falls_back(model, monkeypatch):
-    monkeypatch.setattr(
-        cudart, "cudaGetDeviceProperties", lambda _: (cudart.cudaError_t.cudaErrorNoDevice, None)
-    )
+def test_what_cannot_be_captured_is_enqueued(tiny_model, device, caplog):
+    device.capturable = False
+    prediction = Estimator(tiny_model, "tensorrt")(scene(), CAMERA)
+    assert_alike(prediction, Estimator(tiny_model, "cpu")(scene(), CAMERA), 1e-4)
+    assert "without a CUDA graph" in caplog.text
+
+
+def test_device_memory_is_bounded_and_given_back(tiny_model, device):
+    gpu, counts = Estimator(tiny_model, "tensorrt"), []
+    for width in range(20, 22 + KEPT_SESSIONS):
+        gpu(scene(), CAMERA, output_size=(width, 9))
+        counts.append(len(device.memory))
+    assert counts[-1] == counts[-3] > counts[-4]
+    del gpu
+    gc.collect()
+    assert not device.memory
+    assert not device.pinned
+
+
+def test_a_cached_engine_is_reused_and_a_damaged_or_stale_one_rebuilt(
+    tiny_model, device, builds, tmp_path
+):
+    def serve():
+        Estimator(tiny_model, "tensorrt")(scene(), CAMERA)
+        return len(builds)
+
+    assert [serve(), serve()] == [1, 1]
+    engine = tmp_path / "cache" / "engines" / builds[0]
+    engine.write_bytes(engine.read_bytes()[:-1] + b"?")  # TensorRT itself would not notice
+    assert serve() == 2
+    engine.write_bytes(b"for another driver")
+    engine.with_suffix(".engine.sha256").unlink()
+    device.loadable = lambda plan: plan != b"for another driver"
+    assert [serve(), serve()] == [3, 3]
+
+
+def test_each_precision_has_its_own_engine(tiny_model, device, builds, monkeypatch):
+    for precision in ("", "FP32"):
+        monkeypatch.setenv("UQ_PRECISION", precision)
+        Estimator(tiny_model, "tensorrt")(scene(), CAMERA)
+    assert [name.split("_")[1:3] for name in builds] == [["644x196", "mixed"], ["644x196", "fp32"]]
+    monkeypatch.setenv("UQ_PRECISION", "int4")
+    with pytest.raises(PerceptionError, match="mixed or fp32"):
+        Estimator(tiny_model, "tensorrt")
+
+
+def test_nodes_that_start_together_build_once(tiny_model, device, builds):
+    nodes = [Estimator(tiny_model, "tensorrt")._pipeline.runner for _ in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        engines = list(pool.map(lambda n: n._engine(n._planner.network((644, 196))), nodes))
+    assert all(engines)
+    assert len(builds) == 1
+
+
+@pytest.mark.parametrize(
+    ("output", "fault", "cause"),
+    [
+        ("log_depth", lambda v: np.full_like(v, v.mean()), "log_depth is off by .*UQ_PRECISION"),
+        ("log_scale", lambda v: v * np.nan, "log_scale is not finite"),
+        ("upper", lambda v: v * 1.1, "of the upper map wrong"),
+    ],
+)
+def test_a_miscompiled_engine_never_serves(tiny_model, device, builds, output, fault, cause):
+    device.corrupt = lambda name, values: fault(values) if name == output else values
+    gpu = Estimator(tiny_model, "tensorrt")
+    for _ in range(2):
+        with pytest.raises(PerceptionError, match=cause):
+            gpu(scene(), CAMERA)
+    assert len(builds) == 1
+
+
+def test_a_stored_engine_that_is_wrong_is_refused_at_start(tiny_model, device):
+    Estimator(tiny_model, "tensorrt")(scene(), CAMERA)
+    device.corrupt = lambda name, values: values + 0.1
+    with pytest.raises(PerceptionError, match="does not reproduce the model's reference"):
+        Estimator(tiny_model, "tensorrt")
+
+
+def test_one_bad_frame_is_caught_though_its_map_was_not_asked_for(tiny_model, device):
+    gpu = Estimator(tiny_model, "tensorrt")
+    with pytest.raises(PerceptionError, match="non-finite epistemic"):
+        gpu(np.maximum(scene(), np.uint8([255, 0, 0])), CAMERA, outputs=["sky"])
+    assert np.isfinite(gpu(scene(), CAMERA).depth).all()
+
+
+def test_tensorrt_by_name_never_falls_back(tiny_model, device, monkeypatch):
+    from support.gpu_double import Status
+
+    monkeypatch.setattr(device, "cudaGetDeviceProperties", lambda _: Status.cudaErrorNoDevice)
     with pytest.raises(PerceptionError, match="no usable NVIDIA GPU"):
-        Estimator(model, "tensorrt")
-    assert Estimator(model, "auto").backend == "cpu"
+        Estimator(tiny_model, "tensorrt")
+    assert Estimator(tiny_model, "auto").backend == "cpu"

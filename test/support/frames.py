@@ -92,3 +92,14 @@ _TINT = np.log(0.165 * ROAD_CAMERA.fy / np.clip(np.arange(96) - 47.5, 15, None))
 ROAD = np.uint8(
     (np.array([115, 100, 115]) + 127.5 * _TINT * [1, 0, -1]).round().repeat(320, axis=1)
 )
+
+
+def assert_alike(ours, theirs, tolerance):
+    assert (ours.sky != theirs.sky).mean() < tolerance
+    both = ~ours.sky & ~theirs.sky
+    for name in ("depth", "uncertainty"):
+        np.testing.assert_allclose(
+            getattr(ours, name)[both], getattr(theirs, name)[both], tolerance
+        )
+    for name in ("epistemic", "anomaly_score", "novelty"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=tolerance)

@@ -54,8 +54,9 @@ MANIFEST_V1 = Path(__file__).with_name("manifest_v1.json")
 
 
 def write_tiny_model(folder):
-    onnx.save(onnx.parser.parse_model(GRAPH), str(folder / "model.onnx"))
     manifest = json.loads(MANIFEST_V1.read_text())
-    manifest["checksums"] = {"model.onnx": sha256(folder / "model.onnx")}
+    for name in ("model.onnx", "model_mixed.onnx"):
+        onnx.save(onnx.parser.parse_model(GRAPH), str(folder / name))
+        manifest["checksums"][name] = sha256(folder / name)
     (folder / "manifest.json").write_text(json.dumps(manifest))
     return folder

@@ -27,6 +27,7 @@ PEER_SIZE = (518, 518)
 RATES_HZ = (10, 30, 60)
 LARGE_FRAMES = (((1920, 1080), 10), ((3840, 2160), 2))  # with a rate that leaves the node idle
 WARM_UP_ROUNDS = 2
+CPU_REST_S = 0.1  # torch's idle threads spin for a while, which the next call would pay for
 OURS, DEPTH_ALONE, PEER_518, PEER_OURS = (
     "all outputs",
     "depth net alone",
@@ -48,12 +49,15 @@ def _frame(size: Size) -> Frame:
     return cv2.resize(sample.rgb, size), Camera(camera.fx, camera.fy, camera.cx, 0.46 * size[1])
 
 
-def interleaved_ms(calls: dict[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
+def interleaved_ms(
+    calls: dict[str, Callable[[], object]], rounds: int, rest_s: float
+) -> dict[str, list[float]]:
     """Each round runs every call, in a new order, so that drift and heat fall on all alike."""
     times_ms: dict[str, list[float]] = {name: [] for name in calls}
     rng = np.random.default_rng(0)
     for _ in tqdm(range(WARM_UP_ROUNDS + rounds), "timing", unit="round"):
         for name in rng.permutation(list(calls)):
+            time.sleep(rest_s)
             start_s = time.perf_counter()
             calls[name]()
             times_ms[name].append(1000 * (time.perf_counter() - start_s))
@@ -109,7 +113,7 @@ def run_benchmark(
         else:
             result["left_out"].append("the peer, the depth net alone and the stand-in: no torch")
 
-        times_ms = interleaved_ms(calls, rounds)
+        times_ms = interleaved_ms(calls, rounds, 0 if gpu else CPU_REST_S)
         medians = {name: float(np.median(times)) for name, times in times_ms.items()}
         result["input_size"] = sizes[0]
         result["calls"] = [

@@ -36,7 +36,7 @@ def evaluate_sources(
         tallies = [Tally(name), *(Tally(f"{name}, {kind} {level}") for kind, level in corruptions)]
         samples = islice(source, 0, None, step)
         for index, sample in enumerate(tqdm(samples, name, -(-len(source) // step), unit="frame")):
-            camera = _camera(sample)
+            camera = camera_of(sample)
             mirrored_m = (
                 None if sample.depth_m is None else _mirrored(estimator, sample.rgb, camera)
             )
@@ -49,7 +49,7 @@ def evaluate_sources(
     return Evaluation(estimator.backend, clean + corrupted, out_of_distribution(clean))
 
 
-def _camera(sample: Sample) -> Camera:
+def camera_of(sample: Sample) -> Camera:
     if sample.depth_m is not None:
         return required(sample.camera, sample.name)
     fov_deg = KITTI_FOV_DEG if sample.kitti else NOMINAL_FOV_DEG

@@ -1,6 +1,5 @@
 """rclpy messages from our own values."""
 
-import array
 from typing import Any
 
 import numpy as np
@@ -14,19 +13,19 @@ from uq_perception.messages.image import image_fields
 from uq_perception.ros.health import Report
 
 
-def _with_array(fields: dict[str, Any]) -> dict[str, Any]:
-    """rclpy checks `data` byte by byte, for most of a second, unless it is an array.array."""
-    data = array.array("B")
-    data.frombytes(fields["data"])
-    return fields | {"data": data}
+def _filled(kind: Any, header: Header, fields: dict[str, Any]) -> Any:
+    """Assigning to `data` would copy it once more or, on Humble, check it byte by byte."""
+    message = kind(header=header, **{name: v for name, v in fields.items() if name != "data"})
+    message.data.frombytes(fields["data"])
+    return message
 
 
 def image_message(header: Header, pixels: np.ndarray) -> msg.Image:
-    return msg.Image(header=header, **_with_array(image_fields(pixels)))
+    return _filled(msg.Image, header, image_fields(pixels))
 
 
 def cloud_message(header: Header, points: np.ndarray) -> msg.PointCloud2:
-    return msg.PointCloud2(header=header, **_with_array(cloud_fields(points, msg.PointField)))
+    return _filled(msg.PointCloud2, header, cloud_fields(points, msg.PointField))
 
 
 def camera_info_message(header: Header, info: CameraInfo) -> msg.CameraInfo:

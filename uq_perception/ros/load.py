@@ -27,6 +27,7 @@ from uq_perception.ros.player import PATIENCE_S
 from uq_perception.ros.process import ros_context
 from uq_perception.ros.worker import STAGES
 from uq_perception.runtime.camera import Camera
+from uq_perception.runtime.heap import keep_freed_memory
 
 TOPICS = ("depth", "uncertainty", "sky_mask", "anomaly_mask")
 RESEND_S, QUIET_S = 0.25, 0.5
@@ -117,6 +118,7 @@ def load_test(
 ) -> list[dict[str, Any]]:
     """A row for each frame and rate. `start_s` is from the process's launch to its first answer."""
     isolate()
+    keep_freed_memory()  # the listener shares the node's cores
     namespace, rows = f"/load_{os.getpid()}", []
     with ros_context([]):
         node, executor = Node("load", namespace=namespace), SingleThreadedExecutor()

@@ -17,6 +17,7 @@ from rclpy.signals import SignalHandlerOptions
 from uq_perception.errors import PerceptionError
 from uq_perception.ros.node import NAME, PerceptionNode
 from uq_perception.ros.transport import profile_setting
+from uq_perception.runtime.heap import keep_freed_memory
 
 
 class _RosLog(logging.Handler):
@@ -85,6 +86,7 @@ def _play() -> int:
 
 
 def node_main(arguments: list[str] | None = None) -> int:
+    keep_freed_memory()
     return _run(_serve, sys.argv if arguments is None else arguments)
 
 

@@ -8,8 +8,9 @@ from uq_perception.runtime.graph import resize_image
 
 def blindness(rgb: np.ndarray) -> str | None:
     """Why a uint8 H x W x 3 frame shows nothing usable, or None where it may."""
-    grey = cv2.cvtColor(resize_image(rgb, (64, 32)), cv2.COLOR_RGB2GRAY)
-    low, high = np.percentile(grey, (2, 98))
+    # Sampled first, so that a large frame costs no more; then averaged, so that noise is no scene.
+    grey = resize_image(cv2.cvtColor(cv2.resize(rgb, (256, 128)), cv2.COLOR_RGB2GRAY), (64, 32))
+    low, high = np.sort(grey, axis=None, kind="stable")[[40, -41]].tolist()  # 2 % from each end
     if high < 12:
         return "the frame is black"
     if (grey > 248).mean() > 0.7:

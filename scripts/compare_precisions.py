@@ -1,0 +1,96 @@
+"""Score a model on the CPU in FP32, in mixed precision and in INT8, on the sets named.
+
+Mixed precision runs twice. ONNX Runtime runs the graph that TensorRT gets, but on a CPU it does
+most of the FP16 arithmetic in FP32. Torch rounds every tensor in the FP16 blocks, as a GPU does.
+"""
+
+import argparse
+import logging
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import onnx
+import torch
+from onnxruntime.quantization import quantize_dynamic
+from torch.overrides import TorchFunctionMode
+
+from uq_perception.data.intrinsics import Intrinsics
+from uq_perception.data.sources import open_source
+from uq_perception.evaluation.run import camera_of
+from uq_perception.evaluation.tally import Tally
+from uq_perception.nets.precision import use_mixed_precision
+from uq_perception.runtime.backends.onnx_cpu import cpu_session
+from uq_perception.runtime.graph import OUTPUTS, Tensors
+from uq_perception.runtime.maps import finish
+from uq_perception.runtime.model_folder import ONNX_FULL, ONNX_MIXED, ModelFolder
+from uq_perception.runtime.pipeline import Pipeline
+from uq_perception.runtime.prediction import MAPS
+from uq_perception.runtime.stopwatch import Stopwatch
+
+FIGURES = ("d1", "abs_rel", "coverage90", "ause_rel", "sky_iou", "anomaly_ap", "anomaly_fpr95")
+PRODUCTS = (torch.nn.functional.linear, torch.nn.functional.scaled_dot_product_attention)
+
+
+class TensorCores(TorchFunctionMode):
+    """FP16 in and out, with sums in FP32. A CPU's own FP16 products would take hours."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):  # noqa: ANN001, ANN204
+        if function in PRODUCTS and args[0].dtype == torch.half:
+            wide = (a.float() if isinstance(a, torch.Tensor) else a for a in args)
+            return function(*wide, **kwargs or {}).half()
+        return function(*args, **kwargs or {})
+
+
+def graphs(model: ModelFolder, scratch: Path) -> dict[str, Callable[[Tensors], list]]:
+    nodes = onnx.load(model.onnx(ONNX_FULL)).graph.node
+    products = [n.name for n in nodes if n.op_type == "MatMul" and "/layer." in n.name]
+    quantize_dynamic(
+        model.onnx(ONNX_FULL),
+        scratch / "int8.onnx",
+        nodes_to_quantize=products,
+        per_channel=True,
+        reduce_range=True,
+    )
+    network = model.network()
+    use_mixed_precision(network)
+
+    def by_torch(inputs: Tensors) -> list:
+        with TensorCores():
+            return [out.numpy() for out in network(*map(torch.from_numpy, inputs.values()))]
+
+    def by_onnx(path: Path) -> Callable[[Tensors], list]:
+        session = cpu_session(path)
+        return lambda inputs: session.run(OUTPUTS, inputs)
+
+    return {
+        "fp32": by_onnx(model.onnx(ONNX_FULL)),
+        "mixed, onnx": by_onnx(model.onnx(ONNX_MIXED)),
+        "mixed, torch": by_torch,
+        "int8": by_onnx(scratch / "int8.onnx"),
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", type=Path, nargs="+")
+    parser.add_argument("--model")
+    arguments = parser.parse_args()
+    logging.disable(logging.WARNING)
+    model = ModelFolder(arguments.model)
+    pipeline = Pipeline(model, "cpu")
+    with tempfile.TemporaryDirectory() as scratch:
+        runs = graphs(model, Path(scratch))
+    for path in arguments.sets:
+        for name, run in runs.items():
+            pipeline.runner = lambda inputs, request, _, run=run: finish(
+                dict(zip(OUTPUTS, run(inputs), strict=True)), request
+            )
+            tally = Tally(name)
+            for sample in open_source(path, Intrinsics()):
+                size = sample.rgb.shape[1::-1]
+                estimate = pipeline(sample.rgb, camera_of(sample), MAPS, size, Stopwatch())
+                tally.add(sample, estimate.prediction, None)
+            metrics = tally.summary()["metrics"]
+            figures = (f"{key} {metrics[key]:.4f}" for key in FIGURES if key in metrics)
+            print(f"{path.name}, {name}:", *figures, flush=True)

@@ -1,0 +1,59 @@
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+
+from uq_perception.evaluation import benchmark
+
+
+def test_calls_are_interleaved_and_the_warm_up_is_left_out():
+    order = []
+
+    def call(name, seconds):
+        return lambda: (order.append(name), time.sleep(seconds if len(order) > 4 else 0))
+
+    times_ms = benchmark.interleaved_ms({"a": call("a", 0.01), "b": call("b", 0.03)}, 3, 0)
+    assert all({*order[start : start + 2]} == {"a", "b"} for start in range(0, 10, 2))
+    assert [len(times) for times in times_ms.values()] == [3, 3]
+    assert min(times_ms["a"]) >= 10
+    assert min(times_ms["b"]) >= 30
+
+
+def test_the_command_measures_every_row(tmp_path):
+    """That the figures exist and hang together. How large they are is no test's business."""
+    pytest.importorskip("torch")
+    pytest.importorskip("rclpy")
+    shorter = """
+import sys
+from uq_perception.cli.main import main
+from uq_perception.evaluation import benchmark
+benchmark.RATES_HZ, benchmark.LARGE_FRAMES, benchmark.WARM_UP_ROUNDS = [30], [((1280, 384), 2)], 0
+sys.exit(main())
+"""
+    command = [
+        "benchmark",
+        "--backend",
+        "cpu",
+        "--rounds",
+        "1",
+        "--seconds",
+        "1",
+        "--out",
+        tmp_path,
+    ]
+    run = subprocess.run([sys.executable, "-c", shorter, *command], capture_output=True)
+    assert run.returncode == 0, run.stderr
+    result = json.loads((tmp_path / "benchmark.json").read_text())
+    calls = {row["call"]: row for row in result["calls"]}
+    ours, peer = calls[benchmark.OURS], calls[benchmark.PEER_518]
+    assert len(calls) == 4
+    assert peer["ours_over_it"] == pytest.approx(ours["p50_ms"] / peer["p50_ms"])
+    assert sum(result["stages_ms"].values()) == pytest.approx(ours["p50_ms"], rel=0.1)
+    assert [row["sent"] for row in result["node"]] == [30, 30, 2]
+    for row in result["node"]:
+        assert row["lost"] < row["sent"]
+        assert 0 < row["engine_ms"] < row["p50_ms"] <= row["p99_ms"]
+    assert b"no GPU used" in run.stdout
+    assert result["left_out"] == []
