@@ -19,6 +19,7 @@ ARGUMENTS = {
     "backend": ("", "auto, tensorrt, cpu or torch; overrides params_file"),
     "image": ("/camera/image", "The image topic"),
     "camera_info": ("", "The camera_info topic; by default the image's sibling"),
+    "lidar": ("lidar", "A PointCloud2 topic to check the depth against, live"),
     "namespace": ("", "Of the node and its outputs"),
     "params_file": (str(CONFIG / "perception.yaml"), "The node's parameters"),
     "use_sim_time": ("false", "Take the time from /clock"),
@@ -51,7 +52,7 @@ def actions(context: LaunchContext) -> list[object]:
             name="uq_perception",
             namespace=given["namespace"],
             parameters=[given["params_file"], sim_time | chosen],
-            remappings=[("image", image), ("camera_info", camera_info)],
+            remappings=[("image", image), ("camera_info", camera_info), ("lidar", given["lidar"])],
             output="screen",
         ),
         Node(

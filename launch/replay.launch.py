@@ -12,6 +12,8 @@ from launch_ros.parameter_descriptions import ParameterValue
 ARGUMENTS = {
     "bag": (None, "A ROS 1 or ROS 2 bag"),
     "bag_image_topic": ("", "The camera, where the bag has several"),
+    "bag_lidar_topic": ("", "The LiDAR for the live check, where the bag has several"),
+    "lidar": ("lidar", "Where the player publishes its scans"),
     "loop": ("true", "Start again at the end; false ends the launch there"),
     "image": ("/camera/image", "Where the player publishes the bag's images"),
     "camera_info": ("/camera/camera_info", "And their camera_info"),
@@ -31,6 +33,7 @@ def generate_launch_description() -> LaunchDescription:
     parameters = {
         "bag": ParameterValue(LaunchConfiguration("bag"), value_type=str),
         "image_topic": ParameterValue(LaunchConfiguration("bag_image_topic"), value_type=str),
+        "lidar_topic": ParameterValue(LaunchConfiguration("bag_lidar_topic"), value_type=str),
         "loop": ParameterValue(LaunchConfiguration("loop"), value_type=bool),
     }
     player = Node(
@@ -38,7 +41,9 @@ def generate_launch_description() -> LaunchDescription:
         executable="bag_player",
         namespace=LaunchConfiguration("namespace"),
         parameters=[parameters],
-        remappings=[(name, LaunchConfiguration(name)) for name in ("image", "camera_info")],
+        remappings=[
+            (name, LaunchConfiguration(name)) for name in ("image", "camera_info", "lidar")
+        ],
         output="screen",
         on_exit=Shutdown(),
     )

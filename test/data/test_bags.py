@@ -11,6 +11,7 @@ from rosbags import rosbag2
 from support.frames import CAMERA, scene
 from uq_perception import PerceptionError
 from uq_perception.data.bag_reader import TYPES, Bag
+from uq_perception.data.bag_topics import Topics
 from uq_perception.data.bag_writer import new_bag, write_samples
 from uq_perception.data.intrinsics import Intrinsics
 from uq_perception.data.sample import Sample
@@ -21,7 +22,7 @@ SAMPLES = [Sample(str(n), scene(n), replace(CAMERA, fx=200 + n), depth_m=DEPTH_M
 
 
 def read(path, topic=None, **intrinsics):
-    return list(open_source(path, Intrinsics(**intrinsics), topic))
+    return list(open_source(path, Intrinsics(**intrinsics), Topics(topic)))
 
 
 def assert_whole(path):

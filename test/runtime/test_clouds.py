@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from uq_perception import Camera, Prediction
+from uq_perception.messages.transform import pose_matrix
 from uq_perception.runtime.clouds import Clouds
-from uq_perception.runtime.ground import Ground, fit_ground, ground_from_pose
+from uq_perception.runtime.ground import Ground, fit_ground
 
 CAMERA = Camera(300, 300, 199.5, 59.5)
 LEVEL = Ground(np.array([0, -1.0, 0]), 1.5)
@@ -87,7 +88,8 @@ def test_a_tilted_plane_is_found_among_clutter_and_from_its_pose(seed):
     turn = cv2.Rodrigues(base_from_camera)[0].ravel()
     angle = np.linalg.norm(turn)
     quaternion = (*(turn / angle * np.sin(angle / 2)), np.cos(angle / 2))
-    posed = ground_from_pose((0, 0, height_m), quaternion)
+    upward = pose_matrix((0, 0, height_m, *quaternion))[2]
+    posed = Ground(upward[:3], upward[3])
     np.testing.assert_allclose(posed.height_m(points), world[:, 2], atol=1e-9)
     for known_m in (None, height_m):
         np.testing.assert_allclose(

@@ -11,7 +11,7 @@ from uq_perception import Estimator, PerceptionError
 from uq_perception.runtime.backends.onnx_cpu import Graph
 from uq_perception.runtime.backends.proof import expectation
 from uq_perception.runtime.camera import scaled
-from uq_perception.runtime.graph import OUTPUTS, graph_inputs
+from uq_perception.runtime.graph import OUTPUTS
 from uq_perception.runtime.model_folder import ONNX_FULL, ONNX_MIXED, ModelFolder
 from uq_perception.runtime.reference import thumbnails
 
@@ -51,7 +51,7 @@ def test_the_mixed_precision_graph_stays_close(real_model, street):
     import onnxruntime
 
     folder, sample = ModelFolder(real_model), street[0]
-    inputs = graph_inputs(sample.rgb, sample.camera, (644, 196), 374, 1.65)
+    inputs = folder.manifest.graph_inputs(sample.rgb, sample.camera)
     full, mixed = (
         onnxruntime.InferenceSession(str(folder.onnx(name))).run(OUTPUTS, inputs)
         for name in (ONNX_FULL, ONNX_MIXED)

@@ -18,9 +18,11 @@ def write_index(folder, samples):
     for number, sample in enumerate(samples):
         write_image(folder / f"image/{number}.png", sample.rgb)
         write_depth(folder / f"depth/{number}.png", sample.depth_m)
-        write_image(folder / f"sky/{number}.png", sample.sky)
         c = sample.camera
-        files = [f"{kind}/{number}.png" for kind in ("image", "depth", "sky")]
+        files = [f"{kind}/{number}.png" for kind in ("image", "depth")] + [""]
+        if sample.sky is not None:
+            files[2] = f"sky/{number}.png"
+            write_image(folder / files[2], sample.sky)
         lines.append(",".join(map(str, [*files, c.fx, c.fy, c.cx, c.cy, sample.drive])))
     (folder / "index.csv").write_text("\n".join(lines) + "\n")
     return folder

@@ -12,7 +12,7 @@ from uq_perception import Estimator, PerceptionError  # noqa: E402
 from uq_perception.data.street import open_street  # noqa: E402
 from uq_perception.training import depth_stage, folds, loop, prototypes  # noqa: E402
 from uq_perception.training.cache import View  # noqa: E402
-from uq_perception.training.calibration import HeldOut, calibrate  # noqa: E402
+from uq_perception.training.calibration import AtPoints, HeldOut, calibrate  # noqa: E402
 from uq_perception.training.views import RECIPES, Recipe, make_view  # noqa: E402
 
 
@@ -63,8 +63,9 @@ def test_calibration_recovers_laplace_and_weighs_drives_equally():
     rng = np.random.default_rng(0)
 
     def held_out(drive, scale):
+        errors, ones = rng.laplace(0, scale, 20_000), np.ones(20_000)
         return HeldOut(
-            drive, (0.7, 0.2, 0.7, 0.3), False, rng.laplace(0, scale, 20_000), np.zeros(1), 0.1, 0.1
+            drive, (0.7, 0.2, 0.7, 0.3), False, AtPoints(errors, ones, ones, ones), ones, 0.1, 0.1
         )
 
     calibration = calibrate([held_out(drive, 2) for drive in "abc"])

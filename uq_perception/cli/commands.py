@@ -6,13 +6,16 @@ import os
 import shlex
 import time
 from argparse import Namespace
+from dataclasses import fields
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
 from uq_perception.data.bag_reader import is_bag
+from uq_perception.data.bag_topics import Topics
 from uq_perception.data.bag_writer import write_samples
 from uq_perception.data.intrinsics import Intrinsics
 from uq_perception.data.results import write_predictions, write_preview_video
@@ -24,6 +27,7 @@ from uq_perception.messages.calibration_file import read_calibration
 from uq_perception.runtime.backends import tensorrt_build
 from uq_perception.runtime.estimator import Estimator
 from uq_perception.runtime.graph import input_size
+from uq_perception.runtime.heap import keep_freed_memory
 from uq_perception.runtime.model_folder import ModelFolder, export_folder
 from uq_perception.staging import new_folder, require_unused
 
@@ -35,9 +39,15 @@ def _intrinsics(arguments: Namespace) -> Intrinsics:
     return Intrinsics(info, arguments.fov, arguments.raw)
 
 
-def _sources(paths: list[Path], arguments: Namespace) -> list[Source]:
+def _topics(arguments: Namespace) -> Topics:
+    return Topics(arguments.image_topic, arguments.info_topic, vars(arguments).get("truth_topic"))
+
+
+def _sources(
+    paths: list[Path], arguments: Namespace, sensor_frames: int | None = None
+) -> list[Source]:
     intrinsics = _intrinsics(arguments)
-    return [open_source(path, intrinsics, arguments.image_topic) for path in paths]
+    return [open_source(path, intrinsics, _topics(arguments), sensor_frames) for path in paths]
 
 
 def _replay(bag: Path, out: Path, arguments: Namespace) -> int:
@@ -49,7 +59,7 @@ def _replay(bag: Path, out: Path, arguments: Namespace) -> int:
         cause = "is not a bag; convert it with to-bag" if bag.exists() else "does not exist"
         raise PerceptionError(f"{bag} {cause}")
     parameters = {"model": str(ModelFolder(arguments.model).path), "backend": arguments.backend}
-    return run(bag, out, _intrinsics(arguments), arguments.image_topic, parameters)
+    return run(bag, out, _intrinsics(arguments), _topics(arguments), parameters)
 
 
 def _demo_source(arguments: Namespace) -> Source:
@@ -116,15 +126,44 @@ def evaluate(arguments: Namespace) -> None:
     print(f"wrote {arguments.out}/metrics.json and {arguments.out}/report.html")
 
 
+def _record(arguments: Namespace) -> dict[str, str]:
+    return {"command": shlex.join(["uq-perception", *arguments.argv]), "licence": arguments.licence}
+
+
 def train(arguments: Namespace) -> None:
+    from uq_perception.nets.methods.registry import method_named
     from uq_perception.training.train import train_model
 
+    keep_freed_memory()
+    method = method_named(arguments.method)
     sources = _sources(arguments.data, arguments)
-    record = {
-        "command": shlex.join(["uq-perception", *arguments.argv]),
-        "licence": arguments.licence,
+    train_model(sources, arguments.out, method, arguments.steps, arguments.seed, _record(arguments))
+    print(f"wrote {arguments.out}")
+
+
+def fit(arguments: Namespace) -> None:
+    from uq_perception.fitting.fit import Options, fit_model
+    from uq_perception.fitting.report import as_text
+    from uq_perception.fitting.third_party import Convention
+
+    require_unused(arguments.out)
+    flags = {field.name: getattr(arguments, f"net_{field.name}") for field in fields(Convention)}
+    given: dict[str, Any] = {
+        name: tuple(v) if isinstance(v, list) else v for name, v in flags.items() if v
     }
-    train_model(sources, arguments.out, arguments.steps, arguments.seed, record)
+    if (given or arguments.correct_scale) and not arguments.depth_model:
+        raise PerceptionError("the flags that describe a third-party net need --depth-model")
+    options = Options(
+        arguments.steps,
+        arguments.seed,
+        arguments.depth_model,
+        Convention(**given),
+        arguments.correct_scale,
+        _record(arguments),
+    )
+    keep_freed_memory()
+    sources = _sources(arguments.data, arguments, -(-arguments.frames // len(arguments.data)))
+    print(as_text(fit_model(sources, ModelFolder(arguments.model), arguments.out, options)))
     print(f"wrote {arguments.out}")
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from uq_perception.errors import PerceptionError
-from uq_perception.messages.camera_info import CameraInfo
+from uq_perception.messages.camera_info import CameraInfo, Lens
 from uq_perception.runtime.camera import Camera, camera_from_fov
 from uq_perception.runtime.graph import Size
 
@@ -18,16 +18,22 @@ class Intrinsics:
     def given(self) -> bool:
         return self.info is not None or self.fov_deg is not None
 
-    def camera(self, size: Size) -> Camera | None:
+    def lens(self, size: Size) -> Lens | None:
         if self.info:
-            return self.info.lens(size, rectified=not self.raw).source
-        return None if self.fov_deg is None else camera_from_fov(self.fov_deg, *size)
+            return self.info.lens(size, rectified=not self.raw)
+        if self.fov_deg is None:
+            return None
+        camera = camera_from_fov(self.fov_deg, *size)
+        return Lens(camera, camera)
+
+    def camera(self, size: Size) -> Camera | None:
+        return lens.source if (lens := self.lens(size)) else None
 
 
 def required(camera: Camera | None, name: str) -> Camera:
     if camera is None:
         raise PerceptionError(
             f"{name} has no intrinsics, which metric depth needs; "
-            "give --camera-info YAML or --fov DEGREES"
+            "give --camera-info YAML or --fov DEGREES (or, for a bag, --info-topic)"
         )
     return camera

@@ -9,6 +9,7 @@ from uq_perception.data.image_files import read_rgb
 from uq_perception.data.sample import Sample, Scan, Source
 from uq_perception.errors import PerceptionError
 from uq_perception.runtime.camera import Camera
+from uq_perception.runtime.lidar import depth_map, in_frame, transformed
 
 HEIGHT_M = 1.65
 
@@ -43,13 +44,8 @@ def _camera_from_lidar(day: Path) -> np.ndarray:
 
 def project(scan: Scan, camera: Camera, shape: tuple[int, ...]) -> np.ndarray:
     """float32 H x W depth of the nearest return in each pixel; 0 where there is none."""
-    x, y, z = scan.camera_from_lidar[:3, :3] @ scan.points[:, :3].T + scan.camera_from_lidar[:3, 3:]
-    x, y, z = x[z > 0.1], y[z > 0.1], z[z > 0.1]
-    u, v = np.round(camera.fx * x / z + camera.cx), np.round(camera.fy * y / z + camera.cy)
-    seen = (u >= 0) & (u < shape[1]) & (v >= 0) & (v < shape[0])
-    depth_m = np.full(shape[:2], np.inf, np.float32)
-    np.minimum.at(depth_m, (v[seen].astype(int), u[seen].astype(int)), z[seen])
-    return np.nan_to_num(depth_m, posinf=0)
+    size, xyz_m = (shape[1], shape[0]), scan.points[:, :3].astype(float)
+    return depth_map(in_frame(transformed(xyz_m, scan.camera_from_lidar), camera, size), size)
 
 
 def _stamps_ns(path: Path) -> list[int]:

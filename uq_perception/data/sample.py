@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uq_perception.messages.camera_info import Lens
 from uq_perception.runtime.camera import Camera
 
 IGNORE = 255  # in label maps
@@ -33,6 +34,12 @@ class Sample:
     anomaly: np.ndarray | None = None  # uint8: 0, 1 or IGNORE
     scan: Scan | None = None
     kitti: bool = False  # depth is scored inside the Garg crop
+    lens: Lens | None = None  # where `camera` came from a camera_info
+
+
+def evenly(count: int, most: int) -> list[int]:
+    """At most `most` of the numbers under `count`, from end to end."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
 @dataclass(frozen=True)
@@ -48,3 +55,9 @@ class Source:
 
     def __len__(self) -> int:
         return self.count
+
+    def thinned(self, most: int) -> "Source":
+        chosen = set(evenly(self.count, most))
+        return Source(
+            self.name, len(chosen), lambda: (s for n, s in enumerate(self) if n in chosen)
+        )

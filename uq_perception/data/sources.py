@@ -4,8 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from uq_perception.data import kitti_depth, kitti_raw, media, muad
-from uq_perception.data.bag_camera import open_bag_samples
-from uq_perception.data.bag_reader import is_bag
+from uq_perception.data.bag_camera import BagCamera
+from uq_perception.data.bag_reader import Bag, is_bag
+from uq_perception.data.bag_topics import UNNAMED, Topics
+from uq_perception.data.bag_truth import open_bag_with_truth
+from uq_perception.data.bag_writer import TRUTH_TOPICS
 from uq_perception.data.image_files import IMAGE_SUFFIXES
 from uq_perception.data.index_csv import open_index
 from uq_perception.data.intrinsics import Intrinsics
@@ -13,12 +16,21 @@ from uq_perception.data.sample import Sample, Source
 from uq_perception.errors import PerceptionError
 
 
-def open_source(path: Path, intrinsics: Intrinsics, image_topic: str | None = None) -> Source:
-    """Whatever is at `path`. `intrinsics` serve the frames that have none of their own."""
+def open_source(
+    path: Path, intrinsics: Intrinsics, topics: Topics = UNNAMED, sensor_frames: int | None = None
+) -> Source:
+    """Whatever is at `path`. `intrinsics` serve the frames that have none of their own.
+
+    A bag gives the truth that `to-bag` wrote. With `sensor_frames` it gives that of its own depth
+    sensor, and any source gives no more than that many frames.
+    """
     if not path.exists():
         raise PerceptionError(f"{path} does not exist")
-    if is_bag(path):
-        source = open_bag_samples(path, intrinsics, image_topic)
+    if is_bag(path) and sensor_frames:
+        source = open_bag_with_truth(path, intrinsics, topics, sensor_frames)
+    elif is_bag(path):
+        with Bag(path) as bag:
+            source = BagCamera(bag, intrinsics, topics).samples(TRUTH_TOPICS)
     else:
         source = _open_folder(path, intrinsics) if path.is_dir() else _open_file(path)
     if not len(source):
@@ -26,8 +38,11 @@ def open_source(path: Path, intrinsics: Intrinsics, image_topic: str | None = No
 
     def with_camera(sample: Sample) -> Sample:
         size = sample.rgb.shape[1], sample.rgb.shape[0]
-        return replace(sample, camera=sample.camera or intrinsics.camera(size))
+        lens = None if sample.camera else intrinsics.lens(size)
+        return replace(sample, camera=lens.source, lens=lens) if lens else sample
 
+    if sensor_frames:
+        source = source.thinned(sensor_frames)
     return Source(source.name, len(source), lambda: map(with_camera, source))
 
 

@@ -24,7 +24,7 @@ from uq_perception.runtime.stopwatch import Stopwatch
 
 KITTI_SIZE, KITTI_CAMERA = (1242, 375), Camera(721.5, 721.5, 609.6, 172.9)
 PEER_SIZE = (518, 518)
-RATES_HZ = (10, 30, 60)
+RATES_HZ = (2, 10, 30, 60)  # the first is one that a CPU keeps up with
 LARGE_FRAMES = (((1920, 1080), 10), ((3840, 2160), 2))  # with a rate that leaves the node idle
 WARM_UP_ROUNDS = 2
 CPU_REST_S = 0.1  # torch's idle threads spin for a while, which the next call would pay for
@@ -104,11 +104,14 @@ def run_benchmark(
             else:
                 peer = Peer(gpu=bool(gpu))
                 calls |= {PEER_518: peer.at(PEER_SIZE), PEER_OURS: peer.at(sizes[0])}
-            bare = Variant(
-                model, lambda: DepthAlone(model.network()), sizes[:1], Path(scratch, "a")
-            )
-            alone = Pipeline(bare, backend)
-            calls[DEPTH_ALONE] = lambda: alone(rgb, camera, ["depth"], KITTI_SIZE, Stopwatch())
+            if manifest.depth_net_size:
+                result["left_out"].append("the depth net alone: it is a third party's")
+            else:
+                bare = Variant(
+                    model, lambda: DepthAlone(model.network()), sizes[:1], Path(scratch, "a")
+                )
+                alone = Pipeline(bare, backend)
+                calls[DEPTH_ALONE] = lambda: alone(rgb, camera, ["depth"], KITTI_SIZE, Stopwatch())
             stand_in = Variant(model, StandIn, sizes, Path(scratch, "b"))
         else:
             result["left_out"].append("the peer, the depth net alone and the stand-in: no torch")

@@ -44,7 +44,7 @@ class DepthAlone(nn.Module):
 
     def forward(self, image: Tensor, camera: Tensor) -> tuple[Tensor, ...]:
         colour = normalise(image)
-        log_depth = self.depth(self.encoder(colour), colour, camera) + camera[0, 2]
+        log_depth = self.depth(self.encoder(colour), colour, camera).value + camera[0, 2]
         cells = (log_depth[..., :1, :1] - offset for offset in (10, 11, 12, 13))
         return log_depth, *cells, log_depth[0, 0, :1, :2] * 0
 
@@ -73,7 +73,7 @@ class Variant(ModelFolder):
         self._make = make
         for name in (ONNX_FULL, ONNX_MIXED):
             write_onnx(make(), path / name, mixed=name == ONNX_MIXED)
-        add_reference(path, make(), replace(model.manifest, input_sizes=sizes))
+        add_reference(path, make(), replace(model.manifest, input_sizes=sizes, depth_net_size=None))
         super().__init__(path)
 
     def network(self) -> nn.Module:

@@ -1,11 +1,13 @@
-"""Structured arrays to sensor_msgs PointCloud2."""
+"""sensor_msgs PointCloud2, to and from arrays."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-FLOAT32 = 7  # PointField's code
+from uq_perception.errors import PerceptionError
+
+FLOAT32, FLOAT64 = 7, 8  # PointField's codes
 
 
 def cloud_fields(points: np.ndarray, point_field: Callable[..., Any]) -> dict[str, Any]:
@@ -23,3 +25,25 @@ def cloud_fields(points: np.ndarray, point_field: Callable[..., Any]) -> dict[st
         "data": points.view(np.uint8),
         "is_dense": True,
     }
+
+
+def cloud_xyz(message: Any) -> np.ndarray:
+    """float32 N x 3 of the finite points, whatever else the message holds and however padded."""
+    fields = {field.name: field for field in message.fields}
+    data = np.frombuffer(message.data, np.uint8)
+    if not message.width * message.height:
+        return np.zeros((0, 3), np.float32)
+    # Some drivers leave row_step at zero.
+    strides = (message.row_step or message.width * message.point_step, message.point_step)
+    axes = []
+    for name in "xyz":
+        if name not in fields or fields[name].datatype not in (FLOAT32, FLOAT64):
+            raise PerceptionError(f"the point cloud has no floating-point field {name}")
+        kind = "<>"[bool(message.is_bigendian)] + ("f4", "f8")[fields[name].datatype == FLOAT64]
+        try:
+            shape = (message.height, message.width)
+            axes.append(np.ndarray(shape, kind, data, fields[name].offset, strides).ravel())
+        except (TypeError, ValueError):
+            raise PerceptionError("the point cloud is truncated") from None
+    xyz_m = np.column_stack(axes).astype(np.float32, copy=False)
+    return xyz_m[np.isfinite(axes[0] + axes[1] + axes[2])]

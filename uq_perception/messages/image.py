@@ -11,6 +11,7 @@ from uq_perception.errors import PerceptionError
 from uq_perception.runtime.limits import check_frame_size
 
 COLOUR_ENCODINGS = {name for name in ENCODINGMAP if not name.startswith("nv")}
+DEPTH_UNITS_M = {"32FC1": 1.0, "16UC1": 0.001}  # REP 118
 
 
 def image_array(message: Any) -> np.ndarray:
@@ -73,6 +74,14 @@ def image_rgb(message: Any) -> np.ndarray:
     if message.encoding not in COLOUR_ENCODINGS:
         raise PerceptionError(f"the image encoding {message.encoding!r} is not supported")
     return _to_rgb(image_array(message), message.encoding)
+
+
+def image_depth_m(message: Any) -> np.ndarray:
+    """float32 H x W from a depth Image; 0 where it has no finite measurement."""
+    if message.encoding not in DEPTH_UNITS_M:
+        raise PerceptionError(f"depth must be 32FC1 or 16UC1, not {message.encoding!r}")
+    depth_m = image_array(message) * np.float32(DEPTH_UNITS_M[message.encoding])
+    return np.nan_to_num(depth_m, posinf=0).clip(min=0)
 
 
 def image_fields(pixels: np.ndarray) -> dict[str, Any]:

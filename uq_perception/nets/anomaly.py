@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from uq_perception.nets.encoder import WIDTH, deepest
 from uq_perception.nets.layers import resize_like
 from uq_perception.nets.masks import MaskHead
+from uq_perception.runtime.manifest import PROTOTYPES
 
-DEPTH_PROTOTYPES, OTHER_PROTOTYPES = 1536, 512
 OBSTACLE_STRIDE_PX, OBSTACLE_WEIGHT, CERTAINLY_NOT_LOGIT = 2, 0.018, -30.0
 
 
@@ -25,15 +25,19 @@ class Anomaly(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        # First those of the frames with depth truth, then those of the rest.
-        self.prototypes = nn.Buffer(torch.zeros(DEPTH_PROTOTYPES + OTHER_PROTOTYPES, WIDTH))
+        self.set_prototypes(*(torch.zeros(count, WIDTH) for count in PROTOTYPES))
         self.obstacles = obstacle_head()
+
+    def set_prototypes(self, with_depth: Tensor, others: Tensor) -> None:
+        """Unit vectors: those of the frames with depth truth, and those of the rest."""
+        self.counts = len(with_depth), len(others)
+        self.prototypes = nn.Buffer(torch.cat([with_depth, others]))
 
     def forward(self, tokens: Tensor, colour: Tensor) -> tuple[Tensor, Tensor]:
         """The graph's `anomaly_score` and `novelty`."""
         similarity = deepest(tokens) @ self.prototypes.T
-        from_depth = 1 - similarity[..., :DEPTH_PROTOTYPES].amax(dim=3)
-        distance = torch.minimum(from_depth, 1 - similarity[..., DEPTH_PROTOTYPES:].amax(dim=3))
+        from_depth = 1 - similarity[..., : self.counts[0]].amax(dim=3)
+        distance = torch.minimum(from_depth, 1 - similarity[..., self.counts[0] :].amax(dim=3))
         logits = self.obstacles(tokens, colour)
         vote = OBSTACLE_WEIGHT * (logits - CERTAINLY_NOT_LOGIT).relu()
         smooth = nn.functional.avg_pool2d(distance[:, None], 3, 1, 1, count_include_pad=False)

@@ -18,6 +18,7 @@ from uq_perception.nets.layers import (
 from uq_perception.runtime.graph import PATCH_PX
 
 LOG_TYPICAL_DEPTH_M = math.log(14.0)
+FEATURES = 32
 PREFERENCE = (0, 1, 0, 1, 3, 1, 0, 1, 0)  # logits over the nine, before the net has a say
 
 
@@ -46,20 +47,22 @@ class DepthDecoder(nn.Module):
         self.fine = nn.Sequential(conv(16 + ColourStem.WIDTH, 16), nn.Conv2d(16, 9 + 1, 1))
         self.preference = nn.Buffer(torch.Tensor(PREFERENCE).view(1, 9, 1, 1), persistent=False)
 
-    def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> Tensor:
-        """B x 1 x 4h x 4w."""
+    def decode(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> tuple[Tensor, ...]:
+        """B x 1 x 4h x 4w, and two maps on that grid that have FEATURES channels between them."""
         local = self.project(tokens)
         maps = self.context(local + self.place(geometry(camera, local, PATCH_PX)))
         edges = self.stem(colour)
         detail = resize_like(self.split(torch.cat([local, maps], dim=1)), edges)
-        fine = self.fine(torch.cat([detail, edges], dim=1))
+        hidden = self.fine[0](torch.cat([detail, edges], dim=1))
+        fine = self.fine[1](hidden)
         choice = (4 * fine[:, :9] + self.preference).softmax(dim=1)
         offset, gate = (
             (choice * resize_like(_neighbours(part), edges)).sum(dim=1, keepdim=True)
             for part in (0.3 * self.coarse(maps)).split(1, dim=1)
         )
         road = geometry(camera, edges, PATCH_PX / 4)[:, 2:]
-        return LOG_TYPICAL_DEPTH_M + offset + 0.3 * fine[:, 9:] + torch.sigmoid(4 * gate) * road
+        centre = LOG_TYPICAL_DEPTH_M + offset + 0.3 * fine[:, 9:] + torch.sigmoid(4 * gate) * road
+        return centre, hidden, detail
 
 
 def _neighbours(maps: Tensor) -> Tensor:

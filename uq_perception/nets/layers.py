@@ -17,6 +17,12 @@ def resize_like(maps: Tensor, other: Tensor) -> Tensor:
     return resize(maps, other.shape[2], other.shape[3])
 
 
+def at_points(maps: Tensor, points: Tensor) -> Tensor:
+    """B x C x h x w maps read at a view's B x N x 3 points, as B x C x N."""
+    places = points[:, None, :, :2]
+    return F.grid_sample(maps, places, padding_mode="border", align_corners=False)[:, :, 0]
+
+
 def conv(inputs: int, outputs: int, dilation: int = 1, stride: int = 1) -> nn.Sequential:
     """3 x 3 convolution and ReLU."""
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation), nn.ReLU())

@@ -4,48 +4,58 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from uq_perception.nets import encoder, slurp
+from uq_perception.errors import PerceptionError
+from uq_perception.nets import encoder
 from uq_perception.nets.anomaly import Anomaly
-from uq_perception.nets.depth import DepthDecoder
-from uq_perception.nets.dido import Dido, vacuity
+from uq_perception.nets.error_heads import ErrorHeads
 from uq_perception.nets.masks import MaskHead
+from uq_perception.nets.methods.interface import Belief
+from uq_perception.nets.methods.registry import Method, method_named
 from uq_perception.runtime.model_folder import WEIGHTS, ModelFolder
+
+DEPTH_RANGE_M = (0.01, 1e4)  # that a third-party net's output is held to, so that it has a log
 
 
 def sky_head() -> MaskHead:
     return MaskHead(stride_px=1)
 
 
-class ErrorHeads(nn.Module):
-    """The thesis's two auxiliary heads, which share SLURP's features."""
+class ThirdPartyDepth(nn.Module):
+    """Stands where our decoder would, and passes on the metres of a net that runs before us."""
 
-    def __init__(self) -> None:
+    def __init__(self, scale: float) -> None:
         super().__init__()
-        self.slurp = slurp.Slurp()
-        self.dido = Dido(encoder.WIDTH, slurp.WIDTH)
+        self.scale = scale
 
-    def forward(self, tokens: Tensor, log_depth: Tensor, camera: Tensor) -> tuple[Tensor, Tensor]:
-        """The log Laplace scale and the Dirichlet concentrations, for canonical `log_depth`."""
-        log_scale, context = self.slurp(tokens, log_depth, camera)
-        return log_scale, self.dido(encoder.deepest(tokens), context)
+    def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor, depth_m: Tensor) -> Belief:
+        log_depth = (self.scale * depth_m.clamp(*DEPTH_RANGE_M)).log()
+        # A clamp may turn NaN into a number, which would hide the fault.
+        log_depth = torch.where(depth_m.isnan(), depth_m, log_depth)
+        return Belief(log_depth - camera[:, 2].view(-1, 1, 1, 1))
 
 
 class Heads(nn.Module):
     """Everything that we train, and so everything in weights.safetensors."""
 
-    def __init__(self) -> None:
+    def __init__(self, method: Method) -> None:
         super().__init__()
-        self.depth = DepthDecoder()
-        self.errors = ErrorHeads()
+        self.depth = method.depth()
+        self.errors = ErrorHeads(method)
         self.sky = sky_head()
         self.anomaly = Anomaly()
 
-    def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> tuple[Tensor, ...]:
-        canonical = self.depth(tokens, colour, camera)
-        log_scale, alpha = self.errors(tokens, canonical, camera)
-        log_depth = canonical + camera[:, 2].view(-1, 1, 1, 1)
-        sky_logit = self.sky(tokens, colour)
-        return log_depth, log_scale, vacuity(alpha), sky_logit, *self.anomaly(tokens, colour)
+    def forward(
+        self, tokens: Tensor, colour: Tensor, camera: Tensor, *third_party: Tensor
+    ) -> tuple[Tensor, ...]:
+        belief = self.depth(tokens, colour, camera, *third_party)
+        verdict = self.errors(tokens, belief, camera)
+        return (
+            belief.value + camera[:, 2].view(-1, 1, 1, 1),
+            verdict.log_scale,
+            self.errors.to_unit(verdict.epistemic),
+            self.sky(tokens, colour),
+            *self.anomaly(tokens, colour),
+        )
 
 
 class Network(nn.Module):
@@ -53,9 +63,10 @@ class Network(nn.Module):
         super().__init__()
         self.encoder, self.heads = backbone, heads
 
-    def forward(self, image: Tensor, camera: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, image: Tensor, camera: Tensor, *third_party: Tensor) -> tuple[Tensor, ...]:
+        """With a third-party depth net, its output takes the place of its input."""
         colour = encoder.normalise(image)
-        return self.heads(self.encoder(colour), colour, camera)
+        return self.heads(self.encoder(colour), colour, camera, *third_party)
 
 
 def best_device() -> torch.device:
@@ -63,8 +74,17 @@ def best_device() -> torch.device:
 
 
 def load_heads(model: ModelFolder) -> Heads:
-    heads = Heads()
-    heads.load_state_dict(load_file(model.file(WEIGHTS)))
+    manifest = model.manifest
+    heads = Heads(method_named(manifest.method))
+    heads.anomaly.set_prototypes(*(torch.zeros(n, encoder.WIDTH) for n in manifest.prototypes))
+    if manifest.depth_net_size:
+        heads.depth = ThirdPartyDepth(manifest.depth_scale or 1.0)
+    try:
+        heads.load_state_dict(load_file(model.file(WEIGHTS)))
+    except RuntimeError:
+        raise PerceptionError(
+            f"the weights in {model.path} are not those of its manifest's {manifest.method}"
+        ) from None
     return heads.eval()
 
 

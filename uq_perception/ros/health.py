@@ -18,7 +18,9 @@ LEVELS = {  # the likeliest root cause first
     "bad frame": WARN,
     "stale": WARN,
     "unfamiliar": WARN,
+    "low coverage": WARN,
     "no transform": WARN,
+    "lidar unusable": WARN,
     "overload": WARN,
 }
 MEMORY_S = 2.0  # how long a fault is reported after it was last seen
@@ -63,7 +65,7 @@ class Health:
     def count(self, outcome: str, **values: object) -> None:
         with self._lock:
             self._counts[outcome] += 1
-            self._values |= values
+            self._values = values or self._values
             if outcome == "received":
                 self._heard_s = self._clock()
 

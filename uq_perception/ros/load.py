@@ -1,7 +1,6 @@
 """The node under load, as another process sees it."""
 
 import os
-import struct
 import threading
 import time
 from collections import defaultdict
@@ -19,7 +18,7 @@ from std_msgs.msg import Header
 
 from uq_perception.errors import PerceptionError
 from uq_perception.messages.camera_info import camera_info_of
-from uq_perception.messages.header import NS_PER_S, stamp_ns
+from uq_perception.messages.header import NS_PER_S, cdr_stamp_ns, stamp_ns
 from uq_perception.ros.conversions import camera_info_message, image_message
 from uq_perception.ros.node import NAME
 from uq_perception.ros.node_process import check_alive, isolate, node_process
@@ -30,7 +29,7 @@ from uq_perception.runtime.camera import Camera
 from uq_perception.runtime.heap import keep_freed_memory
 
 TOPICS = ("depth", "uncertainty", "sky_mask", "anomaly_mask")
-RESEND_S, QUIET_S = 0.25, 0.5
+RESEND_S, DRAIN_S = 0.25, 10.0
 
 
 class _Probe:
@@ -47,8 +46,7 @@ class _Probe:
         node.create_subscription(DiagnosticArray, f"{NAME}/status", self._on_status, 100)
 
     def _on_output(self, cdr: bytes) -> None:
-        seconds, nanoseconds = struct.unpack_from("<iI", cdr, 4)  # the stamp leads the message
-        self._arrivals_ns[seconds * NS_PER_S + nanoseconds].append(time.time_ns())
+        self._arrivals_ns[cdr_stamp_ns(cdr)].append(time.time_ns())
 
     def _on_status(self, message: DiagnosticArray) -> None:
         self._statuses[stamp_ns(message)] = {p.key: p.value for p in message.status[0].values}
@@ -84,7 +82,7 @@ class _Probe:
 
     def _drain(self, last_ns: int) -> None:
         """The newest frame wins, so once it is answered the node is idle."""
-        deadline_s = time.monotonic() + 20 * QUIET_S
+        deadline_s = time.monotonic() + DRAIN_S
         while not self._answered(last_ns) and time.monotonic() < deadline_s:
             time.sleep(0.01)
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from functools import partial
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -10,19 +11,20 @@ from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.qos_overriding_options import QoSOverridingOptions
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from std_msgs.msg import Header
 
 from uq_perception.errors import PerceptionError
 from uq_perception.messages.header import NS_PER_S, stamp_ns
 from uq_perception.ros import parameters
 from uq_perception.ros.conversions import report_message
-from uq_perception.ros.ground_tf import GroundFromTf
 from uq_perception.ros.health import Health, Report
 from uq_perception.ros.inbox import Frame, Inbox
+from uq_perception.ros.lidar_check import LidarCheck
 from uq_perception.ros.outputs import OUTPUTS
 from uq_perception.ros.processor import Processor
 from uq_perception.ros.subscription import MatchingSubscription
+from uq_perception.ros.transforms import NO_TF, Transforms
 from uq_perception.ros.worker import Ports, Worker
 
 NAME = "uq_perception"
@@ -37,7 +39,8 @@ class PerceptionNode(LifecycleNode):
         self.add_on_set_parameters_callback(self._on_parameters)
         self._health = Health()
         self._processor: Processor | None = None
-        self._tf: GroundFromTf | None = None
+        self._tf = Transforms(self)
+        self._lidar = LidarCheck(self._tf.lookup)
         self._worker: Worker | None = None
         self._inbox = Inbox()
         self._inputs: list[MatchingSubscription] = []
@@ -61,9 +64,11 @@ class PerceptionNode(LifecycleNode):
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         self._health.enter("loading the model")
         try:
-            if self.settings.base_frame:
-                self._tf = GroundFromTf(self, self.settings.base_frame)
-            self._processor = Processor(self.settings, self._tf)
+            base_frame = self.settings.base_frame
+            if base_frame and not self._tf.listen():
+                raise PerceptionError(f"{NO_TF}; set camera_height in place of base_frame")
+            find_ground = partial(self._tf.ground, base_frame) if base_frame else None
+            self._processor = Processor(self.settings, find_ground)
         except Exception as error:  # rclpy would swallow it without a word
             self._release()
             return self._failed("configure", error)
@@ -71,7 +76,7 @@ class PerceptionNode(LifecycleNode):
         return super().on_configure(state)
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._inbox = Inbox()
+        self._inbox, self._lidar = Inbox(), LidarCheck(self._tf.lookup)
         try:
             self._subscribe()
         except PerceptionError as error:
@@ -86,6 +91,7 @@ class PerceptionNode(LifecycleNode):
             self._publish_status,
             self._fault,
             lambda: self.settings,
+            self._lidar,
         )
         self._worker = Worker(self._inbox, self._processor, self._health, ports)
         self.get_logger().info(f"ready: serving {self._inputs[0].topic} on {self._backend}")
@@ -160,6 +166,10 @@ class PerceptionNode(LifecycleNode):
         if not self.settings.camera_info_url:
             topic, file = self.resolve_topic_name("camera_info"), self._inbox.put_info
             self._inputs.append(MatchingSubscription(self, CameraInfo, topic, file, latched=True))
+        topic = self.resolve_topic_name("lidar")
+        self._inputs.append(
+            MatchingSubscription(self, PointCloud2, topic, self._on_scan, latched=False)
+        )
 
     def _stop(self) -> None:
         while self._inputs:
@@ -171,9 +181,8 @@ class PerceptionNode(LifecycleNode):
 
     def _release(self) -> None:
         self._stop()
-        if self._tf:
-            self._tf.close()
-        self._processor = self._tf = None
+        self._tf.close()
+        self._processor = None
 
     def _match(self) -> None:
         for subscription in self._inputs:
@@ -182,12 +191,18 @@ class PerceptionNode(LifecycleNode):
 
     def _on_image(self, message: Any) -> None:
         self._health.count("received")
+        self._tf.notice(message)
         age_s = (self.get_clock().now().nanoseconds - stamp_ns(message)) / NS_PER_S
         if self._inbox.put_frame(Frame(message, time.monotonic(), age_s)):
             self._health.count("skipped")
             self._health.fault(
                 "overload", "frames come faster than they are served; the newest wins"
             )
+
+    def _on_scan(self, message: PointCloud2) -> None:
+        if not self._lidar.listening:
+            self._tf.listen()
+        self._lidar.put(message)
 
     def _fault(self, kind: str, detail: str) -> None:
         if self._health.fault(kind, detail):

@@ -27,8 +27,10 @@ class Result:
     size: Size  # of the outputs, which `prediction` and `camera` are for
     prediction: Prediction
     camera: Camera
+    rotation: tuple[float, ...]  # of the rectified camera from the one that TF knows
     ground: Ground | None
     bounds_m: tuple[np.ndarray, np.ndarray]
+    confidence: float
     trusted: bool
 
     @cached_property

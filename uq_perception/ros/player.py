@@ -12,18 +12,19 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.serialization import deserialize_message
-from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
-from uq_perception.data.bag_camera import OWN_TOPICS, BagCamera
+from uq_perception.data.bag_camera import BagCamera
 from uq_perception.data.bag_reader import Bag, Record
+from uq_perception.data.bag_topics import OWN_TOPICS, Topics
 from uq_perception.data.intrinsics import Intrinsics
 from uq_perception.errors import PerceptionError
-from uq_perception.messages.header import NS_PER_S, stamp_ns
+from uq_perception.messages.header import NS_PER_S, cdr_stamp_ns, stamp_ns
 from uq_perception.messages.image import image_rgb
 from uq_perception.ros.conversions import camera_info_message, image_message
+from uq_perception.ros.lidar_relay import LidarRelay
 from uq_perception.ros.node import NAME
 from uq_perception.ros.outputs import OUTPUTS
 
@@ -57,7 +58,7 @@ class Player:
 
     def _listen(self, name: str, kind: type) -> Any:
         def keep(cdr: bytes) -> None:
-            if Time.from_msg(_header(cdr).stamp).nanoseconds == self._stamp_ns:
+            if cdr_stamp_ns(cdr) == self._stamp_ns:
                 self._heard[name] = cdr
 
         return self._node.create_subscription(kind, f"{NAME}/{name}", keep, 10, raw=True)
@@ -83,14 +84,21 @@ class Player:
         self.wait(self._info.get_subscription_count, LOST_S)  # a node may use a file instead
         self.wait(lambda: False, SETTLE_S)
 
-    def play(self, bag: Bag, camera: BagCamera) -> Iterator[tuple[Record, dict[str, bytes] | None]]:
+    def play(
+        self, bag: Bag, camera: BagCamera, lidar: LidarRelay
+    ) -> Iterator[tuple[Record, dict[str, bytes] | None]]:
         """Each record of the bag. An image comes with the node's serialised answers to it."""
         topics = [topic for topic in bag.kinds if not topic.startswith(f"/{NAME}/")]
         for record in bag.records(topics):
             if record.topic == camera.topic:
                 yield record, self._frame(record, camera)
                 continue
-            if record.kind in SCENERY and not record.topic.startswith(OWN_TOPICS):
+            if record.topic == lidar.topic:
+                lidar.send(record)
+            taken = (
+                record.topic.startswith(OWN_TOPICS) or record.topic == lidar.publisher.topic_name
+            )
+            if record.kind in SCENERY and not taken:
                 self._show(record)
             yield record, None
 
@@ -151,17 +159,17 @@ def _header(cdr: bytes) -> Header:
 
 def play_from_parameters(node: Node) -> None:
     """The `bag_player` executable: no faster than the bag was recorded, once or for ever."""
-    defaults = {"bag": "", "image_topic": "", "loop": False}
-    path, topic, loop = (node.declare_parameter(*item).value for item in defaults.items())
+    defaults = {"bag": "", "image_topic": "", "lidar_topic": "", "loop": False}
+    path, image, scans, loop = (node.declare_parameter(*item).value for item in defaults.items())
     if not path:
         raise PerceptionError("give the bag to play, as bag:=PATH")
     with Bag(Path(path).expanduser()) as bag:
-        camera = BagCamera(bag, Intrinsics(), topic)
-        player = Player(node)
+        camera = BagCamera(bag, Intrinsics(), Topics(image))
+        player, lidar = Player(node), LidarRelay(node, bag, camera.topic, scans)
         player.wait_until_ready()
         while True:
             offset_s, frames = None, 0
-            for record, answers in player.play(bag, camera):
+            for record, answers in player.play(bag, camera, lidar):
                 offset_s = offset_s or time.monotonic() - record.time_ns / NS_PER_S
                 player.wait(lambda: False, offset_s + record.time_ns / NS_PER_S - time.monotonic())
                 frames += bool(answers)

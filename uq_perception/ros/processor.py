@@ -17,7 +17,7 @@ from uq_perception.messages.camera_info import Lens
 from uq_perception.messages.header import stamp_ns
 from uq_perception.messages.image import image_rgb
 from uq_perception.ros.inbox import Frame, Inbox
-from uq_perception.ros.outputs import OUTPUTS, Result
+from uq_perception.ros.outputs import Result
 from uq_perception.ros.parameters import Settings
 from uq_perception.runtime.camera import scaled
 from uq_perception.runtime.exposure import blindness
@@ -71,10 +71,10 @@ class Processor:
         frame: Frame,
         inbox: Inbox,
         settings: Settings,
-        topics: Collection[str],
+        names: Collection[str],
         watch: Stopwatch,
     ) -> tuple[Result, dict[str, str]]:
-        """The result for these output topics, and the faults that it was served despite."""
+        """The result with these of `maps.ALL_MAPS`, and the faults that it was served despite."""
         try:
             rgb = image_rgb(frame.message)
         except PerceptionError as error:
@@ -95,8 +95,7 @@ class Processor:
         height_m = ground.camera_height_m if ground else settings.camera_height or None
         camera = replace(lens.pinhole, height_m=height_m)
 
-        needs = {need for topic in topics for need in OUTPUTS[topic].needs}
-        estimate = self.pipeline(rgb, camera, needs, (width, height), watch, settings.confidence)
+        estimate = self.pipeline(rgb, camera, names, (width, height), watch, settings.confidence)
         if hidden is not None:
             estimate.blank_out(hidden)
         prediction, bounds_m = estimate.prediction, (estimate.lower_m, estimate.upper_m)
@@ -106,7 +105,17 @@ class Processor:
         if (width, height) != size:
             camera = scaled(camera, width / size[0], height / size[1])
         watch.lap("maps")
-        return Result(rgb, (width, height), prediction, camera, ground, bounds_m, trusted), faults
+        return Result(
+            rgb,
+            (width, height),
+            prediction,
+            camera,
+            lens.rotation,
+            ground,
+            bounds_m,
+            settings.confidence,
+            trusted,
+        ), faults
 
     def _lens(self, frame: Frame, inbox: Inbox, size: Size, *, rectified: bool) -> Lens:
         info = self._info or inbox.info_for(frame, size)

@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from uq_perception.ros import lidar_check
 from uq_perception.ros.health import HANG_S, Health, Report, summarise
 from uq_perception.ros.inbox import Frame, Inbox
-from uq_perception.ros.outputs import Result, output_message
+from uq_perception.ros.outputs import OUTPUTS, Result, output_message
 from uq_perception.ros.parameters import Settings
 from uq_perception.ros.processor import DroppedFrameError, Processor
 from uq_perception.runtime.stopwatch import Stopwatch
@@ -28,6 +29,7 @@ class Ports:
     publish_status: Callable[[Any, Report], None]
     fault: Callable[[str, str], None]
     settings: Callable[[], Settings]
+    lidar: lidar_check.LidarCheck
 
 
 @dataclass
@@ -62,12 +64,14 @@ class Worker:
             topics = [name for name, out in ports.outputs.items() if out.get_subscription_count()]
             # With no other listener, look at a frame now and then for the diagnostics' sake.
             due = frame.arrived_s - last_s > WATCH_PERIOD_S and ports.diagnostics_listeners()
-            if topics or due or ports.status_listeners():
+            names = {name for topic in topics for name in OUTPUTS[topic].needs}
+            names.update(lidar_check.NEEDS if ports.lidar.listening else ())
+            if topics or names or due or ports.status_listeners():
                 last_s, job = frame.arrived_s, _Job(frame, topics)
                 self._health.busy(working=True)
                 try:
                     job.result, job.faults = self._processor(
-                        frame, self._inbox, ports.settings(), topics, job.watch
+                        frame, self._inbox, ports.settings(), names, job.watch
                     )
                 except Exception as error:  # the worker must outlive any one frame
                     job.fail(error)
@@ -101,7 +105,9 @@ class Worker:
                 latency_ms / 1000 > self._ports.settings().max_frame_age + HANG_S
             ):  # as after a build
                 job.faults["stale"] = f"the frame was answered after {latency_ms / 1000:.0f} s"
-            self._health.count("served", latency_ms=latency_ms)
+            figures, faults = self._ports.lidar.update(job.frame.message, job.result)
+            job.faults |= faults
+            self._health.count("served", latency_ms=latency_ms, **figures)
             values |= {
                 "trusted": job.result.trusted and "stale" not in job.faults,
                 "novelty": round(job.result.prediction.novelty, 4),
@@ -109,6 +115,7 @@ class Worker:
                 "latency_ms": latency_ms,
                 **{f"{stage}_ms": round(job.watch.stages_ms[stage], 1) for stage in STAGES},
                 "outputs": " ".join(job.topics),
+                **figures,
             }
         for kind, detail in job.faults.items():
             self._ports.fault(kind, detail)

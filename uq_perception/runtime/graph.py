@@ -4,10 +4,11 @@ Inputs:
     image   uint8 1 x H x W x 3, RGB, at one of the manifest's input sizes.
     camera  float32 1 x 3: cx and cy in pixels of `image`, and the log of the factor that turns
             canonical depth into metres.
+    net_image  only with a third-party depth net: the frame again, at that net's own size.
 
 Outputs are float32 1 x 1 x h x w maps, each on its own grid over the whole image, and one scalar:
     log_depth      log metres
-    log_scale      log of the Laplace scale of the error in log depth, before calibration
+    log_scale      log of the scale of the error in log depth, before calibration
     epistemic      0-1
     sky_logit      positive for sky
     anomaly_score  higher is less like the training data
@@ -20,10 +21,11 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from uq_perception.runtime.camera import Camera, scaled
+from uq_perception.runtime.camera import Camera
 
 INPUTS = ("image", "camera")
 OUTPUTS = ("log_depth", "log_scale", "epistemic", "sky_logit", "anomaly_score", "novelty")
+NET_IMAGE, NET_DEPTH = "net_image", "net_depth"  # of depth_net.onnx; float32 1 x 1 x h x w metres
 PATCH_PX = 14
 BEST_ZOOM = 1.1  # over the canonical focal length: the middle of what training shows
 
@@ -66,12 +68,3 @@ def log_metres_factor(camera: Camera, focal_px: float, height_m: float) -> float
     makes depth proportional to the mounting height too.
     """
     return math.log(camera.fy / focal_px * (camera.height_m or height_m) / height_m)
-
-
-def graph_inputs(
-    rgb: np.ndarray, camera: Camera, size: Size, focal_px: float, height_m: float
-) -> Tensors:
-    """The graph's inputs for a rectified H x W x 3 frame."""
-    small = scaled(camera, size[0] / rgb.shape[1], size[1] / rgb.shape[0])
-    row = [small.cx, small.cy, log_metres_factor(small, focal_px, height_m)]
-    return {"image": resize_image(rgb, size)[None], "camera": np.array([row], np.float32)}

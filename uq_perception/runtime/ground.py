@@ -19,13 +19,6 @@ class Ground:
         return points @ self.up + self.camera_height_m
 
 
-def ground_from_pose(position_m: tuple[float, ...], quaternion: tuple[float, ...]) -> Ground:
-    """The z = 0 plane of a frame in which the optical frame has this pose (x, y, z, w)."""
-    x, y, z, w = np.array(quaternion) / np.linalg.norm(quaternion)
-    last_row = [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)]
-    return Ground(np.array(last_row), position_m[2])
-
-
 def fit_ground(points: np.ndarray, camera_height_m: float | None) -> Ground | None:
     """The best supported near-level plane under N x 3 points, by seeded RANSAC.
 

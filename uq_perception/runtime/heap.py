@@ -8,7 +8,7 @@ KEPT_BYTES = 2**30
 
 def keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, and faulting them in again for every frame
-    doubles the time to publish it. Call this before any thread starts."""
+    doubles the time to publish it."""
     libc = ctypes.CDLL(None)
     for option, value in ((M_TRIM_THRESHOLD, KEPT_BYTES), (M_MMAP_MAX, 0), (M_ARENA_MAX, 1)):
         libc.mallopt(option, value)

@@ -1,6 +1,7 @@
 """manifest.json: everything about a model that is not in its graph."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from numbers import Real
 from pathlib import Path
@@ -9,15 +10,18 @@ from typing import Any
 import numpy as np
 
 from uq_perception.errors import PerceptionError
-from uq_perception.runtime.graph import Size
+from uq_perception.runtime import graph
+from uq_perception.runtime.camera import Camera, scaled
+from uq_perception.runtime.graph import Size, Tensors
 
 FORMAT_VERSION = 1
+PROTOTYPES = (1536, 512)
 OTHER_VIEW_RAD = (0.05, 0.1)  # a view this far from the calibrated ones starts, then is, another
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """From the graph's Laplace scale to a standard deviation and to intervals, in log depth."""
+    """From the graph's scale to a standard deviation and to intervals, in log depth."""
 
     sigma_per_scale: float
     shift_start: float  # the frame's distance from the depth training data at which doubt begins
@@ -65,6 +69,31 @@ class Manifest:
     novelty_threshold: float
     training: dict[str, Any]  # the command, the data and its licence
     checksums: dict[str, str]  # SHA-256 by file name
+    prototypes: tuple[int, int] = PROTOTYPES  # of the anomaly model: with depth truth, and without
+    depth_scale: float | None = None  # from `fit`; it replaces the ratio of mounting heights
+    depth_net_size: Size | None = None  # of a third-party depth net's input
+
+    def log_metres_factor(self, camera: Camera) -> float:
+        """Of metres over canonical depth, for the camera of an image at network size."""
+        if self.depth_scale is None:
+            return graph.log_metres_factor(camera, self.focal_px, self.height_m)
+        return math.log(camera.fy / self.focal_px * self.depth_scale)
+
+    def graph_inputs(self, rgb: np.ndarray, camera: Camera) -> Tensors:
+        """For a rectified H x W x 3 frame."""
+        frame = rgb.shape[1], rgb.shape[0]
+        size = graph.input_size(self.input_sizes, frame, camera, self.focal_px)
+        small = scaled(camera, size[0] / frame[0], size[1] / frame[1])
+        return self.inputs_at(size, rgb, [small.cx, small.cy, self.log_metres_factor(small)])
+
+    def inputs_at(self, size: Size, rgb: np.ndarray, camera_row: list[float]) -> Tensors:
+        inputs: Tensors = {
+            "image": graph.resize_image(rgb, size)[None],
+            "camera": np.array([camera_row], np.float32),
+        }
+        if self.depth_net_size:
+            inputs[graph.NET_IMAGE] = graph.resize_image(rgb, self.depth_net_size)[None]
+        return inputs
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -76,7 +105,12 @@ def read_manifest(path: Path) -> Manifest:
             )
         fields["calibration"] = Calibration(**fields["calibration"])
         fields["input_sizes"] = [(width, height) for width, height in fields["input_sizes"]]
-        return Manifest(**fields)
+        pairs = {
+            name: tuple(fields[name])
+            for name in ("prototypes", "depth_net_size")
+            if fields.get(name)
+        }
+        return Manifest(**fields | pairs)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise PerceptionError(f"{path} is not a valid manifest: {error!r}") from None
 

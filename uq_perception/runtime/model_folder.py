@@ -21,7 +21,8 @@ from uq_perception.staging import new_folder
 DEFAULT_MODEL = Path(__file__).parent.parent / "default_model"
 MANIFEST, WEIGHTS, REFERENCE = "manifest.json", "weights.safetensors", "reference.npz"
 ONNX_FULL, ONNX_MIXED = "model.onnx", "model_mixed.onnx"
-GRAPH_REVISION = 2  # raise when the same weights would export to another graph
+DEPTH_NET = "depth_net.onnx"
+GRAPH_REVISION = 3  # raise when the same weights would export to another graph
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,9 @@ class ModelFolder:
         """The folder's own graph, or else a cached one, which is exported on first use."""
         if self.exported:
             return self.file(name)
-        key = f"{sha256(self.file(WEIGHTS))[:16]}_r{GRAPH_REVISION}"
+        self.file(WEIGHTS)
+        # Some methods share their weights, and the manifest holds every file's checksum.
+        key = f"{sha256(self.path / MANIFEST)[:16]}_r{GRAPH_REVISION}"
         path = cache_folder() / "graphs" / key / name
         if not is_intact(path):
             with sole_maker(path):
@@ -68,10 +71,10 @@ class ModelFolder:
 
     def _export(self, path: Path, *, mixed: bool) -> None:
         try:
-            from uq_perception.training.export import write_onnx
+            from uq_perception.training.export import write_model_onnx
 
             with with_receipt(path) as scratch:
-                write_onnx(self.network(), scratch, mixed=mixed)
+                write_model_onnx(self, scratch, mixed=mixed)
         except ModuleNotFoundError as error:
             raise PerceptionError(
                 f"this model is not exported, and exporting needs {error.name}: install the "

@@ -9,7 +9,7 @@ import numpy as np
 from uq_perception.errors import PerceptionError
 from uq_perception.runtime.backends import open_backend
 from uq_perception.runtime.camera import Camera, view_angles_rad
-from uq_perception.runtime.graph import OUTPUTS, Size, graph_inputs, input_size
+from uq_perception.runtime.graph import OUTPUTS, Size
 from uq_perception.runtime.maps import SUMMARY, Constants, Request
 from uq_perception.runtime.model_folder import ModelFolder
 from uq_perception.runtime.prediction import MAPS, Prediction, blank_out
@@ -54,8 +54,7 @@ class Pipeline:
             pinhole, back = pinhole_view(camera, size, output_size)
             rgb, camera = rectification(camera, pinhole, size)(rgb), pinhole
 
-        network_size = input_size(manifest.input_sizes, size, camera, manifest.focal_px)
-        inputs = graph_inputs(rgb, camera, network_size, manifest.focal_px, manifest.height_m)
+        inputs = manifest.graph_inputs(rgb, camera)
         constants = Constants(
             calibration.sigma_per_scale,
             calibration.shift_start,

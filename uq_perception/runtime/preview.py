@@ -19,7 +19,7 @@ def _palette(colormap: int) -> np.ndarray:
     return cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], colormap)[0, :, ::-1].copy()
 
 
-def _coloured(fraction: np.ndarray, colormap: int) -> np.ndarray:
+def coloured(fraction: np.ndarray, colormap: int) -> np.ndarray:
     tile = _palette(colormap)[(np.nan_to_num(fraction).clip(0, 1) * 255).astype(np.uint8)]
     tile[np.isnan(fraction)] = NO_ANSWER_RGB
     return tile
@@ -36,7 +36,7 @@ def _titled(tile: np.ndarray, title: str, rgb: tuple[int, ...] = (255, 255, 255)
 
 
 def _scaled(fraction: np.ndarray, colormap: int, title: str, low: str, high: str) -> np.ndarray:
-    tile = _titled(_coloured(fraction, colormap), title)
+    tile = _titled(coloured(fraction, colormap), title)
     tile[6:18, 430:558] = _palette(colormap)[::2]
     _text(tile, low, 424 - 9 * len(low))
     _text(tile, high, 564)

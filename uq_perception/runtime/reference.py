@@ -6,15 +6,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from uq_perception.runtime.graph import Size, Tensors, resize_image
+from uq_perception.runtime.graph import Size, Tensors
+from uq_perception.runtime.manifest import Manifest
 
 THUMBNAIL = (24, 12)
 PICTURE = "picture"
 
 
-def probe_inputs(picture: np.ndarray, size: Size) -> Tensors:
-    camera = np.array([[size[0] / 2, 0.46 * size[1], 0]], np.float32)
-    return {"image": resize_image(picture, size)[None], "camera": camera}
+def probe_inputs(manifest: Manifest, picture: np.ndarray, size: Size) -> Tensors:
+    return manifest.inputs_at(size, picture, [size[0] / 2, 0.46 * size[1], 0])
 
 
 def thumbnails(tensors: Tensors) -> Tensors:
@@ -29,11 +29,11 @@ def key(size: Size, name: str) -> str:
 
 
 def write_reference(
-    path: Path, picture: np.ndarray, sizes: list[Size], run: Callable[[Tensors], Tensors]
+    path: Path, picture: np.ndarray, manifest: Manifest, run: Callable[[Tensors], Tensors]
 ) -> None:
     arrays = {
         key(size, name): values
-        for size in sizes
-        for name, values in thumbnails(run(probe_inputs(picture, size))).items()
+        for size in manifest.input_sizes
+        for name, values in thumbnails(run(probe_inputs(manifest, picture, size))).items()
     }
     np.savez_compressed(path, **{PICTURE: picture}, **arrays)  # type: ignore[arg-type]

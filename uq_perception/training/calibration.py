@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from uq_perception.nets.error_heads import ErrorHeads, UnitScale
 from uq_perception.runtime.manifest import Calibration
 
 PROBABILITIES = np.array([0.0005, 0.001, 0.0025, *np.arange(1, 200) / 200, 0.9975, 0.999, 0.9995])
@@ -15,6 +17,15 @@ ANOMALY_SHARE = 0.002
 NOVELTY_MARGIN = 1.1
 
 
+class AtPoints(NamedTuple):
+    """At some of a view's points of truth."""
+
+    errors: np.ndarray  # log(truth / depth)
+    scales: np.ndarray  # of the error, as predicted
+    epistemic: np.ndarray
+    log_truths: np.ndarray
+
+
 @dataclass(frozen=True)
 class HeldOut:
     """What was measured on one view."""
@@ -22,7 +33,7 @@ class HeldOut:
     drive: str
     view_rad: tuple[float, ...]
     degraded: bool
-    ratios: np.ndarray  # log(truth / depth) over the Laplace scale, at some of its points
+    points: AtPoints
     anomaly_scores: np.ndarray  # at some of its pixels
     novelty: float
     shift: float
@@ -43,10 +54,10 @@ def quantiles_by_drive(
 
 
 def calibrate(views: Sequence[HeldOut]) -> Calibration:
-    """Split conformal, on the views in ordinary light. SLURP itself accounts for the others."""
+    """Split conformal, on the views in ordinary light. The head itself accounts for the others."""
     clear = [view for view in views if not view.degraded]
     drives = [view.drive for view in clear]
-    ratios = [view.ratios for view in clear]
+    ratios = [view.points.errors / view.points.scales for view in clear]
     evenly = quantiles_by_drive(ratios, drives, (np.arange(2000) + 0.5) / 2000)
     sigma_per_scale = float(np.sqrt(np.mean(evenly**2)))
     quantiles = quantiles_by_drive(ratios, drives, PROBABILITIES).astype(float) / sigma_per_scale
@@ -69,3 +80,12 @@ def thresholds(views: Sequence[HeldOut]) -> tuple[float, float]:
     (anomaly,) = quantiles_by_drive(scores, drives, np.array([1 - ANOMALY_SHARE]))
     novelty = NOVELTY_MARGIN * np.quantile([view.novelty for view in views], 0.99)
     return round(float(anomaly), 4), round(float(novelty), 4)
+
+
+def calibrate_epistemic(errors: ErrorHeads, views: Sequence[HeldOut]) -> None:
+    if isinstance(errors.to_unit, UnitScale):
+        clear = [view for view in views if not view.degraded]
+        scores, drives = [view.points.epistemic for view in clear], [view.drive for view in clear]
+        errors.to_unit.calibrate(
+            *quantiles_by_drive(scores, drives, np.array([0.5, 0.99])).tolist()
+        )

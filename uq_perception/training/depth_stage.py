@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from numpy.random import Generator
-from torch import Tensor
+from torch import Tensor, nn
 
-from uq_perception.nets.depth import DepthDecoder
+from uq_perception.nets.depth_net import DepthNet
 from uq_perception.nets.encoder import normalise
+from uq_perception.nets.methods.registry import Method
 from uq_perception.training.cache import Batch, View, load_batch
 from uq_perception.training.loop import Run, optimise
 
@@ -17,17 +17,9 @@ PITCH_JITTER_PX = 6.0
 SMOOTHNESS = 0.03
 
 
-def at_points(maps: Tensor, points: Tensor) -> Tensor:
-    """B x C x h x w maps read at a view's B x N x 3 points, as B x C x N."""
-    return F.grid_sample(maps, points[:, None, :, :2], padding_mode="border", align_corners=False)[
-        :, :, 0
-    ]
-
-
-def log_errors(log_depth: Tensor, batch: Batch) -> Tensor:
-    """log(truth / prediction) at each point, B x N, for canonical `log_depth`."""
-    predicted = at_points(log_depth, batch["points"])[:, 0] + batch["camera"][:, 2:]
-    return batch["points"][..., 2] - predicted
+def targets(batch: Batch) -> Tensor:
+    """The true canonical log depth at each point, B x N."""
+    return batch["points"][..., 2] - batch["camera"][:, 2:]
 
 
 def _roughness(log_depth: Tensor) -> Tensor:
@@ -35,17 +27,27 @@ def _roughness(log_depth: Tensor) -> Tensor:
     return sum(log_depth.diff(n=2, dim=axis).abs().mean() for axis in (2, 3)) / torch.tensor(2)
 
 
-def train_depth(run: Run, stage: str, views: Sequence[View], steps: int) -> DepthDecoder:
-    run.rng(stage)
-    decoder = DepthDecoder()
-
+def _train(run: Run, stage: str, net: DepthNet, views: Sequence[View], steps: int) -> None:
     def loss(chosen: list[View], rng: Generator) -> Tensor:
         batch = load_batch(chosen, ARRAYS, run.device)
         # Other cameras are not level, so the horizon is not always where cy says.
         jitter_px = rng.normal(0, PITCH_JITTER_PX, len(chosen)) * rng.integers(2, size=len(chosen))
         batch["camera"][:, 1] += torch.from_numpy(jitter_px).to(batch["camera"])
-        log_depth = decoder(batch["tokens"], normalise(batch["image"]), batch["camera"])
-        return log_errors(log_depth, batch).abs().mean() + SMOOTHNESS * _roughness(log_depth)
+        decoded = net.decode(batch["tokens"], normalise(batch["image"]), batch["camera"])
+        return net.loss(decoded, batch["points"], targets(batch)) + SMOOTHNESS * _roughness(
+            decoded[0]
+        )
 
-    optimise(run, stage, decoder, [view for view in views if view.has_depth], loss, steps)
-    return decoder
+    optimise(run, stage, net, views, loss, steps)
+
+
+def train_depth(
+    run: Run, stage: str, method: Method, views: Sequence[View], steps: int
+) -> nn.Module:
+    """Methods that are built on the same net share its checkpoint."""
+    run.rng(stage)
+    whole, views = method.depth().to(run.device), [view for view in views if view.has_depth]
+    for number, net in enumerate(part for part in whole.modules() if isinstance(part, DepthNet)):
+        name = f"{stage}_{type(net.head).__name__}_{number}" if net.head else stage
+        _train(run, name, net, views, steps)
+    return whole.eval()

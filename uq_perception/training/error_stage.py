@@ -1,75 +1,135 @@
-"""Training of SLURP and DIDO, on errors that a decoder made on drives it had not seen."""
+"""Training of the side nets, on errors that a depth net made on places it had not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from numpy.random import Generator
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 
-from uq_perception.nets.depth import DepthDecoder
 from uq_perception.nets.dido import BINS, KL_WEIGHT, dirichlet_loss, equal_count_bins, kl_from_flat
 from uq_perception.nets.encoder import normalise
-from uq_perception.nets.model import ErrorHeads
-from uq_perception.nets.slurp import laplace_loss
+from uq_perception.nets.error_heads import ErrorHeads, Verdict
+from uq_perception.nets.layers import at_points
+from uq_perception.nets.methods.interface import Belief
+from uq_perception.nets.methods.registry import Method
 from uq_perception.training.cache import View, load_batch, patch_numbers
-from uq_perception.training.depth_stage import ARRAYS, at_points, log_errors
+from uq_perception.training.calibration import AtPoints, HeldOut
+from uq_perception.training.depth_stage import ARRAYS, targets
 from uq_perception.training.loop import Run, optimise
+from uq_perception.training.prototypes import k_means, sample_features
 
 DIDO_POINTS = 256  # a view; its maps are only patch-fine
 UNMEASURED_WEIGHT = 4.0
+KEPT_POINTS = 1024  # a view, for calibration
 
 
-@torch.no_grad()
-def store_held_out_depth(run: Run, decoder: DepthDecoder, views: Sequence[View]) -> None:
-    folder = run.folder / "held_out"
-    folder.mkdir(parents=True, exist_ok=True)
-    for view in tqdm(views, "held-out depth", unit="view"):
-        batch = load_batch([view], ARRAYS, run.device)
-        log_depth = decoder(batch["tokens"], normalise(batch["image"]), batch["camera"])
-        save_file({"log_depth": log_depth.contiguous()}, folder / view.path.name)
+@dataclass(frozen=True)
+class Beliefs:
+    """What a frozen depth net made of each view, on disk."""
+
+    folder: Path
+    log_correction: float = 0.0  # that `fit` adds to its log depth
+
+    def store(self, view: View, belief: Belief) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        parts = {
+            name: v.contiguous().clone() for name, v in belief._asdict().items() if v is not None
+        }
+        save_file(parts, self.folder / view.path.name)
+
+    def load(self, views: Sequence[View], device: torch.device) -> Belief:
+        files = [load_file(self.folder / view.path.name) for view in views]
+        return Belief(**{name: torch.cat([f[name] for f in files]).to(device) for name in files[0]})
+
+    @torch.no_grad()
+    def predict(self, net: nn.Module, views: Sequence[View], device: torch.device) -> None:
+        for view in tqdm(views, "held-out depth", unit="view"):
+            batch = load_batch([view], ARRAYS, device)
+            self.store(view, net(batch["tokens"], normalise(batch["image"]), batch["camera"]))
 
 
 class Judgement(NamedTuple):
     error: Tensor  # B x N: log(truth / held-out depth) at each point
-    log_scale: Tensor  # B x N
-    alpha: Tensor  # B x K x h x w
+    verdict: Verdict
     points: Tensor  # B x N x 3
 
 
-def judge(run: Run, heads: ErrorHeads, views: Sequence[View]) -> Judgement:
+def judge(run: Run, heads: ErrorHeads, beliefs: Beliefs, views: Sequence[View]) -> Judgement:
     batch = load_batch(views, ("tokens", "camera", "points"), run.device)
-    stored = [load_file(run.folder / "held_out" / view.path.name)["log_depth"] for view in views]
-    log_depth, points = torch.cat(stored).to(run.device), batch["points"]
-    log_scale, alpha = heads(batch["tokens"], log_depth, batch["camera"])
-    return Judgement(
-        log_errors(log_depth, batch), at_points(log_scale, points)[:, 0], alpha, points
-    )
+    belief, points = beliefs.load(views, run.device), batch["points"]
+    error = targets(batch) - beliefs.log_correction - at_points(belief.value, points)[:, 0]
+    return Judgement(error, heads(batch["tokens"], belief, batch["camera"]), points)
 
 
-def _dido_loss(seen: Judgement) -> Tensor:
+def _dido_loss(maps: Tensor, error: Tensor, points: Tensor) -> Tensor:
     """Where there is no truth, the evidence lower bound is left with its KL term alone."""
-    alpha = at_points(seen.alpha, seen.points[:, :DIDO_POINTS]).transpose(1, 2)
-    bins = equal_count_bins(seen.error[:, :DIDO_POINTS].abs(), BINS)
-    patches = seen.alpha.flatten(2).transpose(1, 2)
-    measured = patch_numbers(seen.points, *seen.alpha.shape[2:])
+    alpha = at_points(maps, points[:, :DIDO_POINTS]).transpose(1, 2)
+    bins = equal_count_bins(error[:, :DIDO_POINTS].abs(), BINS)
+    patches = maps.flatten(2).transpose(1, 2)
+    measured = patch_numbers(points, *maps.shape[2:])
     unmeasured = torch.ones_like(patches[..., 0]).scatter(1, measured, 0)
     prior = (unmeasured * kl_from_flat(patches)).mean()
     return dirichlet_loss(alpha, bins, KL_WEIGHT).mean() + UNMEASURED_WEIGHT * KL_WEIGHT * prior
 
 
-def train_error_heads(
-    run: Run, stage: str, views: Sequence[View], prototypes: Tensor, steps: int
-) -> ErrorHeads:
+def evidence_prototypes(run: Run, views: Sequence[View], count: int = 256) -> Tensor:
+    """DIDO's: of the patches that hold depth truth."""
+    rng = run.rng("evidence")
+    return k_means(sample_features(views, rng, run.device, measured_only=True), count, rng)
+
+
+def new_error_heads(run: Run, stage: str, method: Method, evidence: Tensor) -> ErrorHeads:
     run.rng(stage)
-    heads = ErrorHeads()
-    heads.dido.prototypes.copy_(prototypes)
+    heads = ErrorHeads(method)
+    if heads.dido:
+        heads.dido.prototypes.copy_(evidence)
+    return heads.to(run.device).eval()
 
+
+def train_error_heads(
+    run: Run,
+    stage: str,
+    heads: ErrorHeads,
+    beliefs: Beliefs,
+    views: Sequence[View],
+    steps: int,
+    *,
+    rate: float = 4e-3,
+    fresh: bool = True,
+) -> None:
     def loss(chosen: list[View], _: Generator) -> Tensor:
-        seen = judge(run, heads, chosen)
-        return laplace_loss(seen.log_scale, seen.error).mean() + _dido_loss(seen)
+        error, verdict, points = judge(run, heads, beliefs, chosen)
+        total = error.new_zeros(())
+        if heads.family and verdict.raw is not None:
+            total += heads.family.loss(at_points(verdict.raw, points).transpose(1, 2), error).mean()
+        if verdict.alpha is not None:
+            total += _dido_loss(verdict.alpha, error, points)
+        return total
 
-    optimise(run, stage, heads, views, loss, steps, rate=4e-3)
-    return heads
+    if heads.family or heads.dido:
+        optimise(run, stage, heads, views, loss, steps, rate=rate, fresh=fresh)
+
+
+@torch.no_grad()
+def measure(
+    run: Run, errors: ErrorHeads, beliefs: Beliefs, detector: nn.Module, views: Sequence[View]
+) -> Iterator[HeldOut]:
+    for view in tqdm(views, "calibrating", unit="view"):
+        error, verdict, points = judge(run, errors, beliefs, [view])
+        log_scale, epistemic = (at_points(maps, points)[0, 0] for maps in verdict[:2])
+        kept = torch.stack([error[0], log_scale.exp(), epistemic, points[0, :, 2]])
+        batch = load_batch([view], ("tokens", "image"), run.device)
+        scores, novelty = detector(batch["tokens"], normalise(batch["image"]))
+        yield HeldOut(
+            view.drive,
+            view.view_rad,
+            view.recipe.degrade,
+            AtPoints(*kept[:, :KEPT_POINTS].cpu().numpy().copy()),
+            scores[0, 0, 2::5, 2::5].cpu().numpy().copy(),
+            *novelty[0].tolist(),
+        )

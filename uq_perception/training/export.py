@@ -4,14 +4,17 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+import onnx
 import torch
+from onnx import version_converter
 from torch import Tensor, nn
 
 from uq_perception.nets.maps import Maps
 from uq_perception.nets.precision import use_mixed_precision
 from uq_perception.runtime.backends.tensorrt_build import MAPS_INPUTS
-from uq_perception.runtime.graph import INPUTS, OUTPUTS, PATCH_PX
+from uq_perception.runtime.graph import INPUTS, NET_DEPTH, OUTPUTS, PATCH_PX
 from uq_perception.runtime.maps import ALL_MAPS, SUMMARY, Constants
+from uq_perception.runtime.model_folder import DEPTH_NET, ModelFolder
 
 OPSET = 18
 
@@ -38,14 +41,35 @@ def trace(
         )
 
 
-def write_onnx(network: nn.Module, path: Path, *, mixed: bool) -> None:
+def write_onnx(network: nn.Module, path: Path, *, mixed: bool, third_party: bool = False) -> None:
     """One graph for every input size. With `mixed`, `network` is converted in place."""
     if mixed:
         use_mixed_precision(network)
     image = torch.zeros(1, 5 * PATCH_PX, 7 * PATCH_PX, 3, dtype=torch.uint8)
     example = dict(zip(INPUTS, (image, torch.zeros(1, 3)), strict=True))
     axes = {name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in OUTPUTS[:-1]}
+    if third_party:
+        example[NET_DEPTH], axes[NET_DEPTH] = torch.ones(1, 1, 2, 3), axes["log_depth"]
     trace(network, example, OUTPUTS, path, axes | {"image": {1: "height", 2: "width"}})
+
+
+def write_model_onnx(model: ModelFolder, path: Path, *, mixed: bool) -> None:
+    """A third-party depth net becomes part of the graph, in whatever precision it came in."""
+    third_party = model.manifest.depth_net_size is not None
+    write_onnx(model.network(), path, mixed=mixed, third_party=third_party)
+    if third_party:
+        theirs, ours = onnx.load(model.file(DEPTH_NET)), onnx.load(path)
+        ours = at_opset(ours, opset_of(theirs))
+        theirs.ir_version = ours.ir_version = max(theirs.ir_version, ours.ir_version)
+        onnx.save(onnx.compose.merge_models(theirs, ours, [(NET_DEPTH, NET_DEPTH)]), path)
+
+
+def opset_of(graph: onnx.ModelProto) -> int:
+    return next(entry.version for entry in graph.opset_import if entry.domain in ("", "ai.onnx"))
+
+
+def at_opset(graph: onnx.ModelProto, least: int) -> onnx.ModelProto:
+    return graph if opset_of(graph) >= least else version_converter.convert_version(graph, least)
 
 
 def write_maps_onnx(path: Path) -> None:

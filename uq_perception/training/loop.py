@@ -69,14 +69,19 @@ def optimise(
     views: Sequence[View],
     loss: Callable[[list[View], Generator], Tensor],
     steps: int,
+    *,
     rate: float = 3e-3,
-    decay: float = 0.05,
+    fresh: bool = True,
 ) -> None:
-    """Train `module` in place with AdamW on a cosine schedule, and leave it in eval mode."""
+    """Train `module` in place with AdamW on a cosine schedule, and leave it in eval mode.
+
+    A module that is not `fresh` keeps the scaling of its inputs, which its weights depend on.
+    """
     module.to(run.device).train()
     draw = _batches(views)
-    _standardise(module, draw, run.rng(stage), run.device)
-    optimiser = torch.optim.AdamW(module.parameters(), rate, (0.9, 0.98), weight_decay=decay)
+    if fresh:
+        _standardise(module, draw, run.rng(stage), run.device)
+    optimiser = torch.optim.AdamW(module.parameters(), rate, (0.9, 0.98), weight_decay=0.05)
     checkpoint = run.folder / f"{stage}.safetensors"
     start = _restore(checkpoint, module, optimiser) if checkpoint.exists() else 0
     progress = tqdm(range(start, steps), stage, steps, initial=start, unit="step")

@@ -3,25 +3,31 @@
 import hashlib
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from uq_perception.data.sample import Source
 from uq_perception.nets import anomaly, encoder
-from uq_perception.nets.model import ErrorHeads, Heads, best_device, load_heads, sky_head
+from uq_perception.nets.error_heads import ErrorHeads
+from uq_perception.nets.methods.registry import DEFAULT, Method
+from uq_perception.nets.model import Heads, best_device, load_heads, sky_head
 from uq_perception.runtime.file_cache import cache_folder
 from uq_perception.runtime.graph import OUTPUTS, PATCH_PX
-from uq_perception.runtime.manifest import Manifest
+from uq_perception.runtime.manifest import PROTOTYPES, Manifest
 from uq_perception.runtime.model_folder import ModelFolder
 from uq_perception.staging import new_folder, require_unused
-from uq_perception.training.cache import View, cache_views, load_batch
-from uq_perception.training.calibration import HeldOut, calibrate, thresholds
+from uq_perception.training.cache import View, cache_views
+from uq_perception.training.calibration import HeldOut, calibrate, calibrate_epistemic, thresholds
 from uq_perception.training.depth_stage import train_depth
-from uq_perception.training.error_stage import judge, store_held_out_depth, train_error_heads
+from uq_perception.training.error_stage import (
+    Beliefs,
+    evidence_prototypes,
+    measure,
+    new_error_heads,
+    train_error_heads,
+)
 from uq_perception.training.folds import split
 from uq_perception.training.loop import BATCH, Run
 from uq_perception.training.mask_stage import train_mask
@@ -44,7 +50,12 @@ log = logging.getLogger(__name__)
 
 
 def train_model(
-    sources: Sequence[Source], out: Path, steps: int, seed: int, record: dict[str, str]
+    sources: Sequence[Source],
+    out: Path,
+    method: Method,
+    steps: int,
+    seed: int,
+    record: dict[str, str],
 ) -> None:
     """Everything is checkpointed in the cache, so the same call resumes."""
     require_unused(out)
@@ -59,33 +70,36 @@ def train_model(
     def share(fraction: float) -> int:
         return math.ceil(fraction * steps)
 
-    heads = Heads().to(device).eval()
+    heads, beliefs = Heads(method).to(device).eval(), Beliefs(run.folder / "held_out" / method.name)
     for number, fold in enumerate(folds):
-        decoder = train_depth(run, f"depth_fold{number}", fold.seen, share(FOLD_SHARE))
-        store_held_out_depth(run, decoder, fold.held_out)
-    heads.depth = train_depth(run, "depth", views, steps)
+        net = train_depth(run, f"depth_fold{number}", method, fold.seen, share(FOLD_SHARE))
+        beliefs.predict(net, fold.held_out, device)
+    heads.depth = train_depth(run, "depth", method, views, steps)
     _train_masks(run, heads, views, share(SKY_SHARE), share(OBSTACLE_SHARE))
 
     measured = [view for fold in folds for view in fold.held_out]
-    rng = run.rng("evidence")
-    evidence = k_means(
-        sample_features(measured, rng, device, measured_only=True),
-        len(heads.errors.dido.prototypes),
-        rng,
-    )
+    evidence = evidence_prototypes(run, measured)
+    suffix = "" if method.name == DEFAULT else f"_{method.name}"  # a stage's name is its seed too
+
+    def error_heads(stage: str, chosen: list[View], *, train: bool) -> ErrorHeads:
+        errors = new_error_heads(run, stage, method, evidence)
+        if train:
+            train_error_heads(run, stage + suffix, errors, beliefs, chosen, share(ERROR_SHARE))
+        return errors
+
     results: list[HeldOut] = []
     for number, fold in enumerate(folds):
         others = [view for other in folds if other is not fold for view in other.held_out]
-        errors = train_error_heads(
-            run, f"errors_fold{number}", others, evidence, share(ERROR_SHARE)
-        )
-        heads.anomaly.prototypes.copy_(_prototypes(run, fold.seen))
-        results += _measure(run, errors, heads.anomaly, fold.held_out)
-    heads.errors = train_error_heads(run, "errors", measured, evidence, share(ERROR_SHARE))
-    heads.anomaly.prototypes.copy_(_prototypes(run, views))
+        # DIDO alone has no part in the calibration.
+        errors = error_heads(f"errors_fold{number}", others, train=method.family is not None)
+        heads.anomaly.set_prototypes(*_prototypes(run, fold.seen))
+        results += measure(run, errors, beliefs, heads.anomaly, fold.held_out)
+    heads.errors = error_heads("errors", measured, train=True)
+    calibrate_epistemic(heads.errors, results)
+    heads.anomaly.set_prototypes(*_prototypes(run, views))
 
     data = [{"name": source.name, "frames": len(source)} for source in sources]
-    _write(out, heads, results, {**record, "data": data})
+    _write(out, method, heads, results, {**record, "data": data})
 
 
 def _train_masks(
@@ -106,42 +120,24 @@ def _train_masks(
         heads.anomaly.obstacles = load_heads(ModelFolder()).anomaly.obstacles.to(run.device)
 
 
-def _prototypes(run: Run, views: Sequence[View]) -> Tensor:
+def _prototypes(run: Run, views: Sequence[View]) -> list[Tensor]:
     rng, natural = run.rng("prototypes"), [view for view in views if not view.recipe.outliers]
     with_depth = [view for view in natural if view.has_depth]
     others = [view for view in natural if not view.has_depth] or with_depth
-    groups = (with_depth, anomaly.DEPTH_PROTOTYPES), (others, anomaly.OTHER_PROTOTYPES)
-    return torch.cat(
-        [k_means(sample_features(group, rng, run.device), n, rng) for group, n in groups]
-    )
+    return [
+        k_means(sample_features(group, rng, run.device), count, rng)
+        for group, count in zip((with_depth, others), PROTOTYPES, strict=True)
+    ]
 
 
-@torch.no_grad()
-def _measure(
-    run: Run, errors: ErrorHeads, detector: anomaly.Anomaly, views: Sequence[View]
-) -> Iterator[HeldOut]:
-    for view in tqdm(views, "calibrating", unit="view"):
-        error, log_scale, *_ = judge(run, errors, [view])
-        batch = load_batch([view], ("tokens", "image"), run.device)
-        scores, novelty = detector(batch["tokens"], encoder.normalise(batch["image"]))
-        ratios = (error / log_scale.exp())[0, :1024].cpu().numpy().copy()
-        some_scores = scores[0, 0, 2::5, 2::5].cpu().numpy().copy()
-        yield HeldOut(
-            view.drive,
-            view.view_rad,
-            view.recipe.degrade,
-            ratios,
-            some_scores,
-            *novelty[0].tolist(),
-        )
-
-
-def _write(out: Path, heads: Heads, results: list[HeldOut], training: dict[str, object]) -> None:
+def _write(
+    out: Path, method: Method, heads: Heads, results: list[HeldOut], training: dict[str, object]
+) -> None:
     anomaly_threshold, novelty_threshold = thresholds(results)
     with new_folder(out) as folder:
         manifest = Manifest(
-            method="slurp-laplace",
-            epistemic_method="dido",
+            method=method.name,
+            epistemic_method=method.epistemic,
             encoder=encoder.ENCODER,
             encoder_revision=encoder.REVISION,
             focal_px=CANONICAL_FOCAL_PX,

@@ -72,7 +72,7 @@ def make_view(sample: Sample, recipe: Recipe, rng: Generator) -> Tensors:
         )
         view["sky"][numbers > 0] = 0
     if sample.depth_m is not None and sample.camera is not None:
-        points = _points(sample.depth_m, warp, numbers, rng)
+        points = sample_points(sample.depth_m, warp, numbers, rng)
         if points is not None:
             view |= {"points": points, "camera": _camera_row(sample.camera, warp, scale)}
     return view
@@ -105,7 +105,7 @@ def _camera_row(camera: Camera, warp: np.ndarray, scale: np.ndarray) -> np.ndarr
     return np.array([cx, cy, factor], np.float32)
 
 
-def _points(
+def sample_points(
     depth_m: np.ndarray, warp: np.ndarray, numbers: np.ndarray, rng: Generator
 ) -> np.ndarray | None:
     rows, columns = np.nonzero((depth_m > 0) & (depth_m <= MAX_DEPTH_M))

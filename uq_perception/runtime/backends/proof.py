@@ -24,13 +24,13 @@ def expectation(model: ModelFolder, size: Size) -> tuple[Tensors, Tensors]:
     """The probe's inputs, and thumbnails of the right outputs."""
     if REFERENCE in model.manifest.checksums:
         with np.load(model.file(REFERENCE), allow_pickle=False) as stored:
-            inputs = reference.probe_inputs(stored[reference.PICTURE], size)
+            inputs = reference.probe_inputs(model.manifest, stored[reference.PICTURE], size)
             return inputs, {name: stored[reference.key(size, name)] for name in OUTPUTS}
     # The file is optional. Without it, the FP32 graph on the CPU is the reference.
     from uq_perception.runtime.backends.onnx_cpu import Graph
 
     with np.load(ModelFolder().file(REFERENCE), allow_pickle=False) as stored:
-        inputs = reference.probe_inputs(stored[reference.PICTURE], size)
+        inputs = reference.probe_inputs(model.manifest, stored[reference.PICTURE], size)
     return inputs, reference.thumbnails(Graph(model)(inputs))
 
 

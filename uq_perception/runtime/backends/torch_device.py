@@ -17,6 +17,7 @@ from uq_perception.runtime.backends.proof import (
     prove_maps,
 )
 from uq_perception.runtime.backends.runner import Runner, Sessions, gpu_precision
+from uq_perception.runtime.depth_net import DepthNetFirst
 from uq_perception.runtime.graph import OUTPUTS, Size, Tensors, size_of
 from uq_perception.runtime.maps import ALL_MAPS, SUMMARY, Request, finish
 from uq_perception.runtime.model_folder import ModelFolder
@@ -30,15 +31,19 @@ class Backend(Runner):
     def __init__(self, model: ModelFolder) -> None:
         self._model, self._device = model, best_device()
         self._network = model.network().to(self._device)
+        self._depth_net = DepthNetFirst(model)
         self._sessions: Sessions[_Session] = Sessions()
         self.gpu = torch.cuda.get_device_name() if self._device.type == "cuda" else None
         if self.gpu:
             if gpu_precision() == "mixed":
                 use_mixed_precision(self._network)
             inputs, expected = expectation(model, min(model.manifest.input_sizes, key=math.prod))
-            prove_graph(self._eager(inputs), expected, f"torch on {self.gpu}", REMEDY)
+            prove_graph(
+                self._eager(self._depth_net(inputs)), expected, f"torch on {self.gpu}", REMEDY
+            )
 
     def __call__(self, inputs: Tensors, request: Request, watch: Stopwatch) -> Tensors:
+        inputs = self._depth_net(inputs)
         if not self.gpu:
             tensors = self._eager(inputs)
             watch.lap("engine")
@@ -53,6 +58,7 @@ class Backend(Runner):
 
     def _proven(self, size: Size, output_size: Size) -> "_Session":
         inputs, expected = expectation(self._model, size)
+        inputs = self._depth_net(inputs)
         session = _Session(self._network, self._device, inputs, output_size)
         session(inputs, Request(frozenset(), output_size, SOME_CONSTANTS), Stopwatch())
         tensors, subject = session.tensors(), "torch's CUDA graph"

@@ -1,0 +1,1 @@
+"""`fit`: heads and calibration for one camera and a frozen depth net."""

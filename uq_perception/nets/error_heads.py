@@ -1,0 +1,67 @@
+"""What a method adds to its depth net, and the two uncertainties that come of both."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from uq_perception.nets import encoder, slurp
+from uq_perception.nets.dido import Dido, vacuity
+from uq_perception.nets.layers import resize
+from uq_perception.nets.methods.interface import Belief
+from uq_perception.nets.methods.registry import DIDO, Method
+
+
+class Verdict(NamedTuple):
+    """B x C x h x w maps. `raw` and `alpha` are there for the losses, where the method has them."""
+
+    log_scale: Tensor
+    epistemic: Tensor  # DIDO's K/S, or the log of the method's own score
+    raw: Tensor | None
+    alpha: Tensor | None
+
+
+class UnitScale(nn.Module):
+    """Takes a log score to 0-1 with its order kept: held-out pixels have a median of 0.1, and
+    one in a hundred is over 0.5."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.middle, self.slope = nn.Buffer(torch.zeros(1)), nn.Buffer(torch.ones(1))
+
+    def calibrate(self, median: float, percentile_99: float) -> None:
+        self.middle.fill_(percentile_99)
+        self.slope.fill_(math.log(9) / max(percentile_99 - median, 0.05))
+
+    def forward(self, log_score: Tensor) -> Tensor:
+        return torch.sigmoid(self.slope * (log_score - self.middle))
+
+
+class ErrorHeads(nn.Module):
+    def __init__(self, method: Method) -> None:
+        super().__init__()
+        self.family, with_dido = method.family, method.epistemic == DIDO
+        self.slurp = method.side(self.family.outputs) if self.family else None
+        self.dido = Dido(encoder.WIDTH, slurp.WIDTH) if with_dido else None
+        apart = with_dido and (method.dido_apart or not self.family)
+        self.dido_side = slurp.SideEncoder() if apart else None
+        self.to_unit = nn.Identity() if with_dido else UnitScale()
+
+    def forward(self, tokens: Tensor, belief: Belief, camera: Tensor) -> Verdict:
+        """For a belief about canonical log depth, on any grid."""
+        _, log_scale, epistemic = belief
+        log_depth = resize(belief.value, 4 * tokens.shape[1], 4 * tokens.shape[2])
+        raw = alpha = context = None
+        if self.family and self.slurp:
+            raw, context = self.slurp(tokens, log_depth, camera)
+            cells = raw.permute(0, 2, 3, 1)
+            log_scale, own = self.family.log_scale(cells)[:, None], self.family.log_epistemic(cells)
+            epistemic = None if own is None else own[:, None]
+        if self.dido_side:
+            context = self.dido_side.encode(tokens, log_depth, camera)[-1]
+        if self.dido:
+            alpha = self.dido(encoder.deepest(tokens), context)
+            epistemic = vacuity(alpha)
+        assert log_scale is not None and epistemic is not None  # noqa: PT018
+        return Verdict(log_scale, epistemic, raw, alpha)

@@ -1,0 +1,54 @@
+"""Which LiDAR returns a camera can see, and where."""
+
+import math
+
+import cv2
+import numpy as np
+
+from uq_perception.runtime.camera import Camera
+from uq_perception.runtime.graph import Size
+
+MAX_SKEW_S = 0.05  # between a scan and its frame: half a turn of a 10 Hz LiDAR
+MIN_DEPTH_M = 0.5  # nearer returns are from the vehicle itself
+CELL_RAD = math.radians(0.15)
+REACH_CELLS = (4, 10)  # across and up: enough to bridge the beams of a 32-line LiDAR
+NEARER = 0.85
+
+
+def transformed(xyz_m: np.ndarray, transform: np.ndarray) -> np.ndarray:
+    """N x 3 points through a 4 x 4 rigid transform."""
+    return xyz_m @ transform[:3, :3].T.astype(xyz_m.dtype) + transform[:3, 3].astype(xyz_m.dtype)
+
+
+def in_frame(xyz_m: np.ndarray, camera: Camera, size: Size) -> np.ndarray:
+    """N x 3 of column, row and depth, for the points in the optical frame that hit the image."""
+    x, y, z = xyz_m[xyz_m[:, 2] > MIN_DEPTH_M].T
+    u, v = np.round(camera.fx * x / z + camera.cx), np.round(camera.fy * y / z + camera.cy)
+    return np.column_stack([u, v, z])[(u >= 0) & (u < size[0]) & (v >= 0) & (v < size[1])]
+
+
+def visible(xyz_m: np.ndarray, camera: Camera, size: Size) -> np.ndarray:
+    """As `in_frame`, less the returns that something hides from the camera.
+
+    A LiDAR mounted elsewhere sees past the edge of near things. Such a return is ringed by
+    nearer ones, whereas a return on a road or a wall always has a side that leads away.
+    """
+    points = in_frame(xyz_m, camera, size)
+    columns = (points[:, 0] / max(1, camera.fx * CELL_RAD)).astype(int)
+    rows = (points[:, 1] / max(1, camera.fy * CELL_RAD)).astype(int)
+    nearest_m = np.full((rows.max(initial=0) + 1, columns.max(initial=0) + 1), 1e9, np.float32)
+    np.minimum.at(nearest_m, (rows, columns), points[:, 2])
+    across, up = REACH_CELLS
+    quadrant, ringed = np.ones((up + 1, across + 1), np.uint8), np.ones(len(points), bool)
+    for corner in ((0, 0), (across, 0), (0, up), (across, up)):
+        ringed &= (
+            cv2.erode(nearest_m, quadrant, anchor=corner)[rows, columns] < NEARER * points[:, 2]
+        )
+    return points[~ringed]
+
+
+def depth_map(points: np.ndarray, size: Size) -> np.ndarray:
+    """float32 H x W of the nearest of `in_frame`'s points in each pixel; 0 where there is none."""
+    depth_m = np.full(size[::-1], np.inf, np.float32)
+    np.minimum.at(depth_m, (points[:, 1].astype(int), points[:, 0].astype(int)), points[:, 2])
+    return np.nan_to_num(depth_m, posinf=0)
