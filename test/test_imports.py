@@ -40,7 +40,7 @@ def run_without(libraries, code):
             ["torch", "rclpy", "sensor_msgs", "sklearn"],
         ),
         (("ros",), "rclpy", ["torch", "sklearn", "cv_bridge"]),
-        (("nets", "training", "fitting", "evaluation"), "torch", ["rclpy"]),
+        (("nets", "training", "fitting", "comparing", "evaluation"), "torch", ["rclpy"]),
     ],
 )
 def test_layers(layers, needs, without):

@@ -21,6 +21,7 @@ def test_calls_are_interleaved_and_the_warm_up_is_left_out():
     assert min(times_ms["b"]) >= 30
 
 
+@pytest.mark.slow
 def test_the_command_measures_every_row(tmp_path):
     """That the figures exist and hang together. How large they are is no test's business."""
     pytest.importorskip("torch")

@@ -12,7 +12,8 @@ from geometry_msgs.msg import TransformStamped
 from launch import LaunchDescription
 from launch.actions import GroupAction, IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
+from std_msgs.msg import Header
 from tf2_ros import StaticTransformBroadcaster
 
 from support.frames import CAMERA, ROAD, ROAD_CAMERA, scene
@@ -21,6 +22,8 @@ from uq_perception import Estimator
 from uq_perception.data.bag_writer import write_samples
 from uq_perception.data.street import open_street
 from uq_perception.messages.image import image_array
+from uq_perception.ros.conversions import cloud_message
+from uq_perception.ros.lidar_relay import XYZ
 from uq_perception.ros.process import ros_context
 
 FRAMES, START_S = 3, 120
@@ -45,6 +48,7 @@ def description(folder, tiny_model):
                 "perception",
                 namespace="front",
                 image="/wide/rect",
+                lidar="/roof/points",
                 params_file=folder / "front.yaml",
             ),
             _include(
@@ -112,3 +116,19 @@ def _check_live(front, rear, estimator):
     assert values(answers["status"])["trusted"] == "true"
     np.testing.assert_allclose(image_array(answers["depth"])[90], 1.2 * ROAD_CAMERA.fy / 42.5, 0.02)
     assert len(xyz(answers["free_space"])) > 100
+    _check_lidar(front)
+
+
+def _check_lidar(front):
+    """Returns from the road 5 to 10 m ahead, in the vehicle's frame, reach the camera's by TF."""
+    x, y = np.mgrid[5:10:0.1, -2:2:0.2].reshape(2, -1)
+    road = np.float32([x, y, 0 * x]).T.copy().view(XYZ)[:, 0]
+    scans = front.probe.create_publisher(PointCloud2, "/roof/points", 5)
+
+    def figures():
+        stamp = front.probe.get_clock().now().to_msg()
+        scans.publish(cloud_message(Header(stamp=stamp, frame_id="footprint"), road))
+        status = values(front.status(image(ROAD), info(ROAD_CAMERA), stamp=stamp))
+        return "lidar_abs_rel" in status and status
+
+    assert float(until(figures)["lidar_abs_rel"]) < 0.03

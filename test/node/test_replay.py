@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -100,6 +101,22 @@ def test_kitti_depth_against_the_bags_lidar(topics, scans):
         assert values(status.status[0])["trusted"] == "true"
         assert image_array(sky)[:100].any()
         assert not image_array(sky)[200:].any()
+
+
+def test_kitti_replay_reports_live_coverage(topics):
+    status = topics["status"][-1].status[0]
+    assert int(values(status)["lidar_scans"]) >= 8
+    assert 0.85 < float(values(status)["lidar_coverage"]) < 0.98
+    assert float(values(status)["lidar_abs_rel"]) < 0.2
+    assert "coverage" not in status.message
+
+
+def test_kitti_replay_warns_when_the_lidars_ranges_are_scaled(kitti, real_model, tmp_path):
+    longer = [replace(s, scan=replace(s.scan, points=1.4 * s.scan.points)) for s in kitti[:7]]
+    write_samples(longer, tmp_path / "bag")
+    log = run("replay", tmp_path / "bag", "--model", real_model, "--out", tmp_path / "result")
+    assert "low coverage: the 90% interval holds" in log
+    assert "against the LiDAR, over the last" in log
 
 
 def test_kitti_published_depth_is_the_estimators(topics, kitti, estimator):

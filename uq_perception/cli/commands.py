@@ -195,3 +195,16 @@ def benchmark(arguments: Namespace) -> None:
     if arguments.out:
         with new_folder(arguments.out) as folder:
             (folder / "benchmark.json").write_text(json.dumps(result, indent=1))
+
+
+def compare(arguments: Namespace) -> None:
+    from uq_perception.comparing.compare import compare_methods
+    from uq_perception.comparing.report import write_comparison
+
+    require_unused(arguments.out)
+    keep_freed_memory()
+    data, tests = _sources(arguments.data, arguments), _sources(arguments.test, arguments)
+    comparison = compare_methods(data, tests, arguments.method, arguments.steps, arguments.seed)
+    with new_folder(arguments.out) as folder:
+        print(write_comparison(comparison, folder))
+    print(f"wrote {arguments.out}")

@@ -161,6 +161,19 @@ def _parser() -> argparse.ArgumentParser:
     train = add("train", "train a whole model; run it again to resume", data, licence, camera, out)
     train.add_argument("--method", default="slurp-laplace", help="see docs/methods.md")
     train.add_argument("--steps", type=_whole(1), default=4000, help="of the depth decoder")
+    compare = add(
+        "compare", "train and score the methods; run it again to resume", data, camera, out
+    )
+    compare.add_argument(
+        "--test",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="INPUT",
+        help="sets to score on: with depth, with sky labels, or with neither as unfamiliar",
+    )
+    compare.add_argument("--method", nargs="+", default=[], metavar="NAME", help="default: all")
+    compare.add_argument("--steps", type=_whole(1), default=800, help="of each depth net")
     job = "fit a model to your camera, and to your depth net if you have one"
     _fit_options(add("fit", job, data, licence, camera, model, out))
 

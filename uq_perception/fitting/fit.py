@@ -120,8 +120,8 @@ def fit_model(
 def _require_frames(count: int, what: str, remedy: str = "") -> None:
     if count < LEAST_FRAMES:
         raise PerceptionError(
-            f"fit needs at least {LEAST_FRAMES} {what}, and the data has {count}; {AMPLE_FRAMES} or "
-            f"more from varied streets are better{remedy}"
+            f"fit needs at least {LEAST_FRAMES} {what}, and the data has {count}; "
+            f"{AMPLE_FRAMES} or more from varied streets are better{remedy}"
         )
 
 

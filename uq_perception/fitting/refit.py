@@ -10,7 +10,6 @@ import torch
 
 from uq_perception.fitting import scale
 from uq_perception.fitting.encode import Frame
-from uq_perception.fitting.report import Figures, depth_figures, scene_figures
 from uq_perception.fitting.stretches import stretches
 from uq_perception.nets.anomaly import Anomaly
 from uq_perception.nets.encoder import normalise
@@ -31,6 +30,7 @@ from uq_perception.training.error_stage import (
     measure,
     train_error_heads,
 )
+from uq_perception.training.held_out_scores import Figures, depth_figures, scene_figures
 from uq_perception.training.loop import Run
 from uq_perception.training.prototypes import k_means, sample_features
 

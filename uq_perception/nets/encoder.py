@@ -52,8 +52,7 @@ class Encoder(nn.Module):
         hidden, taps = self._embed(colour, rows, columns), []
         for number, layer in enumerate(self.vit.encoder.layer, start=1):
             hidden = layer(hidden)
-            if number in LAYERS:
-                taps.append(self.vit.layernorm(hidden[:, 1:]))
+            taps += [self.vit.layernorm(hidden[:, 1:]) for tap in LAYERS if tap == number]
         return torch.cat(taps, dim=2).reshape(-1, rows, columns, CHANNELS)
 
     def _embed(self, colour: Tensor, rows: int, columns: int) -> Tensor:

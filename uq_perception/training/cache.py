@@ -48,7 +48,7 @@ def cache_views(
         if sample.depth_m is not None:
             required(sample.camera, sample.name)
         view_rad = view_angles_rad(sample.camera, *sample.rgb.shape[1::-1]) if sample.camera else ()
-        key = _fingerprint(sample, seed)
+        key = fingerprint(sample, seed)
         count = per_frame if sample.depth_m is not None else (per_frame + 1) // 2
         for number, recipe in enumerate(RECIPES[:count]):
             path = folder / f"{key}_{number}.safetensors"
@@ -66,7 +66,7 @@ def cache_views(
     return views
 
 
-def _fingerprint(sample: Sample, seed: int) -> str:
+def fingerprint(sample: Sample, seed: int) -> str:
     digest = hashlib.sha256(repr((seed, sample.camera)).encode())
     for array in (sample.rgb, sample.depth_m, sample.sky):
         if array is not None:

@@ -9,12 +9,14 @@ from torch import Tensor, nn
 from uq_perception.nets.depth_net import DepthNet
 from uq_perception.nets.encoder import normalise
 from uq_perception.nets.methods.registry import Method
+from uq_perception.nets.methods.sampling import Sampler
 from uq_perception.training.cache import Batch, View, load_batch
 from uq_perception.training.loop import Run, optimise
 
 ARRAYS = ("tokens", "image", "camera", "points")
 PITCH_JITTER_PX = 6.0
 SMOOTHNESS = 0.03
+SETTLING_VIEWS = 500
 
 
 def targets(batch: Batch) -> Tensor:
@@ -50,4 +52,13 @@ def train_depth(
     for number, net in enumerate(part for part in whole.modules() if isinstance(part, DepthNet)):
         name = f"{stage}_{type(net.head).__name__}_{number}" if net.head else stage
         _train(run, name, net, views, steps)
+    if isinstance(whole, Sampler):
+        with torch.no_grad():
+            batches = (
+                load_batch([v], ARRAYS, run.device)
+                for v in views[:: 1 + len(views) // SETTLING_VIEWS]
+            )
+            whole.settle(
+                (b["tokens"], normalise(b["image"]), b["camera"], b["points"]) for b in batches
+            )
     return whole.eval()

@@ -49,6 +49,16 @@ FOLD_SHARE, ERROR_SHARE, SKY_SHARE, OBSTACLE_SHARE = 0.35, 0.16, 0.2, 0.075
 log = logging.getLogger(__name__)
 
 
+def start_run(sources: Sequence[Source], steps: int, seed: int) -> tuple[Run, list[View]]:
+    """Encode the views. The run's folder is the same whenever the data, steps and seed are."""
+    frames, device, work = sum(map(len, sources)), best_device(), cache_folder() / WORK
+    per_frame = max(1, min(len(RECIPES), MAX_VIEWS // frames, steps * BATCH // frames))
+    log.info("training on %s; views and checkpoints are kept in %s", device, work)
+    views = cache_views(sources, work / "views", per_frame, seed, device)
+    identity = repr((steps, [(view.path.name, view.drive, view.truth) for view in views]))
+    return Run(work / hashlib.sha256(identity.encode()).hexdigest()[:16], seed, device), views
+
+
 def train_model(
     sources: Sequence[Source],
     out: Path,
@@ -59,13 +69,8 @@ def train_model(
 ) -> None:
     """Everything is checkpointed in the cache, so the same call resumes."""
     require_unused(out)
-    frames, device, work = sum(map(len, sources)), best_device(), cache_folder() / WORK
-    per_frame = max(1, min(len(RECIPES), MAX_VIEWS // frames, steps * BATCH // frames))
-    log.info("training on %s; views and checkpoints are kept in %s", device, work)
-    views = cache_views(sources, work / "views", per_frame, seed, device)
-    folds = split(views)
-    identity = repr((steps, [(view.path.name, view.drive, view.truth) for view in views]))
-    run = Run(work / hashlib.sha256(identity.encode()).hexdigest()[:16], seed, device)
+    run, views = start_run(sources, steps, seed)
+    folds, device = split(views), run.device
 
     def share(fraction: float) -> int:
         return math.ceil(fraction * steps)

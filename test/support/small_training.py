@@ -1,0 +1,31 @@
+"""Real training with everything that costs time made small."""
+
+import copy
+
+from uq_perception.nets import encoder
+from uq_perception.training import loop, prototypes, train, views
+
+SIZE = (140, 56)
+
+
+def shrink(monkeypatch, cache):
+    """The encoder keeps its real weights but only its first layer, and is loaded once."""
+    import transformers
+
+    load, loaded = transformers.Dinov2Model.from_pretrained, []
+
+    def one_layer(*arguments, **options):
+        if not loaded:
+            loaded.append(load(*arguments, **options))
+            del loaded[0].encoder.layer[1:]
+        return copy.deepcopy(loaded[0])
+
+    monkeypatch.setattr(transformers.Dinov2Model, "from_pretrained", one_layer)
+    monkeypatch.setattr(encoder, "LAYERS", (1, 1, 1, 1))
+    monkeypatch.setenv("UQ_CACHE", str(cache))
+    monkeypatch.setattr(loop, "BATCH", 2)
+    monkeypatch.setattr(prototypes, "TOKENS", 300)
+    monkeypatch.setattr(prototypes, "ROUNDS", 1)
+    monkeypatch.setattr(train, "INPUT_PATCHES", [(10, 4)])
+    monkeypatch.setattr(views, "WIDE", SIZE)
+    monkeypatch.setattr(views, "TALL", SIZE)

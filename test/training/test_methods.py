@@ -1,0 +1,69 @@
+"""Every method trains, exports, compiles and predicts."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from support.capture import forbid_host_traffic  # noqa: E402
+from support.datasets import write_index  # noqa: E402
+from support.frames import assert_alike  # noqa: E402
+from support.small_training import shrink  # noqa: E402
+from uq_perception import Estimator  # noqa: E402
+from uq_perception.data.street import open_street  # noqa: E402
+from uq_perception.nets.methods.registry import METHODS  # noqa: E402
+from uq_perception.runtime.model_folder import ModelFolder  # noqa: E402
+
+ROOT = Path(__file__).parents[2]
+# The second and third scores are the same code for every CAR variant.
+QUICK = [name for name in METHODS if "+" not in name or name.startswith(("slurp", "car-dorn"))]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("methods")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        shrink(monkeypatch, folder / "cache")
+        yield write_index(folder, [sample for seed in range(3) for sample in open_street(1, seed)])
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_a_method_gives_an_ordinary_model_folder(name, data, cli, street, tmp_path):
+    cli("train", "--data", data, "--method", name, "--steps", 3, "--out", tmp_path / "model")
+    model, sample = ModelFolder(tmp_path / "model"), street[0]
+    assert (model.manifest.method, model.manifest.calibration.drives) == (name, 3)
+
+    ours, theirs = (Estimator(model.path, b)(sample.rgb, sample.camera) for b in ("cpu", "torch"))
+    assert_alike(ours, theirs, 2e-3)
+    lower, upper = (bound[~ours.sky] for bound in ours.interval(0.9))
+    assert lower.size > 1000
+    assert np.all((lower > 0) & (lower <= ours.depth[~ours.sky]) & (lower < upper))
+    assert 0 <= ours.epistemic.min() < ours.epistemic.max() <= 1
+
+    inputs = model.manifest.graph_inputs(sample.rgb, sample.camera).values()
+    network, tensors = model.network(), list(map(torch.from_numpy, inputs))
+    with forbid_host_traffic():
+        network(*tensors)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx")
+@pytest.mark.parametrize("name", QUICK)
+def test_a_method_compiles_with_tensorrt(name, data, cli, tmp_path):
+    model, camera = tmp_path / "model", ROOT / "config" / "example_camera.yaml"
+    cli("train", "--data", data, "--method", name, "--steps", 3, "--out", model)
+    cli("build-engine", "--model", model, "--camera-info", camera, "--out", model)
+    (engine,) = model.glob("*.engine")
+    assert engine.stat().st_size > 1e6
+
+
+def test_an_unknown_method_is_refused_with_the_choices(data, cli, tmp_path):
+    cli("train", "--data", data, "--method", "flip", "--out", tmp_path, fails="car-dorn+entropy")
+
+
+def test_the_docs_name_every_method():
+    docs = (ROOT / "docs" / "methods.md").read_text()
+    assert [name for name in METHODS if f"`{name}`" not in docs] == []

@@ -1,0 +1,1 @@
+"""`compare`: the uncertainty methods on equal terms."""

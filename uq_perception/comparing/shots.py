@@ -1,0 +1,104 @@
+"""The frames that methods are scored on, encoded once for all of them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.numpy import save_file
+from torch import Tensor
+
+from uq_perception.data.sample import Sample
+from uq_perception.evaluation.corruptions import NAMES, corrupt
+from uq_perception.evaluation.depth_scores import scored_pixels
+from uq_perception.evaluation.run import camera_of
+from uq_perception.nets.encoder import Encoder, normalise
+from uq_perception.runtime.camera import view_angles_rad
+from uq_perception.runtime.model_folder import ModelFolder
+from uq_perception.staging import staged
+from uq_perception.training.cache import View, fingerprint
+from uq_perception.training.views import Recipe, sample_points
+
+VALIDATION, CLEAN, SKY, UNLABELLED = "validation", "test", "sky", "unlabelled"
+SEVERITIES = (1, 3, 5)
+
+
+@dataclass(frozen=True)
+class Shot:
+    """Its file also has `mirrored` tokens. Its points are on truth, on sky, or anywhere."""
+
+    group: str
+    view: View
+
+
+def at_severity(severity: int) -> str:
+    return f"severity {severity}"
+
+
+class Shots:
+    def __init__(self, folder: Path, seed: int, device: torch.device) -> None:
+        self._folder, self._seed, self._device = folder, seed, device
+        self._manifest = ModelFolder().manifest  # for the input sizes, which all methods share
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder().to(self._device)
+
+    def validation(self, samples: Iterable[Sample]) -> Iterator[Shot]:
+        for sample in samples:
+            yield from self._shot(VALIDATION, sample, _scored_m(sample))
+
+    def test(self, samples: Iterable[Sample]) -> Iterator[Shot]:
+        """Frames with depth take turns at KITTI-C's corruptions, each at every severity."""
+        for number, sample in enumerate(samples):
+            if sample.depth_m is not None:
+                yield from self._shot(CLEAN, sample, _scored_m(sample))
+                for severity in SEVERITIES:
+                    condition = NAMES[number % len(NAMES)], severity
+                    yield from self._shot(
+                        at_severity(severity), sample, _scored_m(sample), condition
+                    )
+            if sample.sky is not None:
+                yield from self._shot(SKY, sample, (sample.sky == 1).astype(np.float32))
+            if sample.depth_m is None and sample.sky is None:
+                yield from self._shot(UNLABELLED, sample, np.ones(sample.rgb.shape[:2], np.float32))
+
+    def _shot(
+        self,
+        group: str,
+        sample: Sample,
+        where_m: np.ndarray,
+        condition: tuple[str, int] | None = None,
+    ) -> Iterator[Shot]:
+        """None for a frame with too few pixels to score."""
+        key, camera = fingerprint(sample, self._seed), camera_of(sample)
+        path = self._folder / f"{key}_{group}_{condition[0] if condition else 'clean'}.safetensors"
+        if not path.exists():
+            rng = np.random.default_rng(int(key, 16))
+            points = sample_points(where_m, np.eye(2, 3), np.zeros(where_m.shape, np.uint8), rng)
+            if points is None:
+                return
+            rgb = corrupt(sample.rgb, condition, self._seed) if condition else sample.rgb
+            inputs = self._manifest.graph_inputs(rgb, replace(camera, distortion=()))
+            colour = normalise(torch.from_numpy(inputs["image"]).to(self._device))
+            tokens, mirrored = self._encode(torch.cat([colour, colour.flip(3)]))
+            arrays = {name: values[0] for name, values in inputs.items()}
+            with staged(path) as scratch:
+                save_file(
+                    arrays | {"points": points, "tokens": tokens, "mirrored": mirrored}, scratch
+                )
+        view_rad = view_angles_rad(camera, *sample.rgb.shape[1::-1])
+        yield Shot(
+            group, View(path, sample.drive, sample.truth, Recipe(), (), True, False, view_rad)
+        )
+
+    @torch.no_grad()
+    def _encode(self, colour: Tensor) -> np.ndarray:
+        return self.encoder(colour).half().cpu().numpy()
+
+
+def _scored_m(sample: Sample) -> np.ndarray:
+    assert sample.depth_m is not None
+    return np.where(scored_pixels(sample.depth_m, kitti=sample.kitti), sample.depth_m, 0)

@@ -1,0 +1,43 @@
+"""Figures for one held-out view, at its points of truth."""
+
+import numpy as np
+
+from uq_perception.evaluation.metrics import depth_accuracy, sparsification
+from uq_perception.runtime.manifest import Calibration
+from uq_perception.training.calibration import AtPoints, HeldOut
+from uq_perception.training.views import MAX_DEPTH_M
+
+CONFIDENCE = 0.9
+Figures = dict[str, float]
+
+
+def depths_m(points: AtPoints) -> tuple[np.ndarray, np.ndarray]:
+    """The prediction, capped as in `evaluate`, and the truth."""
+    truth_m = np.exp(points.log_truths.astype(float))
+    return (truth_m * np.exp(-points.errors)).clip(max=MAX_DEPTH_M), truth_m
+
+
+def depth_figures(view: HeldOut, calibration: Calibration | None) -> Figures:
+    """Without a calibration, only those that need no interval."""
+    (errors, scales, *_), (depth_m, truth_m) = view.points, depths_m(view.points)
+    accuracy, relative = depth_accuracy(depth_m, truth_m), np.abs(depth_m / truth_m - 1)
+    figures = {name: accuracy[name] for name in ("d1", "abs_rel", "median_scale")}
+    figures["ause_rel_by_depth"] = sparsification(relative, depth_m).ause
+    if calibration is None:
+        return figures
+    drift = calibration.shift_gain * max(0.0, view.shift - calibration.shift_start)
+    doubt = np.hypot(drift, calibration.camera_sigma(view.view_rad))
+    spread = np.hypot(calibration.sigma_per_scale * scales, doubt)
+    low, high = (sigmas * spread for sigmas in calibration.bounds(CONFIDENCE))
+    return figures | {
+        "ause_rel": sparsification(relative, spread).ause,
+        "coverage90": float(np.mean((low <= errors) & (errors <= high))),
+        "relative_width90": float(np.median(np.exp(high) - np.exp(low))),
+    }
+
+
+def scene_figures(view: HeldOut, anomaly_threshold: float, novelty_threshold: float) -> Figures:
+    return {
+        "anomaly_share": float(np.mean(view.anomaly_scores > anomaly_threshold)),
+        "unfamiliar": float(view.novelty > novelty_threshold),
+    }
