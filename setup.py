@@ -29,7 +29,7 @@ setup(
         "tqdm>=4.57",
     ],
     extras_require={
-        "train": ["onnx", "safetensors", "torch>=2.9", "transformers>=5"],
+        "train": ["onnx", "safetensors", "torch>=2.9,<2.14", "transformers>=5"],
         "evaluate": ["imagecorruptions-imaug", "matplotlib", "scikit-learn"],
         "muad": ["OpenEXR>=3.3"],
         "test": ["pytest"],

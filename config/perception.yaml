@@ -1,8 +1,8 @@
 # Every parameter of the node, at its default. Copy this file and pass it as params_file:=...
 /**:
   ros__parameters:
-    # A folder written by `uq-perception export`. Empty: the default model, which is prepared
-    # on the first start and needs torch and a network for that.
+    # A folder written by `uq-perception export` or `fit`. Empty: the default model, which is
+    # prepared on the first start and needs torch and a network for that.
     model: ""
     # auto, tensorrt, cpu or torch. Only auto ever falls back to another.
     backend: auto
@@ -18,6 +18,7 @@
     bonnet_mask: ""
 
     # Metres from the road up to the camera; 0 if unknown. Depth scales with it, so give it.
+    # A model from `fit` has its scale already, and uses this for the ground alone.
     camera_height: 0.0
     # Or a TF frame whose z = 0 is the road, such as base_footprint.
     base_frame: ""

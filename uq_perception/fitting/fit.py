@@ -94,13 +94,14 @@ def fit_model(
         start = replace(base.manifest, depth_net_size=size)
         refit = Refit(run, network.heads, start, beliefs, frames, options.steps, corrected)
         before, results = refit.before(same_net=not options.depth_model), refit.held_out()
-        report = {
+        report: dict[str, Any] = {
             "frames": len(frames),
             "before": means(before),
             "after": means(refit.after(results)),
         }
         manifest = refit.finish(results)
         report["notes"] = _notes(report, manifest.depth_scale if corrected else None, out)
+        report["notes"].append(f"The base model's licence applies too: {_licence(base)}")
         data = [{"name": source.name, "frames": len(source)} for source in sources]
         training = {
             **options.record,
@@ -162,7 +163,10 @@ def _usable(frames: list[Frame], *, truth_expected: bool) -> list[Frame]:
             for frame in frames
             if frame.views[0].has_depth and frame.views[0].truth not in TRAINING_ONLY_TRUTH
         ]
-        remedy = ". If there is a LiDAR, check that TF leads to the camera's optical frame"
+        remedy = (
+            ". Stereo depth does not count; with a LiDAR, "
+            "check that TF leads to the camera's optical frame"
+        )
         _require_frames(len(frames), "frames with measured depth in view", remedy)
     _require_frames(len(frames), "frames that can be decoded")
     return frames
@@ -184,3 +188,10 @@ def _notes(report: dict[str, Any], depth_scale: float | None, out: Path) -> list
     if report["frames"] < AMPLE_FRAMES:
         notes.append(f"The intervals rest on few frames; {AMPLE_FRAMES} or more are better.")
     return notes
+
+
+def _licence(base: ModelFolder) -> str:
+    first = base.manifest.training
+    while "base" in first:
+        first = first["base"]
+    return str(first.get("licence", "not stated"))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uq_perception.errors import PerceptionError
 from uq_perception.messages.cloud import cloud_xyz
 from uq_perception.messages.header import NS_PER_S, stamp_ns
 from uq_perception.ros.outputs import Result
@@ -79,7 +78,7 @@ class LidarCheck:
                 continue
             try:
                 self._score(cloud)
-            except PerceptionError as error:
+            except Exception as error:  # a check must never cost a frame
                 faults["lidar unusable"] = str(error)
         if self._clock() - self._scored_s > SILENCE_S:
             self._scores.clear()

@@ -22,7 +22,7 @@ DEFAULT_MODEL = Path(__file__).parent.parent / "default_model"
 MANIFEST, WEIGHTS, REFERENCE = "manifest.json", "weights.safetensors", "reference.npz"
 ONNX_FULL, ONNX_MIXED = "model.onnx", "model_mixed.onnx"
 DEPTH_NET = "depth_net.onnx"
-GRAPH_REVISION = 3  # raise when the same weights would export to another graph
+GRAPH_REVISION = 2  # raise when the same weights would export to another graph
 
 log = logging.getLogger(__name__)
 
