@@ -42,6 +42,11 @@ class Request:
     constants: Constants
 
 
+def bound_m(depth_m: np.ndarray, sigma_m: np.ndarray, sigmas: float) -> np.ndarray:
+    """The depth that lies this many standard deviations of log depth away."""
+    return depth_m * np.exp(sigma_m / depth_m * sigmas)
+
+
 def finish(tensors: Tensors, request: Request) -> Tensors:
     names, given = request.names, request.constants
 
@@ -72,8 +77,8 @@ def finish(tensors: Tensors, request: Request) -> Tensors:
         doubt = math.hypot(drift, given.camera_sigma)
         spread = full(np.hypot(given.sigma_per_scale * coarse["log_scale"], doubt))
         np.copyto(spread, np.nan, where=maps["sky"])
+        maps["uncertainty"] = np.multiply(spread, maps["depth"], out=spread)
         for name, sigmas in (("lower", given.low), ("upper", given.high)):
             if name in names:
-                maps[name] = maps["depth"] * np.exp(spread * sigmas)
-        maps["uncertainty"] = np.multiply(spread, maps["depth"], out=spread)
+                maps[name] = bound_m(maps["depth"], maps["uncertainty"], sigmas)
     return {name: maps[name] for name in (*names, SUMMARY)}

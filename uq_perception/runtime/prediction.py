@@ -6,6 +6,7 @@ import numpy as np
 
 from uq_perception.errors import PerceptionError
 from uq_perception.runtime.manifest import Calibration
+from uq_perception.runtime.maps import bound_m
 
 MAPS = ("depth", "uncertainty", "epistemic", "anomaly_score", "sky", "anomaly")
 
@@ -37,8 +38,8 @@ class Prediction:
         if self.uncertainty is None:
             raise PerceptionError("there is no interval: add 'uncertainty' to outputs")
         low, high = self._calibration.bounds(confidence)
-        spread = self.uncertainty / self.depth
-        return self.depth * np.exp(spread * low), self.depth * np.exp(spread * high)
+        depth_m, sigma_m = self.depth, self.uncertainty
+        return bound_m(depth_m, sigma_m, low), bound_m(depth_m, sigma_m, high)
 
 
 def blank_out(prediction: Prediction, unseen: np.ndarray) -> None:
