@@ -116,6 +116,7 @@ def test_a_bad_start_ends_with_the_cause(process, parameter, cause):
     assert "Traceback" not in log
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_5000_frames_and_sigint_is_clean(process, rig):
     node, namespace = process("output_scale:=1")
     camera = rig(["depth", "uncertainty", "sky_mask"], namespace=namespace).connect(60)

@@ -20,6 +20,11 @@ from uq_perception.runtime.model_folder import ModelFolder  # noqa: E402
 ROOT = Path(__file__).parents[2]
 # The second and third scores are the same code for every CAR variant.
 QUICK = [name for name in METHODS if "+" not in name or name.startswith(("slurp", "car-dorn"))]
+# Their graphs hold nothing that the default's or another's here does not.
+NO_NEW_OPERATOR = (
+    *("slurp-laplace", "slurp-laplace+separate-dido", "slurp-gaussian", "slurp-nig", "single-pu"),
+    *("car-li", "car-cao", "car-yang", "car-ds-side"),
+)
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +56,7 @@ def test_a_method_gives_an_ordinary_model_folder(name, data, cli, street, tmp_pa
 
 @pytest.mark.slow
 @pytest.mark.skipif(not find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx")
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("name", [name for name in QUICK if name not in NO_NEW_OPERATOR])
 def test_a_method_compiles_with_tensorrt(name, data, cli, tmp_path):
     model, camera = tmp_path / "model", ROOT / "config" / "example_camera.yaml"
     cli("train", "--data", data, "--method", name, "--steps", 3, "--out", model)

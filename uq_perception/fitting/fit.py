@@ -5,6 +5,7 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from uq_perception.fitting.hub_net import export_hub_net
 from uq_perception.fitting.refit import Refit
 from uq_perception.fitting.report import means
 from uq_perception.fitting.third_party import Convention, read_onnx, wrap
-from uq_perception.nets.model import ThirdPartyDepth, best_device
+from uq_perception.nets.model import Heads, ThirdPartyDepth, best_device
 from uq_perception.runtime.depth_net import DepthNetFirst
 from uq_perception.runtime.file_cache import cache_folder
 from uq_perception.runtime.graph import Size
@@ -55,44 +56,23 @@ def fit_model(
     sources: Sequence[Source], base: ModelFolder, out: Path, options: Options
 ) -> dict[str, Any]:
     """Write the model, exported and ready for the vehicle, and give the report."""
-    count = sum(map(len, sources))
-    _require_frames(count, "frames")
+    _require_frames(sum(map(len, sources)), "frames")
     cache_folder().mkdir(parents=True, exist_ok=True)
     # Not in /tmp, which may be memory: a frame's views take 5 MB or more.
     with new_folder(out) as folder, tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
         run = Run(Path(scratch), options.seed, best_device())
         size = _depth_net(sources, base, options, folder, run.folder)
-        # The scale is found from the net's own, whatever the base model or the data say of height.
-        neutral = replace(base.manifest, depth_scale=1.0, depth_net_size=size)
-        seal(folder, neutral)
-        network = base.network().to(run.device)
-        if size:
-            if network.heads.errors.family is None:
-                raise PerceptionError(f"{neutral.method} cannot be put on another depth net")
-            network.heads.depth = ThirdPartyDepth(1.0)
-
-        beliefs, overlays = Beliefs(run.folder / "depth"), list[np.ndarray]()
-        depth_net = DepthNetFirst(ModelFolder(folder))
-        encode = FrameEncoder(network, depth_net, neutral, beliefs, run.folder, run.device)
-        per_frame = min(max(VIEWS // count, 2), len(RECIPES))
-        frames = encode(_noting(prepared(sources), count, overlays), count, per_frame, options.seed)
-        picture = encode_rgb(np.vstack(overlays), ".jpg") if overlays else None
+        heads, beliefs, frames, picture = _encode(sources, base, size, folder, run)
         was_corrected = not options.depth_model and base.manifest.depth_scale != 1
         corrected = options.correct_scale or was_corrected or not size
-        try:
+        with _pointing_to(picture):
             frames = _usable(frames, truth_expected=bool(picture or options.depth_model))
             if size and frames[0].views[0].has_depth:
                 agreements = [scale.agreement(beliefs, frame.views[0]) for frame in frames]
                 scale.check_metric(agreements, corrected=corrected)
-        except PerceptionError as error:
-            if picture is None:
-                raise
-            kept = cache_folder() / OVERLAY
-            kept.write_bytes(picture)
-            raise PerceptionError(f"{error}; the truth is drawn in {kept}") from None
 
         start = replace(base.manifest, depth_net_size=size)
-        refit = Refit(run, network.heads, start, beliefs, frames, options.steps, corrected)
+        refit = Refit(run, heads, start, beliefs, frames, options.steps, corrected)
         before, results = refit.before(same_net=not options.depth_model), refit.held_out()
         report: dict[str, Any] = {
             "frames": len(frames),
@@ -109,13 +89,49 @@ def fit_model(
             "held_out": report["after"],
             "base": start.training,
         }
-        write_model(folder, network.heads.cpu(), replace(manifest, training=training))
+        write_model(folder, heads.cpu(), replace(manifest, training=training))
         add_graphs(folder)
         # Outside the checksums, so that they may be deleted.
         (folder / REPORT).write_text(json.dumps(report, indent=1))
         if picture:
             (folder / OVERLAY).write_bytes(picture)
     return report
+
+
+def _encode(
+    sources: Sequence[Source], base: ModelFolder, size: Size | None, folder: Path, run: Run
+) -> tuple[Heads, Beliefs, list[Frame], bytes | None]:
+    """The base model's heads, the frozen net's depth, the frames, and their overlay as a JPEG."""
+    # The scale is found from the net's own, whatever the base model or the data say of height.
+    neutral = replace(base.manifest, depth_scale=1.0, depth_net_size=size)
+    seal(folder, neutral)
+    network = base.network().to(run.device)
+    if size:
+        if network.heads.errors.family is None:
+            raise PerceptionError(f"{neutral.method} cannot be put on another depth net")
+        network.heads.depth = ThirdPartyDepth(1.0)
+
+    beliefs, overlays = Beliefs(run.folder / "depth"), list[np.ndarray]()
+    depth_net = DepthNetFirst(ModelFolder(folder))
+    encode = FrameEncoder(network, depth_net, neutral, beliefs, run.folder, run.device)
+    count = sum(map(len, sources))
+    per_frame = min(max(VIEWS // count, 2), len(RECIPES))
+    frames = encode(_noting(prepared(sources), count, overlays), count, per_frame, run.seed)
+    picture = encode_rgb(np.vstack(overlays), ".jpg") if overlays else None
+    return network.heads, beliefs, frames, picture
+
+
+@contextmanager
+def _pointing_to(picture: bytes | None) -> Iterator[None]:
+    """A refusal leaves no model folder, but the overlay may show its cause."""
+    try:
+        yield
+    except PerceptionError as error:
+        if picture is None:
+            raise
+        kept = cache_folder() / OVERLAY
+        kept.write_bytes(picture)
+        raise PerceptionError(f"{error}; the truth is drawn in {kept}") from None
 
 
 def _require_frames(count: int, what: str, remedy: str = "") -> None:

@@ -52,7 +52,7 @@ class Transforms:
         try:
             found = listener.buffer.lookup_transform(target.lstrip("/"), source.lstrip("/"), Time())
         except self._failure as error:
-            raise PerceptionError(str(error)) from None
+            raise PerceptionError(f"TF has no way from {source} to {target}: {error}") from None
         return pose_matrix(pose_of(found.transform))
 
     def ground(self, base_frame: str, image: Any) -> Ground:

@@ -101,9 +101,8 @@ class Worker:
             self._health.count("dropped")
         else:
             latency_ms = round(1000 * (time.monotonic() - job.frame.arrived_s), 1)
-            if (
-                latency_ms / 1000 > self._ports.settings().max_frame_age + HANG_S
-            ):  # as after a build
+            limit_s = self._ports.settings().max_frame_age + HANG_S
+            if latency_ms / 1000 > limit_s:  # as when it waited for an engine's build
                 job.faults["stale"] = f"the frame was answered after {latency_ms / 1000:.0f} s"
             figures, faults = self._ports.lidar.update(job.frame.message, job.result)
             job.faults |= faults
