@@ -81,7 +81,7 @@ def fit_model(
         }
         manifest = refit.finish(results)
         report["notes"] = _notes(report, manifest.depth_scale if corrected else None, out)
-        report["notes"].append(f"The base model's licence applies too: {_licence(base)}")
+        report["notes"].append(f"The licence of {base.path} applies too: {_licence(base)}")
         data = [{"name": source.name, "frames": len(source)} for source in sources]
         training = {
             **options.record,
