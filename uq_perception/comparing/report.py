@@ -119,6 +119,7 @@ def write_comparison(comparison: dict[str, Any], folder: Path) -> str:
     """Gives the table."""
     summary = summarise(comparison)
     (folder / "comparison.json").write_text(json.dumps(summary, indent=1))
-    (folder / "comparison.md").write_text(table(summary), encoding="utf-8")
+    text = table(summary)
+    (folder / "comparison.md").write_text(text, encoding="utf-8")
     _plot(summary["methods"], folder / "comparison.png")
-    return table(summary)
+    return text

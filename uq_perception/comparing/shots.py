@@ -1,7 +1,7 @@
 """The frames that methods are scored on, encoded once for all of them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from uq_perception.runtime.camera import view_angles_rad
 from uq_perception.runtime.model_folder import ModelFolder
 from uq_perception.staging import staged
 from uq_perception.training.cache import View, fingerprint
-from uq_perception.training.views import Recipe, sample_points
+from uq_perception.training.views import Recipe, frame_points
 
 VALIDATION, CLEAN, SKY, UNLABELLED = "validation", "test", "sky", "unlabelled"
 SEVERITIES = (1, 3, 5)
@@ -77,11 +77,11 @@ class Shots:
         path = self._folder / f"{key}_{group}_{condition[0] if condition else 'clean'}.safetensors"
         if not path.exists():
             rng = np.random.default_rng(int(key, 16))
-            points = sample_points(where_m, np.eye(2, 3), np.zeros(where_m.shape, np.uint8), rng)
+            points = frame_points(where_m, rng)
             if points is None:
                 return
             rgb = corrupt(sample.rgb, condition, self._seed) if condition else sample.rgb
-            inputs = self._manifest.graph_inputs(rgb, replace(camera, distortion=()))
+            inputs = self._manifest.graph_inputs(rgb, camera)
             colour = normalise(torch.from_numpy(inputs["image"]).to(self._device))
             tokens, mirrored = self._encode(torch.cat([colour, colour.flip(3)]))
             arrays = {name: values[0] for name, values in inputs.items()}

@@ -62,7 +62,7 @@ def image_topic(bag: Bag, asked: str | None) -> str:
         and not (topic.endswith("/compressed") and posixpath.dirname(topic) in images)
         and _is_colour(_first(bag, topic))
     ]
-    if topic := _only(bag, cameras, "cameras", "--image-topic") or "":
+    if topic := _only(bag, cameras, "cameras", "--image-topic"):
         return topic
     raise PerceptionError(f"{bag.path} has no camera images")
 

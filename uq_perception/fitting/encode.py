@@ -1,6 +1,5 @@
 """One pass over a user's frames, which leaves their tokens and the frozen net's depth on disk."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,7 +20,7 @@ from uq_perception.runtime.manifest import Manifest
 from uq_perception.training.cache import View
 from uq_perception.training.error_stage import Beliefs
 from uq_perception.training.photometric import relight
-from uq_perception.training.views import Recipe, sample_points
+from uq_perception.training.views import Recipe, frame_points
 
 # The geometry stays the camera's own. The first view is the frame just as the node will see it.
 RECIPES = (
@@ -30,8 +29,6 @@ RECIPES = (
     Recipe(plain=True, flip=True),
     Recipe(degrade=True),
 )
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -58,7 +55,7 @@ def _view_inputs(
             inputs[name] = resize_image(spoilt, (picture.shape[1], picture.shape[0]))[None]
     if depth_m is None:
         return inputs, None
-    return inputs, sample_points(depth_m, np.eye(2, 3), np.zeros(depth_m.shape, np.uint8), rng)
+    return inputs, frame_points(depth_m, rng)
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,10 @@ from uq_perception.fitting import scale
 from uq_perception.fitting.encode import Frame
 from uq_perception.fitting.stretches import stretches
 from uq_perception.nets.anomaly import Anomaly
-from uq_perception.nets.encoder import normalise
 from uq_perception.nets.error_heads import ErrorHeads
 from uq_perception.nets.model import Heads
 from uq_perception.runtime.manifest import Manifest
-from uq_perception.training.cache import View, load_batch
+from uq_perception.training.cache import View
 from uq_perception.training.calibration import (
     AtPoints,
     HeldOut,
@@ -28,6 +27,7 @@ from uq_perception.training.error_stage import (
     Beliefs,
     evidence_prototypes,
     measure,
+    measure_scene,
     train_error_heads,
 )
 from uq_perception.training.held_out_scores import Figures, depth_figures, scene_figures
@@ -80,16 +80,10 @@ class Refit:
         )
         return errors, beliefs
 
-    @torch.no_grad()
     def _scenes(self, anomaly: Anomaly, numbers: Sequence[int]) -> list[HeldOut]:
         """As `measure`, for frames with no truth."""
-        results, nothing = [], AtPoints(*np.zeros((4, 0)))
-        for view in self._views(numbers):
-            batch = load_batch([view], ("tokens", "image"), self.run.device)
-            scores, novelty = anomaly(batch["tokens"], normalise(batch["image"]))
-            some = scores[0, 0, 2::5, 2::5].cpu().numpy().copy()
-            results.append(HeldOut("", view.view_rad, False, nothing, some, *novelty[0].tolist()))
-        return results
+        nothing = AtPoints(*np.zeros((4, 0)))
+        return [measure_scene(self.run, anomaly, view, nothing) for view in self._views(numbers)]
 
     def held_out(self) -> list[list[HeldOut]]:
         """For each stretch, its frames under heads that were fitted without it."""

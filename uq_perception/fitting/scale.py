@@ -1,6 +1,5 @@
 """How a frozen net's depth relates to the truth: its scale, and whether it is metric at all."""
 
-import logging
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,10 +15,8 @@ from uq_perception.training.depth_stage import targets
 from uq_perception.training.error_stage import Beliefs
 
 CLEAR_SLOPE = 0.3  # a sound net's is near 1, and noise's near 0
-MAX_SCATTER = 0.35  # of log scale between frames; metric nets on strange cameras reach about 0.2
+MAX_SCATTER = 0.35  # of log scale between frames; a judgement, not tried on published nets
 MAX_FACTOR = 3.0
-
-log = logging.getLogger(__name__)
 
 
 class Agreement(NamedTuple):

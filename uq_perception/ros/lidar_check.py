@@ -12,13 +12,13 @@ from uq_perception.messages.cloud import cloud_xyz
 from uq_perception.messages.header import NS_PER_S, stamp_ns
 from uq_perception.ros.outputs import Result
 from uq_perception.runtime.camera import Camera
+from uq_perception.runtime.clouds import MAX_DEPTH_M
 from uq_perception.runtime.graph import Size
 from uq_perception.runtime.lidar import MAX_SKEW_S, transformed, visible
 
 NEEDS = ("depth", "lower", "upper")
 KEPT_SCANS, KEPT_FRAMES, KEPT_PIXELS = 20, 10, 150_000
 WINDOW, LEAST_SCANS, LEAST_POINTS = 30, 5, 100
-MAX_DEPTH_M = 80.0
 SLACK = 0.1  # sound intervals stray this far from their promise, from street to street
 SILENCE_S = 5.0
 
@@ -40,12 +40,8 @@ class LidarCheck:
     `lookup` gives the 4 x 4 transform to its first frame from its second.
     """
 
-    def __init__(
-        self,
-        lookup: Callable[[str, str], np.ndarray],
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
-        self._lookup, self._clock = lookup, clock
+    def __init__(self, lookup: Callable[[str, str], np.ndarray]) -> None:
+        self._lookup = lookup
         self._arrived: deque[Any] = deque(maxlen=KEPT_SCANS)
         self._waiting: deque[Any] = deque(maxlen=KEPT_SCANS)
         self._frames: deque[_Seen] = deque(maxlen=KEPT_FRAMES)
@@ -54,12 +50,12 @@ class LidarCheck:
 
     @property
     def listening(self) -> bool:
-        return self._clock() - self._heard_s < SILENCE_S
+        return time.monotonic() - self._heard_s < SILENCE_S
 
     def put(self, cloud: Any) -> None:
         if not self.listening:
-            self._scored_s = self._clock()
-        self._heard_s = self._clock()
+            self._scored_s = time.monotonic()
+        self._heard_s = time.monotonic()
         self._arrived.append(cloud)
 
     def update(self, image: Any, result: Result) -> tuple[dict[str, object], dict[str, str]]:
@@ -80,7 +76,7 @@ class LidarCheck:
                 self._score(cloud)
             except Exception as error:  # a check must never cost a frame
                 faults["lidar unusable"] = str(error)
-        if self._clock() - self._scored_s > SILENCE_S:
+        if time.monotonic() - self._scored_s > SILENCE_S:
             self._scores.clear()
             cause = f"no scan is stamped within {MAX_SKEW_S} s of a frame and has points in view"
             faults.setdefault("lidar unusable", cause)
@@ -123,4 +119,4 @@ class LidarCheck:
             inside = (lower_m <= truth_m) & (truth_m <= upper_m)
             error = np.abs(depth_m.clip(max=MAX_DEPTH_M) / truth_m - 1)
             self._scores.append((float(inside.mean()), float(error.mean()), seen.confidence))
-            self._scored_s = self._clock()
+            self._scored_s = time.monotonic()

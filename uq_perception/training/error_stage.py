@@ -123,13 +123,15 @@ def measure(
         error, verdict, points = judge(run, errors, beliefs, [view])
         log_scale, epistemic = (at_points(maps, points)[0, 0] for maps in verdict[:2])
         kept = torch.stack([error[0], log_scale.exp(), epistemic, points[0, :, 2]])
-        batch = load_batch([view], ("tokens", "image"), run.device)
-        scores, novelty = detector(batch["tokens"], normalise(batch["image"]))
-        yield HeldOut(
-            view.drive,
-            view.view_rad,
-            view.recipe.degrade,
-            AtPoints(*kept[:, :KEPT_POINTS].cpu().numpy().copy()),
-            scores[0, 0, 2::5, 2::5].cpu().numpy().copy(),
-            *novelty[0].tolist(),
-        )
+        found = AtPoints(*kept[:, :KEPT_POINTS].cpu().numpy().copy())
+        yield measure_scene(run, detector, view, found)
+
+
+@torch.no_grad()
+def measure_scene(run: Run, detector: nn.Module, view: View, points: AtPoints) -> HeldOut:
+    """Adds how strange the view is to what was found at its points."""
+    batch = load_batch([view], ("tokens", "image"), run.device)
+    scores, novelty = detector(batch["tokens"], normalise(batch["image"]))
+    some = scores[0, 0, 2::5, 2::5].cpu().numpy().copy()
+    degraded = view.recipe.degrade
+    return HeldOut(view.drive, view.view_rad, degraded, points, some, *novelty[0].tolist())

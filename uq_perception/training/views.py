@@ -72,7 +72,7 @@ def make_view(sample: Sample, recipe: Recipe, rng: Generator) -> Tensors:
         )
         view["sky"][numbers > 0] = 0
     if sample.depth_m is not None and sample.camera is not None:
-        points = sample_points(sample.depth_m, warp, numbers, rng)
+        points = _points(sample.depth_m, warp, numbers, rng)
         if points is not None:
             view |= {"points": points, "camera": _camera_row(sample.camera, warp, scale)}
     return view
@@ -105,7 +105,12 @@ def _camera_row(camera: Camera, warp: np.ndarray, scale: np.ndarray) -> np.ndarr
     return np.array([cx, cy, factor], np.float32)
 
 
-def sample_points(
+def frame_points(depth_m: np.ndarray, rng: Generator) -> np.ndarray | None:
+    """A view's `points` for a whole frame that is only resized."""
+    return _points(depth_m, np.eye(2, 3), np.zeros(depth_m.shape, np.uint8), rng)
+
+
+def _points(
     depth_m: np.ndarray, warp: np.ndarray, numbers: np.ndarray, rng: Generator
 ) -> np.ndarray | None:
     rows, columns = np.nonzero((depth_m > 0) & (depth_m <= MAX_DEPTH_M))

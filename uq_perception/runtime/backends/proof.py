@@ -10,7 +10,7 @@ from uq_perception.runtime.graph import OUTPUTS, Size, Tensors
 from uq_perception.runtime.maps import ALL_MAPS, Constants, Request, finish
 from uq_perception.runtime.model_folder import REFERENCE, ModelFolder
 
-# Mean absolute differences: about ten times what sound FP16 gives, and far below a broken engine's.
+# Mean absolute differences: room for FP16's rounding, though not yet tried on a GPU.
 LIMITS = dict.fromkeys(OUTPUTS, 0.02) | {"log_scale": 0.05, "sky_logit": 0.5}
 WRONG_PIXEL_SHARE = 0.002  # rounding moves a mask's edge here and there
 SOME_CONSTANTS = Constants(1.5, 0.1, 1.0, 0.1, 0.5, -1.6, 1.5)
