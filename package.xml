@@ -8,7 +8,7 @@
   <license file="LICENSE">Apache-2.0</license>
   <license file="uq_perception/default_model/LICENSE.md">CC-BY-NC-SA-3.0</license>
 
-  <!-- `make vehicle` adds what rosdep has no key for: ONNX Runtime, rosbags, CUDA bindings. -->
+  <!-- `make vehicle` adds what rosdep has no key for: ONNX Runtime, pydantic 2, rosbags, CUDA bindings. -->
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
@@ -18,6 +18,7 @@
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-pil</exec_depend>
   <exec_depend>python3-pip</exec_depend>
+  <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>

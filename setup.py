@@ -11,7 +11,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["default_model/*", "py.typed", "ros/*.xml", "runtime/*/*.onnx"]},
+    package_data={NAME: ["default_model/*", "py.typed", "ros/*.xml", "inference/*/*.onnx"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -23,9 +23,11 @@ setup(
         "onnxruntime>=1.18",
         "opencv-python-headless>=4.5",
         "pillow>=9",
+        "pydantic>=2.7",
         "pyyaml>=5.4",
         "rosbags>=0.11.9,<0.12",
         "rosbags-image>=0.10.4,<0.11",
+        "scipy>=1.8",
         "tqdm>=4.57",
     ],
     extras_require={
@@ -38,7 +40,7 @@ setup(
         "console_scripts": [
             f"uq-perception = {NAME}.cli.main:main",
             f"perception_node = {NAME}.ros.process:node_main",
-            f"bag_player = {NAME}.ros.process:player_main",
+            f"bag_player = {NAME}.ros.replay.player:player_main",
         ]
     },
     zip_safe=False,

@@ -9,7 +9,7 @@ git clone --quiet . "$WORK/clone"
 .venv/bin/pip wheel --quiet --no-deps --wheel-dir "$WORK" "$WORK/clone"
 .venv/bin/python - "$WORK/frame.png" <<'PYTHON'
 import sys, cv2
-from uq_perception.data.street import open_street
+from uq_perception.data.datasets.street import open_street
 cv2.imwrite(sys.argv[1], next(iter(open_street(1))).rgb[..., ::-1])
 PYTHON
 cd "$WORK"
@@ -19,7 +19,7 @@ for source in "$WORK"/*.whl "git+file://$root"; do
   offline user/bin/uq-perception predict frame.png --fov 81.6 --model "$UQ_MODEL" --out out
   user/bin/python - <<'PYTHON'
 import numpy
-from uq_perception.runtime.model_folder import WEIGHTS, ModelFolder
+from uq_perception.model.folder import WEIGHTS, ModelFolder
 ModelFolder().file(WEIGHTS)
 assert 5 < numpy.load("out/000000_frame.npz")["depth"][-1, 400] < 8
 PYTHON

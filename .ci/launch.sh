@@ -4,7 +4,7 @@
 # fixture here and nothing more.
 set -euo pipefail
 . .ci/common.sh
-runtime=(numpy==1.26.4 opencv-python-headless==4.11.0.86 pillow pyyaml tqdm pytest==7.4.4 -r requirements/vehicle.txt)
+runtime=(numpy==1.26.4 opencv-python-headless==4.11.0.86 pillow pyyaml scipy==1.11.4 tqdm pytest==7.4.4 -r requirements/vehicle.txt)
 core=$WORK/nvidia/isaacsim/exts/isaacsim.ros2.core
 
 if [ ! -d "$core" ]; then

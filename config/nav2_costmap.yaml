@@ -18,7 +18,8 @@ local_costmap:
           min_obstacle_height: -2.0
           max_obstacle_height: 4.0
           obstacle_max_range: 25.0
-          # The costmap stops being current when the node falls silent for this many seconds.
+          # The costmap stops being current when this topic is silent for this many seconds, as it
+          # is while the camera is blind or frozen.
           expected_update_rate: 1.0
         camera_free_space:
           topic: /uq_perception/free_space

@@ -17,10 +17,14 @@
     # An image of the input's size, white where the vehicle itself is in view.
     bonnet_mask: ""
 
-    # Metres from the road up to the camera; 0 if unknown. Depth scales with it, so give it.
-    # A model from `fit` has its scale already, and uses this for the ground alone.
+    # The mount. Depth is only as good as these, and the intervals widen for what is not given.
+    # Metres from the road up to the camera; 0 if unknown.
     camera_height: 0.0
-    # Or a TF frame whose z = 0 is the road, such as base_footprint.
+    # Degrees, positive looking down; .nan if unknown.
+    camera_pitch: .nan
+    # Degrees, positive with the camera's right side down; .nan if unknown.
+    camera_roll: .nan
+    # Or take all three from TF: a frame whose z = 0 is the road, such as base_footprint.
     base_frame: ""
 
     # Probability that the truth lies between depth_lower and depth_upper: 0.5 to 0.99.

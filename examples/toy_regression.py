@@ -13,10 +13,10 @@ import torch.nn.functional as F
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from uq_perception.nets.dido import BINS, KL_WEIGHT, Dido, dirichlet_loss, equal_count_bins, vacuity
-from uq_perception.nets.methods.car_li import Li
-from uq_perception.nets.methods.interface import Axis, Cells
-from uq_perception.nets.methods.slurp_laplace import Laplace
+from uq_perception.uq.car_li import Li
+from uq_perception.uq.dido import BINS, KL_WEIGHT, Dido, dirichlet_loss, equal_count_bins, vacuity
+from uq_perception.uq.interface import Axis, Cells
+from uq_perception.uq.slurp_laplace import Laplace
 
 NOISY, QUIET = (-3.0, -1.0), (1.0, 3.0)
 NOISY_SIGMA, QUIET_SIGMA = 0.3, 0.1
@@ -65,13 +65,13 @@ def run(seed: int = 0) -> tuple[tuple[Tensor, Tensor], Curves]:
     side_x, side_y = draw(600)
     errors = side_y - main(encode(side_x))[:, 0].detach()
     bins = equal_count_bins(errors.abs(), BINS)
-    family, side, dido = Laplace(), perceptron(1), Dido(2 * WIDTH, 2 * WIDTH, PROTOTYPES)
+    likelihood, side, dido = Laplace(), perceptron(1), Dido(2 * WIDTH, 2 * WIDTH, PROTOTYPES)
     dido.prototypes.copy_(encode(side_x[torch.randperm(len(side_x))[:PROTOTYPES]]))
 
     def alpha(at: Tensor) -> Tensor:
         return dido(encode(at)[:, None, None], encode(at)[:, :, None, None])[:, :, 0, 0]
 
-    train(lambda: family.loss(side(encode(side_x)), errors).mean(), side)
+    train(lambda: likelihood.loss(side(encode(side_x)), errors).mean(), side)
     train(lambda: dirichlet_loss(alpha(side_x), bins, KL_WEIGHT).mean(), dido)
 
     backbone, head = perceptron(1 + 4), Li(4, Axis(-2.5, 2.5))
@@ -84,7 +84,7 @@ def run(seed: int = 0) -> tuple[tuple[Tensor, Tensor], Curves]:
 
     grid = torch.linspace(-5, 5, 501)
     with torch.no_grad():
-        car, sigma = head(cells(grid)), 2**0.5 * family.log_scale(side(encode(grid))).exp()
+        car, sigma = head(cells(grid)), 2**0.5 * likelihood.log_scale(side(encode(grid))).exp()
         frozen, unknown = main(encode(grid))[:, 0], vacuity(alpha(grid))[:, 0]
     return (x, y), Curves(grid, frozen, sigma, unknown, car.value[0], car.log_scale[0].exp())
 

@@ -12,7 +12,7 @@ from sklearn.datasets import make_moons
 from sklearn.decomposition import PCA
 from torch import Tensor, nn
 
-from uq_perception.nets.methods.ldu import EXTRA_WEIGHT, PrototypeLayer
+from uq_perception.uq.ldu import EXTRA_WEIGHT, PrototypeLayer
 
 WIDTH, PROTOTYPES, STEPS = 16, 16, 400
 

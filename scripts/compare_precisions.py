@@ -15,18 +15,21 @@ import torch
 from onnxruntime.quantization import quantize_dynamic
 from torch.overrides import TorchFunctionMode
 
-from uq_perception.data.intrinsics import Intrinsics
+from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.data.sources import open_source
-from uq_perception.evaluation.run import camera_of
+from uq_perception.evaluation.run import with_some_camera
 from uq_perception.evaluation.tally import Tally
+from uq_perception.inference.backends.runner import Runner
+from uq_perception.inference.graph_files import graph_file
+from uq_perception.inference.maps import Request, finish
+from uq_perception.inference.model import Model
+from uq_perception.inference.onnx_graph import cpu_session
+from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, ModelFolder
+from uq_perception.model.graph import OUTPUTS, Tensors
+from uq_perception.nets.network import load_network
 from uq_perception.nets.precision import use_mixed_precision
-from uq_perception.runtime.backends.onnx_cpu import cpu_session
-from uq_perception.runtime.graph import OUTPUTS, Tensors
-from uq_perception.runtime.maps import finish
-from uq_perception.runtime.model_folder import ONNX_FULL, ONNX_MIXED, ModelFolder
-from uq_perception.runtime.pipeline import Pipeline
-from uq_perception.runtime.prediction import MAPS
-from uq_perception.runtime.stopwatch import Stopwatch
+from uq_perception.perception.stream import CameraStream
+from uq_perception.system.stopwatch import Stopwatch
 
 FIGURES = ("d1", "abs_rel", "coverage90", "ause_rel", "sky_iou", "anomaly_ap", "anomaly_fpr95")
 PRODUCTS = (torch.nn.functional.linear, torch.nn.functional.scaled_dot_product_attention)
@@ -43,16 +46,16 @@ class TensorCores(TorchFunctionMode):
 
 
 def graphs(model: ModelFolder, scratch: Path) -> dict[str, Callable[[Tensors], list]]:
-    nodes = onnx.load(model.onnx(ONNX_FULL)).graph.node
+    nodes = onnx.load(graph_file(model, ONNX_FULL)).graph.node
     products = [n.name for n in nodes if n.op_type == "MatMul" and "/layer." in n.name]
     quantize_dynamic(
-        model.onnx(ONNX_FULL),
+        graph_file(model, ONNX_FULL),
         scratch / "int8.onnx",
         nodes_to_quantize=products,
         per_channel=True,
         reduce_range=True,
     )
-    network = model.network()
+    network = load_network(model)
     use_mixed_precision(network)
 
     def by_torch(inputs: Tensors) -> list:
@@ -64,11 +67,23 @@ def graphs(model: ModelFolder, scratch: Path) -> dict[str, Callable[[Tensors], l
         return lambda inputs: session.run(OUTPUTS, inputs)
 
     return {
-        "fp32": by_onnx(model.onnx(ONNX_FULL)),
-        "mixed, onnx": by_onnx(model.onnx(ONNX_MIXED)),
+        "fp32": by_onnx(graph_file(model, ONNX_FULL)),
+        "mixed, onnx": by_onnx(graph_file(model, ONNX_MIXED)),
         "mixed, torch": by_torch,
         "int8": by_onnx(scratch / "int8.onnx"),
     }
+
+
+class GraphRunner(Runner):
+    """A backend around any function from the graph's inputs to its outputs."""
+
+    name = "compared"
+
+    def __init__(self, run: Callable[[Tensors], list]) -> None:
+        self._run = run
+
+    def __call__(self, inputs: Tensors, request: Request, watch: Stopwatch) -> Tensors:
+        return finish(dict(zip(OUTPUTS, self._run(inputs), strict=True)), request)
 
 
 if __name__ == "__main__":
@@ -78,19 +93,14 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     model = ModelFolder(arguments.model)
-    pipeline = Pipeline(model, "cpu")
     with tempfile.TemporaryDirectory() as scratch:
         runs = graphs(model, Path(scratch))
     for path in arguments.sets:
         for name, run in runs.items():
-            pipeline.runner = lambda inputs, request, _, run=run: finish(
-                dict(zip(OUTPUTS, run(inputs), strict=True)), request
-            )
+            stream = CameraStream(Model(model, GraphRunner(run)))
             tally = Tally(name)
-            for sample in open_source(path, Intrinsics()):
-                size = sample.rgb.shape[1::-1]
-                estimate = pipeline(sample.rgb, camera_of(sample), MAPS, size, Stopwatch())
-                tally.add(sample, estimate.prediction, None)
+            for sample in map(with_some_camera, open_source(path, CameraFlags())):
+                tally.add(sample, stream.process(sample.frame()).prediction, None)
             metrics = tally.summary()["metrics"]
             figures = (f"{key} {metrics[key]:.4f}" for key in FIGURES if key in metrics)
             print(f"{path.name}, {name}:", *figures, flush=True)

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 REQUIREMENTS = Path(__file__).parent.parent / "requirements"
-FROM_ROSDEP = ("numpy", "cv2", "PIL", "yaml", "tqdm")
+FROM_ROSDEP = ("numpy", "cv2", "PIL", "scipy", "yaml", "tqdm")
 
 
 def pip_install(*arguments: str) -> None:

@@ -38,7 +38,7 @@ def tiny_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def real_model():
     """The default model: the package's own, or its export where UQ_MODEL names one."""
-    from uq_perception.runtime.model_folder import DEFAULT_MODEL
+    from uq_perception.model.folder import DEFAULT_MODEL
 
     if "UQ_MODEL" in os.environ:
         return Path(os.environ["UQ_MODEL"])
@@ -55,14 +55,14 @@ def estimator(real_model):
 
 @pytest.fixture(scope="session")
 def street():
-    from uq_perception.data.street import open_street
+    from uq_perception.data.datasets.street import open_street
 
     return list(open_street(2))
 
 
 @pytest.fixture(scope="session")
 def kitti(drive):
-    from uq_perception.data.kitti_raw import open_drive
+    from uq_perception.data.datasets.kitti_raw import open_drive
 
     return list(open_drive(drive))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-OPTIONAL_BACKENDS = {"torch_device", "tensorrt_engine", "tensorrt_session", "cuda"}
+OPTIONAL_BACKENDS = {"torch_device", "torch_maps", "tensorrt_engine", "tensorrt_session", "cuda"}
 
 
 def modules(*layers):
@@ -35,12 +35,12 @@ def run_without(libraries, code):
     ("layers", "needs", "without"),
     [
         (
-            ("runtime", "messages", "data", "cli"),
+            ("geometry", "model", "inference", "perception", "messages", "data", "cli"),
             "numpy",
             ["torch", "rclpy", "sensor_msgs", "sklearn"],
         ),
         (("ros",), "rclpy", ["torch", "sklearn", "cv_bridge"]),
-        (("nets", "training", "fitting", "comparing", "evaluation"), "torch", ["rclpy"]),
+        (("uq", "nets", "training", "evaluation"), "torch", ["rclpy"]),
     ],
 )
 def test_layers(layers, needs, without):
@@ -55,7 +55,7 @@ def test_an_exported_model_runs_with_torch_absent(real_model, cli, tmp_path):
 import os
 os.environ["UQ_CACHE"] = {str(tmp_path / "empty")!r}
 from uq_perception import Estimator
-from uq_perception.data.street import open_street
+from uq_perception.data.datasets.street import open_street
 (sample,) = open_street(1)
 assert 5 < Estimator({str(tmp_path / "model")!r})(sample.rgb, sample.camera).depth[-1, 400] < 8
 """

@@ -1,8 +1,8 @@
 """Metric depth with calibrated error bars, and sky and anomaly masks, from one camera."""
 
 from uq_perception.errors import PerceptionError
-from uq_perception.runtime.camera import Camera
-from uq_perception.runtime.estimator import Estimator
-from uq_perception.runtime.prediction import Prediction
+from uq_perception.geometry.camera import Camera
+from uq_perception.perception.estimator import Estimator
+from uq_perception.perception.prediction import Prediction
 
 __all__ = ["Camera", "Estimator", "PerceptionError", "Prediction"]

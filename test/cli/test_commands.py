@@ -10,8 +10,8 @@ import pytest
 from support.datasets import write_image
 from support.frames import scene
 from uq_perception import Estimator
-from uq_perception.data.bag_reader import Bag
-from uq_perception.runtime.camera import camera_from_fov
+from uq_perception.data.bags.reader import Bag
+from uq_perception.geometry.camera import camera_from_fov
 
 CALIBRATION = Path(__file__).parents[2] / "config" / "example_camera.yaml"
 

@@ -7,16 +7,16 @@ import pytest
 
 from support.frames import CAMERA, scene
 from uq_perception import Camera, PerceptionError
-from uq_perception.data.bag_reader import TYPES, Record
-from uq_perception.data.bag_topics import Topics
-from uq_perception.data.bag_truth import nearest_pairs
-from uq_perception.data.bag_writer import _header, _link, _type, new_bag
-from uq_perception.data.intrinsics import Intrinsics
+from uq_perception.data.bags.reader import TYPES, Record
+from uq_perception.data.bags.topics import Topics
+from uq_perception.data.bags.truth import nearest_pairs
+from uq_perception.data.bags.writer import _header, _link, _type, new_bag
+from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.data.sources import open_source
+from uq_perception.geometry.poses import transformed
 from uq_perception.messages.camera_info import camera_info_fields, camera_info_of
 from uq_perception.messages.cloud import cloud_fields
 from uq_perception.messages.image import image_fields
-from uq_perception.runtime.lidar import transformed
 
 MS, START_NS = 10**6, 10**18
 BASE_FROM_EYE = np.array([[0, 0, 1, 1.0], [-1, 0, 0, 0], [0, -1, 0, 1.5], [0, 0, 0, 1]])
@@ -67,7 +67,7 @@ def read(tmp_path):
             for number, (topic, message) in enumerate(messages):
                 cdr = bytes(TYPES.serialize_cdr(message, message.__msgtype__))
                 bag.write(Record(topic, message.__msgtype__, START_NS + number, cdr))
-        return open_source(path, Intrinsics(), Topics(**topics), most)
+        return open_source(path, CameraFlags(), Topics(**topics), with_truth=True, most=most)
 
     return samples
 

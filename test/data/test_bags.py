@@ -10,10 +10,10 @@ from rosbags import rosbag2
 
 from support.frames import CAMERA, scene
 from uq_perception import PerceptionError
-from uq_perception.data.bag_reader import TYPES, Bag
-from uq_perception.data.bag_topics import Topics
-from uq_perception.data.bag_writer import new_bag, write_samples
-from uq_perception.data.intrinsics import Intrinsics
+from uq_perception.data.bags.reader import TYPES, Bag
+from uq_perception.data.bags.topics import Topics
+from uq_perception.data.bags.writer import new_bag, write_samples
+from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.data.sample import Sample
 from uq_perception.data.sources import open_source
 
@@ -21,8 +21,8 @@ DEPTH_M = np.tile(np.arange(320, dtype=np.float32), (96, 1))
 SAMPLES = [Sample(str(n), scene(n), replace(CAMERA, fx=200 + n), depth_m=DEPTH_M) for n in range(4)]
 
 
-def read(path, topic=None, **intrinsics):
-    return list(open_source(path, Intrinsics(**intrinsics), Topics(topic)))
+def read(path, topic=None, **flags):
+    return list(open_source(path, CameraFlags(**flags), Topics(topic)))
 
 
 def assert_whole(path):
@@ -151,7 +151,7 @@ def test_an_interrupted_write_leaves_nothing_and_a_bag_is_never_overwritten(bag,
 
 @pytest.mark.parametrize("name", ["aruco_marker", "fiducial_board_611"])
 def test_real_ros1_bags(data, name):
-    source = open_source(data / "bags" / f"{name}.bag", Intrinsics())
+    source = open_source(data / "bags" / f"{name}.bag", CameraFlags())
     samples = list(source)
     assert len(samples) == len(source) > 0
     assert all(sample.camera.fx > 100 and sample.rgb.std() > 10 for sample in samples)

@@ -7,14 +7,16 @@ import pytest
 from support.datasets import write_depth, write_image, write_index, write_muad
 from support.frames import scene
 from uq_perception import Camera, PerceptionError
-from uq_perception.data.intrinsics import Intrinsics
+from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.data.sources import open_source
+from uq_perception.geometry.camera import mount_of
+from uq_perception.geometry.mount import Mount
 
 DRIVE = "2011_09_26_drive_0002_sync"
 
 
-def read(path, **intrinsics):
-    return list(open_source(path, Intrinsics(**intrinsics)))
+def read(path, **flags):
+    return list(open_source(path, CameraFlags(**flags)))
 
 
 @pytest.fixture
@@ -156,3 +158,41 @@ def test_a_video(tmp_path):
     samples = read(tmp_path / "a.avi")
     assert np.diff([sample.stamp_ns for sample in samples]).tolist() == [50_000_000] * 2
     assert np.abs(samples[2].rgb - scene(2).astype(int)).mean() < 4
+
+
+def with_columns(index, header, cells):
+    first, *rows = index.read_text().splitlines()
+    index.write_text("\n".join([f"{first},{header}", *(f"{row},{cells}" for row in rows)]))
+    return index
+
+
+def test_an_index_gives_the_mount_and_flags_override_it(index):
+    with_columns(
+        index, "height_m,pitch_deg,roll_deg,camera,stamp", "1.4,2.5,,front,1317042652.204035"
+    )
+    sample = read(index)[0]
+    assert (mount_of(sample.camera), sample.camera_name) == (Mount(1.4, 2.5), "front")
+    assert sample.stamp_ns == 1317042652_204035000
+    assert mount_of(read(index, mount=Mount(pitch_deg=0))[0].camera) == Mount(1.4, 0)
+    with pytest.raises(PerceptionError, match="--base-frame needs a bag"):
+        read(index, base_frame="base_link")
+
+
+def test_an_index_without_intrinsics_keeps_its_mount(tmp_path):
+    write_image(tmp_path / "0.png", scene())
+    (tmp_path / "index.csv").write_text("image,height_m\n0.png,0.9\n")
+    assert read(tmp_path, fov_deg=90)[0].camera.height_m == 0.9
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "cause"),
+    [
+        ("height_m", "165", "height_m must be from 0 to 10 metres"),
+        ("height_m", "1.65 m", "height_m is '1.65 m'"),
+        ("pitch_deg", "nan", "pitch_deg is 'nan'"),
+        ("stamp", "1317042652204035000", "stamp is .* give it in seconds"),
+    ],
+)
+def test_a_bad_mount_or_stamp_is_named(index, column, cell, cause):
+    with pytest.raises(PerceptionError, match=f"line 2: .*{cause}"):
+        read(with_columns(index, column, cell))

@@ -2,10 +2,17 @@ import importlib.util
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from support import road
 from support.datasets import write_image, write_index
-from support.frames import scene
+from support.frames import LENSES, distorted, scene
+from support.other_camera import with_scan
+from uq_perception import Camera
+from uq_perception.data.bags.writer import write_samples
+from uq_perception.data.sample import Sample
+from uq_perception.geometry.rectify import Lens
 
 pytest.importorskip("sklearn")
 pytest.importorskip("matplotlib")
@@ -60,3 +67,31 @@ def test_evaluate_agrees_with_the_independent_scorer(cli, data, real_model, tmp_
         for key, value in theirs.items():
             figure = ours[folder.name]["metrics"][key.replace("_ranked", "")]
             assert figure == pytest.approx(value, abs=5e-4), (folder.name, key)
+
+
+def test_a_bags_lidar_is_scored_on_the_rectified_grid(cli, tiny_model, tmp_path):
+    level = road.camera()
+    truth_m = road.road_depth_m(level)
+    flat = Sample("road", road.road_frame(level), level, depth_m=np.where(truth_m < 15, truth_m, 0))
+    pinhole = Camera(**road.INTRINSICS)
+    raw = replace(pinhole, fx=400, fy=400, distortion=LENSES["plumb_bob"])
+    sample = replace(
+        with_scan(flat), rgb=distorted(flat.rgb, pinhole, raw), lens=Lens(raw, pinhole)
+    )
+    write_samples([sample], tmp_path / "bag")
+
+    def metrics(name, *flags):
+        cli(
+            "evaluate",
+            tmp_path / "bag",
+            "--raw",
+            "--model",
+            tiny_model,
+            *flags,
+            "--out",
+            tmp_path / name,
+        )
+        return json.loads((tmp_path / name / "metrics.json").read_text())["sets"]["bag"]["metrics"]
+
+    assert metrics("scored", "--base-frame", "base_link")["abs_rel"] < 0.02
+    assert "abs_rel" not in metrics("unscored", "--truth-topic", "none")

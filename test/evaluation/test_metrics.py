@@ -5,6 +5,7 @@ pytest.importorskip("sklearn")
 
 from support.frames import scene
 from uq_perception.evaluation import corruptions, metrics
+from uq_perception.uq import metrics as uq_metrics
 
 
 def test_the_garg_crop():
@@ -31,9 +32,9 @@ def test_depth_accuracy_by_hand():
 
 def test_sparsification_by_hand():
     # For half of the steps one pixel of two is gone: the wrong one, so 3/2 is left and not 1/2.
-    result = metrics.sparsification(np.array([1.0, 3.0]), np.array([9.0, 0.0]))
+    result = uq_metrics.sparsification(np.array([1.0, 3.0]), np.array([9.0, 0.0]))
     assert (result.ause, result.aurg) == pytest.approx((0.495, -0.2475))
-    rooted = metrics.sparsification(np.array([1.0, 49.0]), np.array([9.0, 0.0]), root=True)
+    rooted = uq_metrics.sparsification(np.array([1.0, 49.0]), np.array([9.0, 0.0]), root=True)
     assert rooted.ause == pytest.approx(0.495 * (7 - 1) / 5)
 
 
@@ -42,29 +43,31 @@ def test_sparsification_properties(seed):
     rng = np.random.default_rng(seed)
     losses, scores = rng.exponential(size=(2, 777))
     perfect, guessed, tied = (
-        metrics.sparsification(losses, s) for s in (losses, scores, 0 * scores)
+        uq_metrics.sparsification(losses, s) for s in (losses, scores, 0 * scores)
     )
     assert perfect.ause == 0
     assert tied.aurg == pytest.approx(0, abs=1e-12)
     assert guessed.ause + guessed.aurg == pytest.approx(perfect.aurg)
-    assert metrics.sparsification(5 * losses, np.log(scores)).ause == pytest.approx(guessed.ause)
+    assert uq_metrics.sparsification(5 * losses, np.log(scores)).ause == pytest.approx(guessed.ause)
 
 
 def test_uce_by_hand():
     # Errors of 0 and 2 against a variance of 1 miss by 1; those of 3 against 9 are right.
-    assert metrics.uce_m2(np.array([0.0, 2, 3, -3]), np.array([1.0, 1, 3, 3])) == pytest.approx(0.5)
+    assert uq_metrics.uce_m2(np.array([0.0, 2, 3, -3]), np.array([1.0, 1, 3, 3])) == pytest.approx(
+        0.5
+    )
 
 
 def test_separation_by_hand():
-    figures = metrics.separation(np.array([4, 3, 2, 1]), np.array([True, False, True, False]))
+    figures = uq_metrics.separation(np.array([4, 3, 2, 1]), np.array([True, False, True, False]))
     assert figures == pytest.approx({"auroc": 0.75, "ap": 5 / 6, "fpr95": 0.5})
-    assert metrics.separation(np.array([1, 2]), np.array([True, True])) == {}
+    assert uq_metrics.separation(np.array([1, 2]), np.array([True, True])) == {}
 
 
 def test_the_bootstrap_redraws_drives_and_not_frames():
     values = np.repeat([0.0, 1.0], 500)
-    assert metrics.bootstrap_spread(values, np.repeat(["a", "b"], 500)) == [0, 1]
-    assert metrics.bootstrap_spread(values, np.repeat("a", 1000)) is None
+    assert uq_metrics.bootstrap_spread(values, np.repeat(["a", "b"], 500)) == [0, 1]
+    assert uq_metrics.bootstrap_spread(values, np.repeat("a", 1000)) is None
 
 
 @pytest.mark.parametrize("name", corruptions.NAMES)

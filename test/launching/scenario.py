@@ -19,12 +19,12 @@ from tf2_ros import StaticTransformBroadcaster
 from support.frames import CAMERA, ROAD, ROAD_CAMERA, scene
 from support.rig import Rig, compressed, image, info, until, values, xyz
 from uq_perception import Estimator
-from uq_perception.data.bag_writer import write_samples
-from uq_perception.data.street import open_street
+from uq_perception.data.bags.writer import write_samples
+from uq_perception.data.datasets.street import open_street
 from uq_perception.messages.image import image_array
 from uq_perception.ros.conversions import cloud_message
-from uq_perception.ros.lidar_relay import XYZ
 from uq_perception.ros.process import ros_context
+from uq_perception.ros.replay.lidar_relay import XYZ
 
 FRAMES, START_S = 3, 120
 
@@ -104,7 +104,9 @@ def _check_live(front, rear, estimator):
     png = compressed(cv2.imencode(".png", scene()[..., ::-1])[1], "png")
     np.testing.assert_array_equal(rear.depth(png, info()), estimator(scene(), CAMERA).depth)
     assert "stale" in rear.status(png, info(), stamp=Time(sec=1)).message  # it is on the wall clock
-    assert "no transform" in front.status(image(ROAD), info(ROAD_CAMERA)).message
+    unplaced = front.serve(image(ROAD), info(ROAD_CAMERA))
+    assert "no transform" in unplaced["status"].message
+    assert (values(unplaced["status"])["trusted"], unplaced["free_space"].width) == ("false", 0)
 
     mount = TransformStamped(child_frame_id="eye")
     mount.header.frame_id, mount.transform.translation.z = "footprint", 1.2
@@ -112,7 +114,7 @@ def _check_live(front, rear, estimator):
     turn.x, turn.y, turn.z, turn.w = -0.5, 0.5, -0.5, 0.5
     StaticTransformBroadcaster(front.probe).sendTransform(mount)
     until(lambda: "no transform" not in front.status(image(scene()), info()).message)
-    answers = front.serve(image(ROAD), info(ROAD_CAMERA))
+    answers = front.serve(image(ROAD ^ 1), info(ROAD_CAMERA))  # a new picture, or it is frozen
     assert values(answers["status"])["trusted"] == "true"
     np.testing.assert_allclose(image_array(answers["depth"])[90], 1.2 * ROAD_CAMERA.fy / 42.5, 0.02)
     assert len(xyz(answers["free_space"])) > 100

@@ -62,3 +62,17 @@ def test_an_unusable_cloud_is_named():
     del message.data[-1]
     with pytest.raises(PerceptionError, match="truncated"):
         cloud_xyz(message)
+
+
+@pytest.mark.parametrize(
+    ("claim", "cause"),
+    [
+        ({"width": 20_000_000, "point_step": 0, "row_step": 0}, "over the limit"),
+        ({"width": 3_000_000, "point_step": 0, "row_step": 0}, "point_step of 0"),
+        ({"height": 500_000, "row_step": 1}, "row_step of 1"),
+        ({"width": 3_000_000}, "truncated"),
+    ],
+)
+def test_a_cloud_that_claims_more_than_it_holds_is_refused(claim, cause):
+    with pytest.raises(PerceptionError, match=cause):
+        cloud_xyz(Message(**vars(cloud()) | claim))

@@ -5,7 +5,7 @@ import pytest
 
 from support.frames import ENCODINGS, scene
 from uq_perception.messages.image import image_rgb
-from uq_perception.runtime.clouds import POINT
+from uq_perception.perception.clouds import POINT
 
 Header = pytest.importorskip("std_msgs.msg").Header
 conversions = pytest.importorskip("uq_perception.ros.conversions")

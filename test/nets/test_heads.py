@@ -9,13 +9,13 @@ from scipy import special, stats
 from torch import distributions
 
 from uq_perception.nets.error_heads import UnitScale
-from uq_perception.nets.methods import car_adabins, ldu
-from uq_perception.nets.methods.evidential import Evidential
-from uq_perception.nets.methods.interface import Axis, Cells
 from uq_perception.nets.methods.last_layer_laplace import posterior_root
 from uq_perception.nets.methods.registry import CAR
-from uq_perception.nets.methods.sampling import mixture
-from uq_perception.nets.methods.single_pu import SinglePu
+from uq_perception.uq import car_adabins, ldu
+from uq_perception.uq.evidential import Evidential
+from uq_perception.uq.interface import Axis, Cells
+from uq_perception.uq.sampling import mixture
+from uq_perception.uq.single_pu import SinglePu
 
 CELL = Cells(torch.zeros(1, 1, 2), torch.full((1, 1), 1.5), torch.zeros(1, 2))
 P = np.array([0.1, 0.2, 0.3, 0.4])
@@ -92,7 +92,7 @@ def test_regression_heads_score_their_own_error():
     )
     head = Evidential(2, Axis(0, 4))
     assert loss(head, 1.6) == pytest.approx(
-        head.family.loss(torch.zeros(3), torch.tensor(0.1)).item(), 1e-4
+        head.likelihood.loss(torch.zeros(3), torch.tensor(0.1)).item(), 1e-4
     )
 
 
@@ -112,10 +112,10 @@ def test_samples_split_into_data_and_knowledge():
     values, log_sigmas = torch.randn(2, 5, generator=torch.Generator().manual_seed(0))
     parts = distributions.Normal(values, log_sigmas.exp())
     expected = distributions.MixtureSameFamily(distributions.Categorical(torch.ones(5)), parts)
-    belief = mixture(values, log_sigmas)
-    torch.testing.assert_close(belief.value, expected.mean)
-    torch.testing.assert_close(belief.log_scale.exp(), expected.stddev)
-    torch.testing.assert_close(belief.log_epistemic.exp(), values.std(correction=0))
+    predicted = mixture(values, log_sigmas)
+    torch.testing.assert_close(predicted.value, expected.mean)
+    torch.testing.assert_close(predicted.log_scale.exp(), expected.stddev)
+    torch.testing.assert_close(predicted.log_epistemic.exp(), values.std(correction=0))
 
 
 def test_the_last_layers_posterior_is_a_linear_gaussian_processs():

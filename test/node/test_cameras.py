@@ -10,10 +10,10 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from sensor_msgs.msg import RegionOfInterest
 
 from support.frames import CAMERA, ENCODINGS, LENSES, distorted, encode, scene
-from support.rig import compressed, image, info, until
+from support.rig import compressed, image, info, until, values
 from uq_perception import Camera, Estimator
+from uq_perception.geometry.camera import scaled
 from uq_perception.messages.image import image_array
-from uq_perception.runtime.camera import scaled
 
 INNER = np.s_[8:-8, 8:-8]
 
@@ -119,6 +119,24 @@ def test_a_camera_info_just_behind_its_image_is_waited_for(rig, clean):
     np.testing.assert_allclose(image_array(depth), 2 * clean, 1e-5)
 
 
+def test_one_lost_camera_info_does_not_stall_the_frame(rig):
+    node = rig().connect()
+    node.depth(image(scene()), info())
+    assert float(values(node.status(image(scene(1))))["latency_ms"]) < 200
+
+
+def test_a_rectification_matrix_that_is_no_rotation_is_named(rig):
+    node = rig(rectified=False).connect()
+    for matrix in ([float("nan")] * 9, [2.0, 0.0, 0.0, 0.0, 2.0, 0.0, 0.0, 0.0, 2.0]):
+        assert "R is no rotation" in node.status(image(scene()), info(r=matrix)).message
+
+
+def test_a_region_of_interest_may_leave_the_principal_point_in_a_corner(rig):
+    roi = RegionOfInterest(width=320, height=96)
+    message = info(scaled(CAMERA, 2, 2), (640, 192), roi=roi)
+    assert rig().connect().depth(image(scene()), message).shape == (96, 320)
+
+
 def test_a_best_effort_camera_is_heard(rig, clean):
     node = rig(image_qos=qos_profile_sensor_data, info_qos=qos_profile_sensor_data).connect()
     node.diagnosis("ok", lambda: node.send(image(scene()), info()))
@@ -151,6 +169,8 @@ def test_bad_intrinsics_are_named_and_never_guessed(rig):
         (info(k=[0.0] * 9, p=[0.0] * 12), "zero K and P"),
         (info(p=[float("nan")] * 12), "fx must be a positive number"),
         (info(replace(CAMERA, cx=2000)), "principal point"),
+        (info(scaled(CAMERA, 2, 2)), "another image size"),
+        (info(Camera(1, 1, 0, 0)), "placeholder"),
     ]:
         status = node.status(image(scene()), message)
         assert status.message.startswith("no calibration: ")

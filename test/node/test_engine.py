@@ -9,13 +9,13 @@ from rcl_interfaces.srv import GetParameters
 
 from support.frames import scene
 from support.rig import image, info, until, values
+from uq_perception.inference.backends import onnx_cpu
 from uq_perception.messages.image import image_array
 from uq_perception.ros import health, worker
-from uq_perception.runtime.backends import onnx_cpu
 
 
 def test_a_build_shows_in_diagnostics_and_leaves_the_executor_free(rig, device, monkeypatch):
-    from uq_perception.runtime.backends import tensorrt_engine
+    from uq_perception.inference.backends import tensorrt_engine
 
     release, build = threading.Event(), tensorrt_engine.build_engine
     monkeypatch.setattr(tensorrt_engine, "build_engine", lambda *a: (release.wait(20), build(*a)))
@@ -45,18 +45,18 @@ def test_a_wrong_engine_publishes_nothing_and_names_the_remedy(rig, device):
 
 
 def test_publishing_one_frame_overlaps_inference_on_the_next(rig, monkeypatch):
-    inferences, convert, run = [], worker.output_message, onnx_cpu.Graph.__call__
+    inferences, convert, run = [], worker.output_messages, onnx_cpu.Graph.__call__
     monkeypatch.setattr(onnx_cpu.Graph, "__call__", lambda *a: inferences.append(0) or run(*a))
 
     def after_the_next_inference(*arguments):
         until(lambda: len(inferences) == 2, 5)
         return convert(*arguments)
 
-    monkeypatch.setattr(worker, "output_message", after_the_next_inference)
+    monkeypatch.setattr(worker, "output_messages", after_the_next_inference)
     node = rig().connect()
     first_ns = node.send(image(scene(0)), info())
     until(lambda: inferences)
-    time.sleep(0.05)
+    time.sleep(0.1)
     second = node.serve(image(scene(1)), info())
     first = node.heard[first_ns]
     assert not np.array_equal(image_array(first["depth"]), image_array(second["depth"]))

@@ -10,10 +10,13 @@ import pytest
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.qos import qos_profile_sensor_data
+from rosgraph_msgs.msg import Clock
 
 from support.frames import ROAD, ROAD_CAMERA, scene
 from support.rig import compressed, image, info, until, values
-from uq_perception.runtime.backends import onnx_cpu
+from uq_perception.inference.backends import onnx_cpu
+from uq_perception.messages.header import stamp_ns
+from uq_perception.ros import worker
 
 
 def stream(node, change=lambda rgb: rgb, **options):
@@ -90,15 +93,74 @@ def test_incompatible_qos(rig):
 
 
 def test_stale_frames_are_served_but_not_trusted(rig):
-    node = rig().connect()
-    status = node.serve(image(scene()), info(), stamp=Time(sec=int(time.time()) - 5))["status"]
-    assert values(status)["trusted"] == "false"
+    node = rig(["free_space", "obstacles"], camera_height=1.65).connect()
+    assert node.serve(image(ROAD), info(ROAD_CAMERA))["free_space"].width > 100
+    answers = node.serve(image(ROAD), info(ROAD_CAMERA), stamp=Time(sec=int(time.time()) - 30))
+    assert values(answers["status"])["trusted"] == "false"
+    assert (answers["free_space"].width, answers["obstacles"].width > 0) == (0, True)
     node.diagnosis("stale")
+
+
+def test_a_frame_that_is_answered_late_frees_no_space(rig, monkeypatch):
+    before_inference(monkeypatch, lambda: time.sleep(0.6))
+    monkeypatch.setattr(worker, "HANG_S", 0.1)
+    node = rig(["free_space"], camera_height=1.65, max_frame_age=0.4).connect()
+    answers = node.serve(image(ROAD), info(ROAD_CAMERA))
+    assert "stale: the frame was answered after" in answers["status"].message
+    assert answers["free_space"].width == 0
+
+
+def test_a_wrong_clock_is_named(rig):
+    ahead = rig().connect().status(image(scene()), info(), stamp=Time(sec=int(time.time()) + 3600))
+    assert "wrong clock: frames are stamped" in ahead.message
+    unset = rig(use_sim_time=True).connect().status(image(scene()), info())
+    assert "nothing has come on /clock" in unset.message
+    assert values(ahead)["trusted"] == values(unset)["trusted"] == "false"
+
+
+def test_a_frame_that_overtakes_the_clock_is_no_fault(rig):
+    node = rig(use_sim_time=True).connect()
+    clock = node.probe.create_publisher(Clock, "/clock", 1)
+    until(clock.get_subscription_count)
+    sent_ns = node.send(image(scene()), info(), stamp=Time(sec=500))
+    time.sleep(0.1)
+    clock.publish(Clock(clock=Time(sec=500)))
+    assert until(lambda: node.heard.get(sent_ns, {}).get("status")).status[0].message == "ok"
+
+
+def test_a_second_camera_on_the_topic_is_named(rig):
+    node = rig().connect()
+    assert node.status(image(scene(0)), info()).message == "ok"
+    status = node.status(image(scene(1)), info(), frame_id="rear")
+    assert "mixed cameras: the frame_id is 'rear'" in status.message
+    assert values(status)["trusted"] == "false"
+    assert node.status(image(scene(2)), info()).message == "ok"
+
+
+def test_a_driver_that_cycles_its_buffers_stops_keeping_a_costmap_current(rig):
+    node, seeds = rig(["obstacles", "free_space"]).connect(), itertools.cycle(range(4))
+    node.diagnosis("frozen", lambda: node.send(image(scene(next(seeds))), info()))
+    time.sleep(0.1)
+    assert values(node.status(image(scene(0)), info()))["outputs"] == "free_space"
+    assert values(node.status(image(scene(9)), info()))["outputs"] == "obstacles free_space"
+
+
+@pytest.mark.parametrize("culprit", ["output_messages", "summarise"])
+def test_an_error_in_publishing_or_reporting_costs_one_frame(rig, monkeypatch, culprit):
+    def broken(*_):
+        raise RuntimeError("out of order")
+
+    node = rig().connect()
+    with monkeypatch.context() as patch:
+        patch.setattr(worker, culprit, broken)
+        node.send(image(scene()), info())
+        assert "inference" not in node.diagnosis("internal error: RuntimeError").message
+    assert node.serve(image(scene(1)), info())["status"].message == "ok"
 
 
 def test_a_frozen_picture_or_stamp(rig):
     node = rig().connect()
-    node.diagnosis("frozen: the same picture", lambda: node.send(image(scene()), info()))
+    node.diagnosis("frozen: the same pictures", lambda: node.send(image(scene()), info()))
     node.diagnosis("frozen: the stamp", stream(node, stamp=Time(sec=int(time.time()) + 99)))
 
 
@@ -110,6 +172,15 @@ def test_a_blinded_camera_frees_no_space(rig, grey, cause):
     assert answers["free_space"].width == 0
     assert values(answers["status"])["trusted"] == "false"
     assert cause in node.diagnosis("blinded").message
+
+
+def test_a_short_buffer_publishes_no_obstacles_and_no_free_space(rig):
+    node = rig(["obstacles", "free_space"], camera_height=1.65).connect()
+    short = image(np.vstack([ROAD[:56], 0 * ROAD[56:]]))
+    assert "of the frame is blank" in node.status(short, info(ROAD_CAMERA)).message
+    assert node.serve(image(ROAD), info(ROAD_CAMERA))["obstacles"].width > 0
+    answers = node.heard[stamp_ns(short)]
+    assert (answers.keys(), answers["free_space"].width) == ({"status", "free_space"}, 0)
 
 
 def test_an_unfamiliar_scene_frees_no_space(rig):
@@ -156,8 +227,6 @@ def test_under_overload_the_newest_frame_wins(rig, monkeypatch):
 
 
 def test_time_may_jump_back(rig):
-    from rosgraph_msgs.msg import Clock
-
     node = rig(use_sim_time=True).connect()
     clock = node.probe.create_publisher(Clock, "/clock", 1)
     until(clock.get_subscription_count)

@@ -4,17 +4,20 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from select import select
 
+import numpy as np
 import pytest
 import yaml
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rclpy.parameter import Parameter
 
+from support.datasets import write_image
 from support.frames import scene
 from support.rig import image, info, until
 from uq_perception.messages.image import image_array
-from uq_perception.ros.parameters import SPECS
+from uq_perception.ros.parameters import FIELDS
 
 ROOT = Path(__file__).parents[2]
 
@@ -77,6 +80,7 @@ def test_bad_values_are_refused_with_the_reason(rig):
         ("confidence", 2, "0.99"),
         ("confidence", float("nan"), "0.99"),
         ("confidence", "high", "must be a float"),
+        ("camera_pitch", 90.0, "60"),
         ("backend", "gpu", "one of auto, tensorrt, cpu, torch"),
         ("model", "/other", "only while unconfigured"),
     ]:
@@ -96,11 +100,13 @@ def test_confidence_changes_while_running(rig):
 def test_the_parameter_file_the_docs_and_the_node_agree(rig):
     node, docs = rig().node, (ROOT / "docs" / "node.md").read_text()
     listed = yaml.safe_load((ROOT / "config" / "perception.yaml").read_text())
-    assert listed["/**"]["ros__parameters"] == {name: spec.default for name, spec in SPECS.items()}
-    for name, spec in SPECS.items():
+    defaults = {name: spec.default for name, spec in FIELDS.items()}
+    assert listed["/**"]["ros__parameters"] == pytest.approx(defaults, nan_ok=True)
+    for name, spec in FIELDS.items():
         descriptor = node.describe_parameter(name)
         assert descriptor.description
-        assert len(descriptor.floating_point_range) == isinstance(spec.default, float)
+        limited = descriptor.floating_point_range or ".nan" in descriptor.additional_constraints
+        assert bool(limited) == isinstance(spec.default, float)
         assert f"| `{name}` |" in docs
 
 
@@ -114,6 +120,47 @@ def test_a_bad_start_ends_with_the_cause(process, parameter, cause):
     assert node.returncode == 1
     assert cause in log
     assert "Traceback" not in log
+
+
+def test_an_all_white_bonnet_mask_is_refused(rig, tmp_path):
+    write_image(tmp_path / "mask.png", np.full((96, 320), 255, np.uint8))
+    node = rig(autostart=False, bonnet_mask=str(tmp_path / "mask.png"))
+    assert not change(node, Transition.TRANSITION_CONFIGURE)
+    node.diagnosis("bonnet_mask is 100% white")
+
+
+def test_ending_the_node_during_inference_is_clean(rig, tiny_model):
+    """The network is busy in native code for longer than the node waits for it."""
+    script = """
+import sys, numpy, cv2
+from uq_perception.cli.main import main
+from uq_perception.inference.onnx_graph import Graph
+from uq_perception.ros import node
+def busy(*_):
+    print("inferring", flush=True)
+    while True:
+        cv2.medianBlur(numpy.zeros((300, 300), "u1"), 9)
+Graph.__call__, node.JOIN_S = busy, 0.1
+sys.exit(main())
+"""
+    namespace = f"/ending_{os.getpid()}"
+    command = [sys.executable, "-c", script, "node", "--ros-args", "-r", f"__ns:={namespace}"]
+    command += ["-p", f"model:={tiny_model}"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=ROOT, text=True, **pipes) as node:
+        try:
+            camera = rig(namespace=namespace)
+            until(
+                lambda: (
+                    camera.send(image(scene()), info()) and select([node.stdout], [], [], 0.2)[0]
+                ),
+                60,
+            )
+        finally:
+            node.send_signal(signal.SIGINT)
+        log = node.communicate(timeout=20)[1]
+    assert node.returncode == 0, log
+    assert "terminate" not in log
 
 
 @pytest.mark.slow

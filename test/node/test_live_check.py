@@ -1,5 +1,6 @@
 """The live check, with scans that lie a known factor from the tiny model's own depth."""
 
+import itertools
 import time
 
 import numpy as np
@@ -13,7 +14,7 @@ from support.rig import image, info, until, values
 from uq_perception import Estimator
 from uq_perception.ros import lidar_check
 from uq_perception.ros.conversions import cloud_message
-from uq_perception.ros.lidar_relay import XYZ
+from uq_perception.ros.replay.lidar_relay import XYZ
 
 
 @pytest.fixture
@@ -22,10 +23,12 @@ def drive(rig, tiny_model):
     scans, estimator = node.probe.create_publisher(PointCloud2, "lidar", 5), Estimator(tiny_model)
     until(scans.get_subscription_count)
 
+    seeds = itertools.count()
+
     def go(frames, factor=1.0, frame="eye", skew_ms=-10, **changes):
         """The last frame's status."""
-        for seed in range(frames):
-            now_ns, rgb = time.time_ns(), scene(seed)
+        for _ in range(frames):
+            now_ns, rgb = time.time_ns(), scene(next(seeds))
             rows, columns = np.mgrid[:96:4, :320:8].reshape(2, -1)
             z = factor * estimator(rgb, CAMERA).depth[rows, columns]
             xyz = [(columns - CAMERA.cx) / CAMERA.fx * z, (rows - CAMERA.cy) / CAMERA.fy * z, z]
@@ -47,7 +50,7 @@ def drive(rig, tiny_model):
 def test_a_lidar_that_agrees_is_reported_and_raises_nothing(drive, skew_ms):
     node, go = drive
     status = go(7, factor=1.05, skew_ms=skew_ms)
-    assert status.message == "ok"
+    assert (status.message, values(status)["calibrated"]) == ("ok", "true")
     assert float(values(status)["lidar_coverage"]) == 1
     assert float(values(status)["lidar_abs_rel"]) == pytest.approx(1 - 1 / 1.05, abs=0.002)
     assert int(values(node.diagnosis("ok"))["lidar_scans"]) >= 5
@@ -56,7 +59,9 @@ def test_a_lidar_that_agrees_is_reported_and_raises_nothing(drive, skew_ms):
 def test_low_coverage_warns_once_there_is_evidence_and_clears_again(drive, monkeypatch):
     node, go = drive
     assert go(2, factor=2).message == "ok"
-    assert "low coverage: the 90% interval holds 0%" in go(5, factor=2).message
+    status = go(5, factor=2)
+    assert "low coverage: the 90% interval holds 0%" in status.message
+    assert values(status)["calibrated"] == "false"
     assert node.diagnosis("low coverage").level == b"\x01"
     assert go(lidar_check.WINDOW).message == "ok"
     monkeypatch.setattr(lidar_check, "SILENCE_S", 0)
@@ -68,6 +73,7 @@ def test_low_coverage_warns_once_there_is_evidence_and_clears_again(drive, monke
     [
         ({"frame": "roof"}, "roof"),
         ({"fields": []}, "no floating-point"),
+        ({"width": 3_000_000, "point_step": 0, "row_step": 0}, "point_step of 0"),
         ({"skew_ms": -9000}, "stamped"),
     ],
 )

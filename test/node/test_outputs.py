@@ -13,7 +13,9 @@ from uq_perception.ros.outputs import OUTPUTS
 
 def test_every_topic_equals_the_estimator_with_the_real_model(rig, real_model, estimator, street):
     sample = street[0]
-    node = rig(OUTPUTS, model=str(real_model), confidence=0.8, camera_height=1.65).connect()
+    node = rig(
+        OUTPUTS, model=str(real_model), confidence=0.8, camera_height=1.65, camera_pitch=0
+    ).connect()
     answers = node.serve(image(sample.rgb), info(sample.camera, sample.rgb.shape[1::-1]))
 
     expected = estimator(sample.rgb, sample.camera)
@@ -36,7 +38,7 @@ def test_every_topic_equals_the_estimator_with_the_real_model(rig, real_model, e
     assert {answers[topic].header.frame_id for topic in OUTPUTS} == {"eye"}
     status = values(answers["status"])
     assert float(status["novelty"]) == pytest.approx(expected.novelty, abs=1e-4)
-    assert status["calibrated"] == "true"
+    assert status["calibrated"] == "false"  # a rendered street is unfamiliar
     assert float(status["latency_ms"]) > 0
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from release.interface import flags, launch_arguments, signatures
 from uq_perception import Camera, Estimator
-from uq_perception.cli.arguments import command_line
-from uq_perception.data.bag_reader import Bag
+from uq_perception.cli.parser import command_line
+from uq_perception.data.bags.reader import Bag
 from uq_perception.messages.image import image_array
 
 HERE = Path(__file__).parent

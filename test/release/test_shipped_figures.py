@@ -6,9 +6,9 @@ import pytest
 
 pytest.importorskip("sklearn")
 
-from uq_perception.data.intrinsics import Intrinsics
+from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.data.sources import open_source
-from uq_perception.evaluation.run import camera_of
+from uq_perception.evaluation.run import with_some_camera
 from uq_perception.evaluation.tally import Tally
 
 AP, RECALL = "anomaly_ap", "anomaly_mask_recall"
@@ -25,8 +25,8 @@ AP, RECALL = "anomaly_ap", "anomaly_mask_recall"
 )
 def test_no_figure_is_worse(data, estimator, name, step, floors, ceilings):
     tally = Tally(name)
-    for sample in islice(open_source(data / name, Intrinsics()), 0, None, step):
-        tally.add(sample, estimator(sample.rgb, camera_of(sample)), None)
+    for sample in islice(open_source(data / name, CameraFlags()), 0, None, step):
+        tally.add(sample, estimator(sample.rgb, with_some_camera(sample).camera), None)
     metrics = tally.summary()["metrics"]
     assert {key: metrics[key] for key in floors if metrics[key] < floors[key]} == {}
     assert {key: metrics[key] for key in ceilings if metrics[key] > ceilings[key]} == {}

@@ -15,7 +15,7 @@ import onnxruntime
 import tensorrt_rtx as trt
 from cuda.bindings import runtime as cudart
 
-from uq_perception.runtime.backends.tensorrt_build import MAPS_ONNX
+from uq_perception.inference.backends.tensorrt_build import MAPS_ONNX
 
 Status, Direction = cudart.cudaError_t, cudart.cudaMemcpyKind
 DTYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}

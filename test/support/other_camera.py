@@ -38,8 +38,9 @@ def write_black_box(path, sample):
     """The default depth net for this sample's camera: ImageNet-normalised 1x3xHxW to metres."""
     import torch
 
-    from uq_perception.runtime.model_folder import ModelFolder
-    from uq_perception.training.export import trace
+    from uq_perception.model.folder import ModelFolder
+    from uq_perception.nets.export import trace
+    from uq_perception.nets.network import load_network
 
     model = ModelFolder()
     inputs = model.manifest.graph_inputs(sample.rgb, sample.camera)
@@ -47,11 +48,11 @@ def write_black_box(path, sample):
     class BlackBox(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.network, self.camera = model.network(), torch.from_numpy(inputs["camera"])
+            self.network, self.camera = load_network(model), torch.from_numpy(inputs["camera"])
 
         def forward(self, colour):
-            belief = self.network.heads.depth(self.network.encoder(colour), colour, self.camera)
-            return (belief.value + self.camera[0, 2]).exp()[:, 0]
+            predicted = self.network.heads.depth(self.network.encoder(colour), colour, self.camera)
+            return (predicted.value + self.camera[0, 2]).exp()[:, 0]
 
     example = torch.zeros(1, 3, *inputs["image"].shape[1:3])
     trace(BlackBox(), {"pixels": example}, ["metres"], path, {})

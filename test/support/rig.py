@@ -126,9 +126,11 @@ class Rig:
         self.heard.clear()
         return answered
 
-    def send(self, frame, camera_info=None, stamp=None):
+    def send(self, frame, camera_info=None, stamp=None, frame_id="eye"):
         """Publish both with one stamp, by default the present, and give it in nanoseconds."""
-        frame.header = Header(stamp=stamp or self.probe.get_clock().now().to_msg(), frame_id="eye")
+        frame.header = Header(
+            stamp=stamp or self.probe.get_clock().now().to_msg(), frame_id=frame_id
+        )
         self.heard.pop(stamp_ns(frame), None)
         if camera_info is not None:
             camera_info.header = frame.header

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import onnx
 
-from uq_perception.runtime.file_cache import sha256
+from uq_perception.system.file_cache import sha256
 
 GRAPH = """
 <ir_version: 8, opset_import: ["" : 17]>

@@ -13,9 +13,10 @@ from support.datasets import write_index  # noqa: E402
 from support.frames import assert_alike  # noqa: E402
 from support.small_training import shrink  # noqa: E402
 from uq_perception import Estimator  # noqa: E402
-from uq_perception.data.street import open_street  # noqa: E402
+from uq_perception.data.datasets.street import open_street  # noqa: E402
+from uq_perception.model.folder import ModelFolder  # noqa: E402
 from uq_perception.nets.methods.registry import METHODS  # noqa: E402
-from uq_perception.runtime.model_folder import ModelFolder  # noqa: E402
+from uq_perception.nets.network import load_network  # noqa: E402
 
 ROOT = Path(__file__).parents[2]
 # The second and third scores are the same code for every CAR variant.
@@ -49,7 +50,7 @@ def test_a_method_gives_an_ordinary_model_folder(name, data, cli, street, tmp_pa
     assert 0 <= ours.epistemic.min() < ours.epistemic.max() <= 1
 
     inputs = model.manifest.graph_inputs(sample.rgb, sample.camera).values()
-    network, tensors = model.network(), list(map(torch.from_numpy, inputs))
+    network, tensors = load_network(model), list(map(torch.from_numpy, inputs))
     with forbid_host_traffic():
         network(*tensors)
 

@@ -9,7 +9,7 @@ torch = pytest.importorskip("torch")
 
 from support.datasets import write_index  # noqa: E402
 from uq_perception import Estimator, PerceptionError  # noqa: E402
-from uq_perception.data.street import open_street  # noqa: E402
+from uq_perception.data.datasets.street import open_street  # noqa: E402
 from uq_perception.training import depth_stage, folds, loop, prototypes  # noqa: E402
 from uq_perception.training.cache import View  # noqa: E402
 from uq_perception.training.calibration import AtPoints, HeldOut, calibrate  # noqa: E402

@@ -4,8 +4,7 @@ import logging
 import signal
 import sys
 
-from uq_perception.cli import commands
-from uq_perception.cli.arguments import command_line
+from uq_perception.cli.parser import command_line
 from uq_perception.errors import PerceptionError
 
 
@@ -18,7 +17,7 @@ def main(argv: list[str] | None = None) -> int:
     logging.getLogger("uq_perception").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up as on Ctrl-C
     try:
-        return getattr(commands, arguments.command.replace("-", "_"))(arguments) or 0
+        return arguments.run(arguments) or 0
     except (PerceptionError, OSError) as error:
         cause = " ".join(str(error).split("\n"))
     except ModuleNotFoundError as error:

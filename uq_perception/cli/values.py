@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 from uq_perception.errors import PerceptionError
-from uq_perception.runtime.limits import check_frame_size
+from uq_perception.geometry.limits import check_frame_size
 
 
 def whole(least: int) -> Callable[[str], int]:

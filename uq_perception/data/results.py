@@ -7,32 +7,43 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from uq_perception.data.bag_reader import Bag
+from uq_perception.data.bags.reader import Bag
 from uq_perception.data.image_files import encode_rgb
-from uq_perception.data.intrinsics import required
 from uq_perception.data.sample import Sample
+from uq_perception.data.streams import Streams
 from uq_perception.errors import PerceptionError
+from uq_perception.inference.model import Model
 from uq_perception.messages.image import image_rgb
-from uq_perception.runtime.estimator import Estimator
-from uq_perception.runtime.prediction import MAPS
-from uq_perception.runtime.preview import preview
+from uq_perception.perception.prediction import MAPS
+from uq_perception.perception.preview import preview
 
 PREVIEW_TOPIC, VIDEO_HZ = "/uq_perception/preview", 10
 
 
-def write_predictions(samples: Iterable[Sample], estimator: Estimator, folder: Path) -> None:
-    """An .npz of every map and a .jpg preview for each frame, and frames.json to list them."""
+def write_predictions(samples: Iterable[Sample], model: Model, folder: Path) -> None:
+    """Writes an .npz of every map and a .jpg preview for each frame, listed in frames.json."""
+    streams = Streams(model)
     frames = []
     for number, sample in enumerate(samples):
-        prediction = estimator(sample.rgb, required(sample.camera, sample.name))
+        result = streams.process(sample)
+        prediction = result.prediction
         stem = f"{number:06d}_{sample.name[:200]}"
         maps = {name: getattr(prediction, name) for name in MAPS}
-        maps["depth_lower"], maps["depth_upper"] = prediction.interval(0.9)
+        maps |= {"depth_lower": result.lower_m, "depth_upper": result.upper_m}
         np.savez_compressed(folder / f"{stem}.npz", **maps)
-        (folder / f"{stem}.jpg").write_bytes(encode_rgb(preview(sample.rgb, prediction), ".jpg"))
-        verdict = {"novelty": prediction.novelty, "unfamiliar": prediction.unfamiliar}
+        (folder / f"{stem}.jpg").write_bytes(encode_rgb(preview(result.rgb, prediction), ".jpg"))
         frames.append(
-            {"name": sample.name, "file": f"{stem}.npz", "stamp_ns": sample.stamp_ns} | verdict
+            {
+                "name": sample.name,
+                "file": f"{stem}.npz",
+                "stamp_ns": sample.stamp_ns,
+                "novelty": prediction.novelty,
+                "unfamiliar": prediction.unfamiliar,
+                "trusted": prediction.trusted,
+                "calibrated": result.calibrated,
+                "faults": prediction.faults,
+                "camera": {n: getattr(result.camera, n) for n in ("fx", "fy", "cx", "cy")},
+            }
         )
     if not frames:
         raise PerceptionError("no frame of the input could be decoded")
@@ -40,7 +51,7 @@ def write_predictions(samples: Iterable[Sample], estimator: Estimator, folder: P
 
 
 def write_preview_video(bag_path: Path, video_path: Path, picture_path: Path) -> None:
-    """The previews in a result bag as a video, and the middle one as a picture."""
+    """Writes the previews in a result bag as a video, and the middle one as a picture."""
     video = cv2.VideoWriter()
     with Bag(bag_path) as bag:
         for number, record in enumerate(bag.records([PREVIEW_TOPIC])):

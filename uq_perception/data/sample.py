@@ -1,12 +1,15 @@
-"""What every reader gives."""
+"""The frames that every reader gives, each with whatever truth comes with it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from uq_perception.messages.camera_info import Lens
-from uq_perception.runtime.camera import Camera
+from uq_perception.errors import PerceptionError
+from uq_perception.geometry.camera import Camera, mount_of, mounted
+from uq_perception.geometry.mount import UNKNOWN_MOUNT
+from uq_perception.geometry.rectify import Lens
+from uq_perception.perception.frame import Frame
 
 IGNORE = 255  # in label maps
 
@@ -35,10 +38,38 @@ class Sample:
     scan: Scan | None = None
     kitti: bool = False  # depth is scored inside the Garg crop
     lens: Lens | None = None  # where `camera` came from a camera_info
+    camera_name: str = ""  # where a drive has several
+    frame_id: str = ""
+    received_ns: int | None = None  # as in `Frame`
+
+    @property
+    def required_camera(self) -> Camera:
+        if self.camera is None:
+            raise no_intrinsics(self.name)
+        return self.camera
+
+    def frame(self) -> Frame:
+        """Returns the sample as a camera's stream takes it."""
+        source = mounted(self.required_camera, UNKNOWN_MOUNT)
+        return Frame(
+            rgb=self.rgb,
+            lens=self.lens or Lens(source, source),
+            mount=mount_of(self.required_camera),
+            stamp_ns=self.stamp_ns,
+            received_ns=self.received_ns,
+            frame_id=self.frame_id,
+        )
+
+
+def no_intrinsics(name: str) -> PerceptionError:
+    return PerceptionError(
+        f"{name} has no intrinsics, which metric depth needs; "
+        "give --camera-info YAML or --fov DEGREES (or, for a bag, --info-topic)"
+    )
 
 
 def evenly(count: int, most: int) -> list[int]:
-    """At most `most` of the numbers under `count`, from end to end."""
+    """Returns at most `most` of the numbers under `count`, from end to end."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 

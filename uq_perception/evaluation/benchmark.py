@@ -14,13 +14,15 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from uq_perception.data.street import open_street
-from uq_perception.runtime.camera import Camera, scaled
-from uq_perception.runtime.graph import Size, input_size
-from uq_perception.runtime.model_folder import ModelFolder
-from uq_perception.runtime.pipeline import Pipeline
-from uq_perception.runtime.prediction import MAPS
-from uq_perception.runtime.stopwatch import Stopwatch
+from uq_perception.data.datasets.street import open_street
+from uq_perception.geometry.camera import Camera, Size, scaled
+from uq_perception.geometry.images import image_size
+from uq_perception.geometry.rectify import Lens
+from uq_perception.inference.model import Model
+from uq_perception.model.folder import ModelFolder
+from uq_perception.perception.frame import Frame
+from uq_perception.perception.stream import CameraStream
+from uq_perception.system.stopwatch import Stopwatch
 
 KITTI_SIZE, KITTI_CAMERA = (1242, 375), Camera(721.5, 721.5, 609.6, 172.9)
 PEER_SIZE = (518, 518)
@@ -35,14 +37,14 @@ OURS, DEPTH_ALONE, PEER_518, PEER_OURS = (
     "peer at our input size",
 )
 
-Frame = tuple[np.ndarray, Camera]
+Picture = tuple[np.ndarray, Camera]
 # From a model folder, a backend, frames with their rates, and seconds a rate, to a row a rate.
-LoadTest = Callable[[Path, str, list[tuple[Frame, int]], float], list[dict[str, Any]]]
+LoadTest = Callable[[Path, str, list[tuple[Picture, int]], float], list[dict[str, Any]]]
 
 log = logging.getLogger(__name__)
 
 
-def _frame(size: Size) -> Frame:
+def _frame(size: Size) -> Picture:
     (sample,) = open_street(1)
     zoom = size[0] / KITTI_SIZE[0]
     camera = scaled(KITTI_CAMERA, zoom, zoom)
@@ -76,19 +78,22 @@ def run_benchmark(
     model: ModelFolder, backend: str, rounds: int, seconds: float, load_test: LoadTest | None
 ) -> dict[str, Any]:
     """What needs torch, or `load_test`, is left out without it, and listed as such."""
-    pipeline, (rgb, camera) = Pipeline(model, backend), _frame(KITTI_SIZE)
-    backend, gpu, manifest = pipeline.backend, pipeline.runner.gpu, model.manifest
+    stream = CameraStream(Model(model, backend))
+    backend = stream.model.runner.name
+    gpu = stream.model.runner.gpu
+    manifest = model.manifest
+    rgb, camera = _frame(KITTI_SIZE)
+    frame = Frame(rgb, Lens(camera, camera))
     frames = [((rgb, camera), rate_hz) for rate_hz in RATES_HZ]
     large = [(_frame(size), rate_hz) for size, rate_hz in LARGE_FRAMES]
     sizes = [
-        input_size(manifest.input_sizes, (image.shape[1], image.shape[0]), lens, manifest.focal_px)
-        for (image, lens), _ in (frames[0], *large)
+        manifest.input_size(lens, image_size(image)) for (image, lens), _ in (frames[0], *large)
     ]
     watches: list[Stopwatch] = []
 
     def ours() -> None:
         watches.append(Stopwatch())
-        pipeline(rgb, camera, MAPS, KITTI_SIZE, watches[-1])
+        stream.process(frame, watch=watches[-1])
 
     calls: dict[str, Callable[[], object]] = {OURS: ours}
     result: dict[str, Any] = {"hardware": _hardware(gpu), "backend": backend, "left_out": []}
@@ -97,7 +102,12 @@ def run_benchmark(
         if find_spec("torch") and find_spec("transformers"):
             import torch
 
-            from uq_perception.evaluation.benchmark_nets import DepthAlone, Peer, StandIn, Variant
+            from uq_perception.evaluation.benchmark_nets import (
+                Peer,
+                StandIn,
+                depth_alone,
+                variant_folder,
+            )
 
             if gpu and not torch.cuda.is_available():
                 result["left_out"].append("the peer: this torch cannot use the GPU")
@@ -107,12 +117,9 @@ def run_benchmark(
             if manifest.depth_net_size:
                 result["left_out"].append("the depth net alone: it is a third party's")
             else:
-                bare = Variant(
-                    model, lambda: DepthAlone(model.network()), sizes[:1], Path(scratch, "a")
-                )
-                alone = Pipeline(bare, backend)
-                calls[DEPTH_ALONE] = lambda: alone(rgb, camera, ["depth"], KITTI_SIZE, Stopwatch())
-            stand_in = Variant(model, StandIn, sizes, Path(scratch, "b"))
+                alone = CameraStream(depth_alone(model, backend, sizes[0], Path(scratch, "a")))
+                calls[DEPTH_ALONE] = lambda: alone.process(frame, ["depth"])
+            stand_in = variant_folder(model, StandIn, sizes, Path(scratch, "b"))
         else:
             result["left_out"].append("the peer, the depth net alone and the stand-in: no torch")
 

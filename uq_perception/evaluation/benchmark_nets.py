@@ -1,19 +1,20 @@
 """The networks that the benchmark sets beside a model."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from uq_perception.geometry.camera import Size
+from uq_perception.inference.backends import torch_device
+from uq_perception.inference.model import Model
+from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, ModelFolder, seal
+from uq_perception.model.graph import OUTPUTS, PATCH_PX
 from uq_perception.nets.encoder import normalise
+from uq_perception.nets.export import write_onnx
 from uq_perception.nets.layers import resize
-from uq_perception.nets.model import Network
-from uq_perception.runtime.graph import PATCH_PX, Size
-from uq_perception.runtime.model_folder import ONNX_FULL, ONNX_MIXED, ModelFolder
-from uq_perception.training.export import write_onnx
-from uq_perception.training.store import add_reference
+from uq_perception.nets.network import Network, load_network
 
 
 class Peer:
@@ -63,18 +64,22 @@ class StandIn(nn.Module):
         return fine(4) + camera[0, 2], fine(4) - 3, blue, fine(14) - 0.8, fine(7), novelty
 
 
-class Variant(ModelFolder):
-    """A folder like `model`'s at these input sizes, with another network in it."""
+def variant_folder(
+    model: ModelFolder, make: Callable[[], nn.Module], sizes: list[Size], path: Path
+) -> ModelFolder:
+    """Writes a folder like `model`'s at these input sizes, with another network's graphs in it."""
+    path.mkdir()
+    for name in (ONNX_FULL, ONNX_MIXED):
+        write_onnx(make(), path / name, OUTPUTS, mixed=name == ONNX_MIXED)
+    seal(path, model.manifest.changed(input_sizes=sizes, outputs=OUTPUTS, depth_net_size=None))
+    return ModelFolder(path)
 
-    def __init__(
-        self, model: ModelFolder, make: Callable[[], nn.Module], sizes: list[Size], path: Path
-    ) -> None:
-        path.mkdir()
-        self._make = make
-        for name in (ONNX_FULL, ONNX_MIXED):
-            write_onnx(make(), path / name, mixed=name == ONNX_MIXED)
-        add_reference(path, make(), replace(model.manifest, input_sizes=sizes, depth_net_size=None))
-        super().__init__(path)
 
-    def network(self) -> nn.Module:
-        return self._make().eval()
+def depth_alone(model: ModelFolder, backend: str, size: Size, path: Path) -> Model:
+    """Loads the model's depth net, without its heads, on the same backend."""
+
+    def make() -> nn.Module:
+        return DepthAlone(load_network(model)).eval()
+
+    folder = variant_folder(model, make, [size], path)
+    return Model(folder, torch_device.Backend(folder, make()) if backend == "torch" else backend)

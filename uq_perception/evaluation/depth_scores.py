@@ -5,14 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from uq_perception.evaluation.metrics import (
-    DELTA,
-    depth_accuracy,
-    garg_crop,
-    sparsification,
-    uce_m2,
-)
-from uq_perception.runtime.prediction import Prediction
+from uq_perception.evaluation.metrics import DELTA, depth_accuracy, garg_crop
+from uq_perception.perception.prediction import Prediction
+from uq_perception.uq.metrics import sparsification, uce_m2
 
 MIN_DEPTH_M, MAX_DEPTH_M = 1e-3, 80.0
 BANDS_M = {"near": (0, 15), "mid": (15, 35), "far": (35, np.inf)}  # of the predicted depth

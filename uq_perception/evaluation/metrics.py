@@ -1,23 +1,19 @@
-"""Metrics of depth and of its error bars, on 1-D arrays of the pixels that have truth."""
-
-from typing import NamedTuple
+"""Metrics of depth, on 1-D arrays of the pixels that have truth."""
 
 import numpy as np
-from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
-REMOVED = np.arange(100) / 100
 DELTA = 1.25
 
 
 def garg_crop(shape: tuple[int, ...]) -> tuple[slice, slice]:
-    """The rows and columns of a KITTI frame that are scored (Garg et al., 2016)."""
+    """Returns the rows and columns of a KITTI frame that are scored (Garg et al., 2016)."""
     rows = (int(share * shape[0]) for share in (0.40810811, 0.99189189))
     columns = (int(share * shape[1]) for share in (0.03594771, 0.96405229))
     return slice(*rows), slice(*columns)
 
 
 def depth_accuracy(depth_m: np.ndarray, truth_m: np.ndarray) -> dict[str, float]:
-    """The measures of Eigen et al. (2014), with no median scaling."""
+    """Returns the measures of Eigen et al. (2014), with no median scaling."""
     error_m, log_error = depth_m - truth_m, np.log(depth_m / truth_m)
     ratio = np.maximum(depth_m / truth_m, truth_m / depth_m)
     return {f"d{power}": float(np.mean(ratio < DELTA**power)) for power in (1, 2, 3)} | {
@@ -29,75 +25,3 @@ def depth_accuracy(depth_m: np.ndarray, truth_m: np.ndarray) -> dict[str, float]
         "silog": float(100 * np.std(log_error)),
         "median_scale": float(np.median(depth_m / truth_m)),
     }
-
-
-class Sparsification(NamedTuple):
-    """The error left once each share in REMOVED is dropped, over the error of all pixels.
-
-    This is the LDU paper's convention: 100 steps, normalised, trapezoids from 0 to 0.99.
-    """
-
-    curve: np.ndarray
-    oracle: np.ndarray
-
-    @property
-    def ause(self) -> float:
-        return _area(self.curve - self.oracle)
-
-    @property
-    def aurg(self) -> float:
-        return _area(1 - self.curve)
-
-
-def _area(heights: np.ndarray) -> float:
-    return float((heights.sum() - (heights[0] + heights[-1]) / 2) / len(REMOVED))
-
-
-def sparsification(losses: np.ndarray, scores: np.ndarray, *, root: bool = False) -> Sparsification:
-    """Drop the highest `scores` first. With `root`, `losses` are squared errors.
-
-    A cut through tied scores takes its expected share of their loss.
-    """
-    if not losses.any():
-        return Sparsification(np.ones(len(REMOVED)), np.ones(len(REMOVED)))
-    kept = np.ceil(len(losses) * (1 - REMOVED))
-
-    def left(ranking: np.ndarray) -> np.ndarray:
-        order = np.argsort(ranking)
-        tie_ends = np.append(
-            np.flatnonzero(ranking[order][1:] != ranking[order][:-1]), len(order) - 1
-        )
-        totals = np.cumsum(losses[order], dtype=np.float64)[tie_ends]
-        means = np.interp(kept, np.append(0, tie_ends + 1), np.append(0, totals)) / kept
-        return (means / means[0]) ** (0.5 if root else 1)
-
-    return Sparsification(left(scores), left(losses))
-
-
-def uce_m2(error_m: np.ndarray, sigma_m: np.ndarray, bins: int = 15) -> float:
-    """Uncertainty calibration error: squared error against variance, in equal-width bins."""
-    variance = sigma_m.astype(np.float64) ** 2
-    gaps = np.histogram(variance, bins, weights=error_m**2 - variance)[0]
-    return float(np.abs(gaps).sum() / len(variance))
-
-
-def separation(scores: np.ndarray, positive: np.ndarray) -> dict[str, float]:
-    """AUROC, average precision, and the false-positive rate at 95 % recall; empty for one class."""
-    if positive.all() or not positive.any():
-        return {}
-    false_rate, recall, _ = roc_curve(positive, scores, drop_intermediate=False)
-    return {
-        "auroc": float(roc_auc_score(positive, scores)),
-        "ap": float(average_precision_score(positive, scores)),
-        "fpr95": float(false_rate[np.argmax(recall >= 0.95)]),
-    }
-
-
-def bootstrap_spread(values: np.ndarray, drives: np.ndarray) -> list[float] | None:
-    """The 5th and 95th percentile of the mean over frames, when whole drives are redrawn."""
-    names, drive = np.unique(drives, return_inverse=True)
-    if len(names) < 2:
-        return None
-    picks = np.random.default_rng(0).integers(len(names), size=(1000, len(names)))
-    means = np.bincount(drive, values)[picks].sum(axis=1) / np.bincount(drive)[picks].sum(axis=1)
-    return np.percentile(means, (5, 95)).tolist()

@@ -11,9 +11,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from uq_perception.evaluation.depth_scores import CONFIDENCES
-from uq_perception.evaluation.metrics import REMOVED
 from uq_perception.evaluation.run import Evaluation
 from uq_perception.evaluation.tally import Tally
+from uq_perception.uq.metrics import REMOVED
 
 CONVENTION = (
     "AUSE and AURG follow the LDU convention: per frame, 100 steps, divided by the frame's full "
@@ -36,6 +36,7 @@ HEADLINE = (
     "sky_iou",
     "anomaly_ap",
     "unfamiliar",
+    "trusted",
 )
 STYLE = (
     "body{font:15px sans-serif;max-width:1100px;margin:2em auto;padding:0 1em}img{max-width:100%}"

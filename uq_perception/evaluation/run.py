@@ -1,4 +1,4 @@
-"""Scoring data sets through the estimator that the node runs."""
+"""Scores data sets through the stream that the node runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,13 +7,16 @@ from itertools import islice
 import numpy as np
 from tqdm import tqdm
 
-from uq_perception.data.intrinsics import required
+from uq_perception.data.rectified import rectified
 from uq_perception.data.sample import Sample, Source
+from uq_perception.data.streams import Streams
 from uq_perception.evaluation.corruptions import Condition, corrupt
-from uq_perception.evaluation.metrics import separation
 from uq_perception.evaluation.tally import Tally
-from uq_perception.runtime.camera import Camera, camera_from_fov
-from uq_perception.runtime.estimator import Estimator
+from uq_perception.geometry.camera import camera_from_fov, mirrored
+from uq_perception.geometry.images import image_size
+from uq_perception.inference.model import Model
+from uq_perception.perception.stream import CameraStream
+from uq_perception.uq.metrics import separation
 
 # For frames with neither intrinsics nor depth. No metre is scored; it only picks the input size.
 KITTI_FOV_DEG, NOMINAL_FOV_DEG = 81.4, 71.1
@@ -27,38 +30,42 @@ class Evaluation:
 
 
 def evaluate_sources(
-    sources: Sequence[Source], estimator: Estimator, corruptions: Sequence[Condition], step: int
+    sources: Sequence[Source], model: Model, corruptions: Sequence[Condition], step: int
 ) -> Evaluation:
     names = [source.name for source in sources]
-    clean, corrupted = [], []
+    clean = []
+    corrupted = []
     for number, source in enumerate(sources):
         name = source.name if names.count(source.name) == 1 else f"{source.name} ({number + 1})"
         tallies = [Tally(name), *(Tally(f"{name}, {kind} {level}") for kind, level in corruptions)]
-        samples = islice(source, 0, None, step)
+        streams = [Streams(model) for _ in tallies]
+        samples = map(with_some_camera, islice(source, 0, None, step))
         for index, sample in enumerate(tqdm(samples, name, -(-len(source) // step), unit="frame")):
-            camera = camera_of(sample)
-            mirrored_m = (
-                None if sample.depth_m is None else _mirrored(estimator, sample.rgb, camera)
-            )
-            tallies[0].add(sample, estimator(sample.rgb, camera), mirrored_m)
-            for tally, condition in zip(tallies[1:], corruptions, strict=True):
-                rgb = corrupt(sample.rgb, condition, seed=index)
-                tally.add(replace(sample, rgb=rgb), estimator(rgb, camera), None)
+            prediction = streams[0].process(sample).prediction
+            truth = rectified(sample)
+            mirrored_m = None if truth.depth_m is None else _mirrored_depth_m(model, truth)
+            tallies[0].add(truth, prediction, mirrored_m)
+            for tally, stream, condition in zip(tallies[1:], streams[1:], corruptions, strict=True):
+                result = stream.process(replace(sample, rgb=corrupt(sample.rgb, condition, index)))
+                tally.add(replace(truth, rgb=result.rgb), result.prediction, None)
         clean.append(tallies[0])
         corrupted += tallies[1:]
-    return Evaluation(estimator.backend, clean + corrupted, out_of_distribution(clean))
+    return Evaluation(model.runner.name, clean + corrupted, out_of_distribution(clean))
 
 
-def camera_of(sample: Sample) -> Camera:
-    if sample.depth_m is not None:
-        return required(sample.camera, sample.name)
+def with_some_camera(sample: Sample) -> Sample:
+    """Gives a nominal camera to a sample that has none, unless it has depth to be scored."""
+    if sample.camera or sample.depth_m is not None or sample.scan:
+        return sample
     fov_deg = KITTI_FOV_DEG if sample.kitti else NOMINAL_FOV_DEG
-    return sample.camera or camera_from_fov(fov_deg, *sample.rgb.shape[1::-1])
+    return replace(sample, camera=camera_from_fov(fov_deg, *image_size(sample.rgb)))
 
 
-def _mirrored(estimator: Estimator, rgb: np.ndarray, camera: Camera) -> np.ndarray:
-    flipped = replace(camera, cx=rgb.shape[1] - 1 - camera.cx)
-    return estimator(rgb[:, ::-1], flipped, ["depth"]).depth[:, ::-1]
+def _mirrored_depth_m(model: Model, sample: Sample) -> np.ndarray:
+    camera = mirrored(sample.required_camera, sample.rgb.shape[1])
+    frame = replace(sample, rgb=sample.rgb[:, ::-1], camera=camera).frame()
+    frame = replace(frame, lens=replace(frame.lens, cropped=True))  # the original was checked
+    return CameraStream(model).process(frame, ["depth"]).prediction.depth[:, ::-1]
 
 
 def _apart(prefix: str, familiar: np.ndarray, strange: np.ndarray) -> dict[str, float]:
@@ -72,7 +79,7 @@ def _apart(prefix: str, familiar: np.ndarray, strange: np.ndarray) -> dict[str, 
 
 
 def out_of_distribution(tallies: Sequence[Tally]) -> dict[str, dict[str, float]]:
-    """Sky, and each set with no labels at all, against the first set that has depth."""
+    """Sets sky, and each set with no labels at all, against the first set that has depth."""
     home = next((tally for tally in tallies if "measured" in tally.pools), None)
     if home is None:
         return {}

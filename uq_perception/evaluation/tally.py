@@ -8,9 +8,9 @@ import numpy as np
 from uq_perception.data.image_files import encode_rgb
 from uq_perception.data.sample import IGNORE, Sample
 from uq_perception.evaluation.depth_scores import score_depth, scored_pixels
-from uq_perception.evaluation.metrics import bootstrap_spread, separation
-from uq_perception.runtime.prediction import Prediction
-from uq_perception.runtime.preview import preview
+from uq_perception.perception.prediction import Prediction
+from uq_perception.perception.preview import preview
+from uq_perception.uq.metrics import bootstrap_spread, separation
 
 WORST_FRAMES = 3
 ANOMALY_GRID = np.s_[::4, ::4]
@@ -36,6 +36,7 @@ class Tally:
         figures = {
             "novelty": prediction.novelty,
             "unfamiliar": float(prediction.unfamiliar),
+            "trusted": float(prediction.trusted),
             "epistemic": float(prediction.epistemic.mean()),
             "anomaly_share": float(prediction.anomaly.mean()),
         }

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from uq_perception.errors import PerceptionError
-from uq_perception.runtime.camera import Camera, scaled
-from uq_perception.runtime.graph import Size
-from uq_perception.runtime.rectify import IDENTITY, matrix
+from uq_perception.geometry.camera import Camera, Size, matrix, scaled
+from uq_perception.geometry.rectify import IDENTITY, Lens
 
 log = logging.getLogger(__name__)
 
@@ -22,19 +21,6 @@ def _mention_unused_distortion() -> None:
         "camera_info has lens distortion, but the images are taken as rectified already; "
         "if they are raw, set rectified to false (--raw on the command line)"
     )
-
-
-@dataclass(frozen=True)
-class Lens:
-    """The camera that took an image, and the rectified camera that our outputs are given in."""
-
-    source: Camera
-    pinhole: Camera
-    rotation: tuple[float, ...] = IDENTITY
-
-    @property
-    def needs_rectifying(self) -> bool:
-        return self.source != self.pinhole or self.rotation != IDENTITY
 
 
 @dataclass(frozen=True)
@@ -67,12 +53,12 @@ class CameraInfo:
 
     @property
     def image_size(self) -> Size:
-        """Of the images that it describes, after the region of interest and binning."""
+        """The size of the images that it describes, after the region of interest and binning."""
         width, height = self.roi[2] or self.size[0], self.roi[3] or self.size[1]
         return width // self.binning[0], height // self.binning[1]
 
     def lens(self, size: Size, *, rectified: bool) -> Lens:
-        """For an image of this size: P if it is rectified already, and K, D and R if it is raw."""
+        """Returns the lens of an image of this size: P if it is rectified, else K, D and R."""
         has_k, has_p = any(self.k[:6]), any(self.p[:8])
         if not has_k and not has_p:
             raise PerceptionError("camera_info has zero K and P: the camera is not calibrated")
@@ -89,38 +75,44 @@ class CameraInfo:
             )
         k, p = self.k, self.p
         pinhole = self._cropped(*((p[0], p[5], p[2], p[6]) if has_p else (k[0], k[4], k[2], k[5])))
+        cropped = self.roi[2:] not in ((0, 0), self.size)
         if rectified and any(self.d):
             _mention_unused_distortion()
         if rectified or not has_k:
-            return Lens(pinhole, pinhole)
+            return Lens(pinhole, pinhole, cropped=cropped)
         model = {"fisheye": "equidistant"}.get(self.distortion_model, self.distortion_model)
         # Some drivers pad D with zeros to five or more, whatever the model.
         count = {"equidistant": 4, "plumb_bob": 5, "rational_polynomial": 8}.get(model, len(self.d))
         d = self.d if any(self.d[count:]) else self.d[:count]
         distortion = {"distortion_model": model, "distortion": d} if any(d) else {}
         raw = self._cropped(k[0], k[4], k[2], k[5], **distortion)
-        return Lens(raw, pinhole, self.r if any(self.r) else IDENTITY)
+        return Lens(raw, pinhole, self.r if any(self.r) else IDENTITY, cropped)
 
     def _cropped(self, fx: float, fy: float, cx: float, cy: float, **distortion: Any) -> Camera:
         camera = Camera(fx, fy, cx - self.roi[0], cy - self.roi[1], **distortion)
         return camera if self.binning == (1, 1) else scaled(camera, *np.divide(1, self.binning))
 
 
-def camera_info_of(camera: Camera, size: Size) -> CameraInfo:
-    """With P equal to K."""
-    k = matrix(camera)
+def lens_info(lens: Lens, size: Size) -> CameraInfo:
+    """Returns the camera_info that describes this lens's raw images."""
+    source = lens.source
     return CameraInfo(
-        size,
-        camera.distortion_model if camera.distortion else "plumb_bob",
-        tuple(camera.distortion or (0.0,) * 5),
-        tuple(k.ravel()),
-        IDENTITY,
-        tuple(np.column_stack([k, np.zeros(3)]).ravel()),
+        size=size,
+        distortion_model=source.distortion_model if source.distortion else "plumb_bob",
+        d=tuple(source.distortion or (0.0,) * 5),
+        k=tuple(matrix(source).ravel()),
+        r=lens.rotation,
+        p=tuple(np.column_stack([matrix(lens.pinhole), np.zeros(3)]).ravel()),
     )
 
 
+def camera_info_of(camera: Camera, size: Size) -> CameraInfo:
+    """Returns a camera's camera_info, with P equal to K."""
+    return lens_info(Lens(camera, camera), size)
+
+
 def camera_info_fields(info: CameraInfo, region: Callable[..., Any]) -> dict[str, Any]:
-    """The message's fields but its header. `region` is the RegionOfInterest class."""
+    """Returns the message's fields but its header. `region` is the RegionOfInterest class."""
     x, y, width, height = info.roi
     binning = (0, 0) if info.binning == (1, 1) else info.binning
     return {

@@ -8,10 +8,11 @@ import numpy as np
 from uq_perception.errors import PerceptionError
 
 FLOAT32, FLOAT64 = 7, 8  # PointField's codes
+MAX_POINTS = 4_000_000  # ten times the densest spinning LiDAR's, or a 2K depth camera's
 
 
 def cloud_fields(points: np.ndarray, point_field: Callable[..., Any]) -> dict[str, Any]:
-    """A PointCloud2's fields but its header, for finite points whose fields are all float32."""
+    """Returns a PointCloud2's fields but its header, for finite points of float32 fields."""
     return {
         "height": 1,
         "width": len(points),
@@ -28,18 +29,28 @@ def cloud_fields(points: np.ndarray, point_field: Callable[..., Any]) -> dict[st
 
 
 def cloud_xyz(message: Any) -> np.ndarray:
-    """float32 N x 3 of the finite points, whatever else the message holds and however padded."""
+    """Returns float32 N x 3 of the finite points, whatever else the message holds."""
     fields = {field.name: field for field in message.fields}
     data = np.frombuffer(message.data, np.uint8)
-    if not message.width * message.height:
+    count = message.width * message.height
+    if not count:
         return np.zeros((0, 3), np.float32)
+    if count > MAX_POINTS:
+        raise PerceptionError(f"the point cloud has {count} points, over the limit of {MAX_POINTS}")
     # Some drivers leave row_step at zero.
     strides = (message.row_step or message.width * message.point_step, message.point_step)
+    if message.height > 1 and strides[0] < message.width * message.point_step:
+        raise PerceptionError(f"the point cloud's row_step of {strides[0]} is too short for a row")
     axes = []
     for name in "xyz":
         if name not in fields or fields[name].datatype not in (FLOAT32, FLOAT64):
             raise PerceptionError(f"the point cloud has no floating-point field {name}")
-        kind = "<>"[bool(message.is_bigendian)] + ("f4", "f8")[fields[name].datatype == FLOAT64]
+        order = ">" if message.is_bigendian else "<"
+        kind = np.dtype(order + ("f8" if fields[name].datatype == FLOAT64 else "f4"))
+        if fields[name].offset + kind.itemsize > message.point_step:
+            raise PerceptionError(
+                f"the point cloud's point_step of {message.point_step} has no room for {name}"
+            )
         try:
             shape = (message.height, message.width)
             axes.append(np.ndarray(shape, kind, data, fields[name].offset, strides).ravel())

@@ -1,9 +1,14 @@
-"""std_msgs Header."""
+"""Reads a std_msgs Header."""
 
 import struct
 from typing import Any
 
-NS_PER_S = 10**9
+from uq_perception.perception.frame import NS_PER_S
+
+
+def frame_id(message: Any) -> str:
+    """Returns the header's frame without the leading slash that ROS 1 allowed."""
+    return str(message.header.frame_id).lstrip("/")
 
 
 def stamp_ns(message: Any) -> int:
@@ -11,6 +16,6 @@ def stamp_ns(message: Any) -> int:
 
 
 def cdr_stamp_ns(cdr: bytes) -> int:
-    """Of a serialised message that starts with a header, without decoding the rest."""
+    """Reads the stamp of a serialised message without decoding the rest."""
     seconds, nanoseconds = struct.unpack_from("<iI" if cdr[1] else ">iI", cdr, 4)
     return int(seconds * NS_PER_S + nanoseconds)

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 from rosbags.image.image import ENCODINGMAP, convert_color, to_cvtype
 
 from uq_perception.errors import PerceptionError
-from uq_perception.runtime.limits import check_frame_size
+from uq_perception.geometry.limits import check_frame_size
 
 COLOUR_ENCODINGS = {name for name in ENCODINGMAP if not name.startswith("nv")}
 DEPTH_UNITS_M = {"32FC1": 1.0, "16UC1": 0.001}  # REP 118

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from uq_perception.model.graph import PATCH_PX
 from uq_perception.nets.layers import (
     AttentionBlock,
     ColourStem,
@@ -15,7 +16,6 @@ from uq_perception.nets.layers import (
     geometry,
     resize_like,
 )
-from uq_perception.runtime.graph import PATCH_PX
 
 LOG_TYPICAL_DEPTH_M = math.log(14.0)
 FEATURES = 32

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from uq_perception.nets.depth import FEATURES, DepthDecoder
 from uq_perception.nets.layers import at_points
-from uq_perception.nets.methods.interface import Axis, Belief, Cells, Head
+from uq_perception.uq.interface import Axis, Cells, Head, PredictiveDistribution
 
 LOG_DEPTH = Axis(math.log(1.0), math.log(110.0), logarithmic=True)  # 80 m, as zoomed in training
 HEAD_POINTS = 1024  # a view, for a head's loss; some have hundreds of bins a point
@@ -24,10 +24,10 @@ def cells_of(centre: Tensor, features: Tensor, points: Tensor | None = None) -> 
     return Cells(features.transpose(1, 2), centre[:, 0], whole)
 
 
-def as_maps(belief: Belief, like: Tensor) -> Belief:
-    value, *rest = (None if part is None else part.reshape(like.shape) for part in belief)
+def as_maps(predicted: PredictiveDistribution, like: Tensor) -> PredictiveDistribution:
+    value, *rest = (None if part is None else part.reshape(like.shape) for part in predicted)
     assert value is not None
-    return Belief(value, *rest)
+    return PredictiveDistribution(value, *rest)
 
 
 class DepthNet(DepthDecoder):
@@ -35,11 +35,11 @@ class DepthNet(DepthDecoder):
         super().__init__()
         self.head = head(FEATURES, LOG_DEPTH) if head else None
 
-    def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> Belief:
+    def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> PredictiveDistribution:
         """Of canonical log depth, as B x 1 x 4h x 4w maps."""
         centre, *features = self.decode(tokens, colour, camera)
         if self.head is None:
-            return Belief(centre)
+            return PredictiveDistribution(centre)
         return as_maps(self.head(cells_of(centre, torch.cat(features, dim=1))), centre)
 
     def loss(self, decoded: tuple[Tensor, ...], points: Tensor, target: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from uq_perception.errors import PerceptionError
-from uq_perception.runtime.graph import PATCH_PX
+from uq_perception.model.graph import PATCH_PX
 
 ENCODER = "facebook/dinov2-small"
 REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from uq_perception.nets import encoder, slurp
-from uq_perception.nets.dido import Dido, vacuity
 from uq_perception.nets.layers import resize
-from uq_perception.nets.methods.interface import Belief
 from uq_perception.nets.methods.registry import DIDO, Method
+from uq_perception.uq.dido import Dido, vacuity
+from uq_perception.uq.interface import PredictiveDistribution
 
 
-class Verdict(NamedTuple):
+class ErrorHeadOutput(NamedTuple):
     """B x C x h x w maps. `raw` and `alpha` are there for the losses, where the method has them."""
 
     log_scale: Tensor
@@ -41,22 +41,27 @@ class UnitScale(nn.Module):
 class ErrorHeads(nn.Module):
     def __init__(self, method: Method) -> None:
         super().__init__()
-        self.family, with_dido = method.family, method.epistemic == DIDO
-        self.slurp = method.side(self.family.outputs) if self.family else None
+        self.likelihood, with_dido = method.likelihood, method.epistemic == DIDO
+        self.slurp = method.side(self.likelihood.outputs) if self.likelihood else None
         self.dido = Dido(encoder.WIDTH, slurp.WIDTH) if with_dido else None
-        apart = with_dido and (method.dido_apart or not self.family)
+        apart = with_dido and (method.dido_apart or not self.likelihood)
         self.dido_side = slurp.SideEncoder() if apart else None
         self.to_unit = nn.Identity() if with_dido else UnitScale()
 
-    def forward(self, tokens: Tensor, belief: Belief, camera: Tensor) -> Verdict:
+    def forward(
+        self, tokens: Tensor, predicted: PredictiveDistribution, camera: Tensor
+    ) -> ErrorHeadOutput:
         """For a belief about canonical log depth, on any grid."""
-        _, log_scale, epistemic = belief
-        log_depth = resize(belief.value, 4 * tokens.shape[1], 4 * tokens.shape[2])
+        _, log_scale, epistemic = predicted
+        log_depth = resize(predicted.value, 4 * tokens.shape[1], 4 * tokens.shape[2])
         raw = alpha = context = None
-        if self.family and self.slurp:
+        if self.likelihood and self.slurp:
             raw, context = self.slurp(tokens, log_depth, camera)
             cells = raw.permute(0, 2, 3, 1)
-            log_scale, own = self.family.log_scale(cells)[:, None], self.family.log_epistemic(cells)
+            log_scale, own = (
+                self.likelihood.log_scale(cells)[:, None],
+                self.likelihood.log_epistemic(cells),
+            )
             epistemic = None if own is None else own[:, None]
         if self.dido_side:
             context = self.dido_side.encode(tokens, log_depth, camera)[-1]
@@ -64,4 +69,4 @@ class ErrorHeads(nn.Module):
             alpha = self.dido(encoder.deepest(tokens), context)
             epistemic = vacuity(alpha)
         assert log_scale is not None and epistemic is not None  # noqa: PT018
-        return Verdict(log_scale, epistemic, raw, alpha)
+        return ErrorHeadOutput(log_scale, epistemic, raw, alpha)

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from uq_perception.model.graph import PATCH_PX
 from uq_perception.nets.encoder import CHANNELS
-from uq_perception.runtime.graph import PATCH_PX
 
 
 def resize(maps: Tensor, rows: int, columns: int) -> Tensor:

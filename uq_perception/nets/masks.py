@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from uq_perception.model.graph import PATCH_PX
 from uq_perception.nets.layers import ContextBlock, TokenProjection, resize, resize_like
-from uq_perception.runtime.graph import PATCH_PX
 
 MAX_COLOUR_VOTE = 5.0
 

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from uq_perception.model.graph import PATCH_PX
 from uq_perception.nets.depth import LOG_TYPICAL_DEPTH_M
 from uq_perception.nets.layers import ContextBlock, TokenProjection, conv, geometry, resize_like
-from uq_perception.runtime.graph import PATCH_PX
 
 WIDTH = 24
 

@@ -46,3 +46,8 @@ def report_message(header: Header, name: str, hardware: str, report: Report) -> 
         values=values,
     )
     return DiagnosticArray(header=header, status=[status])
+
+
+def status_values(status: Any) -> dict[str, str]:
+    """Returns the keys and values of a DiagnosticStatus."""
+    return {pair.key: pair.value for pair in status.values}

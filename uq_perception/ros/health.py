@@ -6,20 +6,27 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from uq_perception.perception import trust
+
 OK, WARN, ERROR = 0, 1, 2
+INTERNAL_ERROR = "internal error"
 LEVELS = {  # the likeliest root cause first
     "backend failure": ERROR,
+    INTERNAL_ERROR: ERROR,
     "building": WARN,
     "incompatible QoS": ERROR,
     "no image": ERROR,
     "no calibration": ERROR,
-    "frozen": ERROR,
-    "blinded": ERROR,
+    trust.FROZEN: ERROR,
+    trust.BLINDED: ERROR,
+    trust.MIXED_CAMERAS: ERROR,
+    trust.WRONG_CLOCK: ERROR,
     "bad frame": WARN,
-    "stale": WARN,
-    "unfamiliar": WARN,
+    trust.STALE: WARN,
+    trust.NO_TRANSFORM: WARN,
+    trust.MOUNT_MISMATCH: WARN,
+    trust.UNFAMILIAR: WARN,
     "low coverage": WARN,
-    "no transform": WARN,
     "lidar unusable": WARN,
     "overload": WARN,
 }
@@ -34,7 +41,7 @@ class Report(NamedTuple):
 
 
 def summarise(faults: dict[str, str], values: dict[str, object]) -> Report:
-    """A report whose message is 'kind: detail' for each fault."""
+    """Makes a report whose message is 'kind: detail' for each fault."""
     kinds = [kind for kind in LEVELS if kind in faults]
     message = "; ".join(f"{kind}: {faults[kind]}" for kind in kinds)
     return Report(max((LEVELS[kind] for kind in kinds), default=OK), message or "ok", values)
@@ -42,21 +49,25 @@ def summarise(faults: dict[str, str], values: dict[str, object]) -> Report:
 
 class Health:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock, self._lock = clock, threading.Lock()
+        self._clock = clock
+        self._lock = threading.Lock()
         self._faults: dict[str, tuple[float, str]] = {}
         self._counts = Counter(dict.fromkeys(("received", "served", "skipped", "dropped"), 0))
         self._values: dict[str, object] = {}
-        self._state, self._topic = "unconfigured", ""
+        self._state = "unconfigured"
+        self._topic = ""
         self._heard_s = self._built_s = clock()
         self._busy_since_s: float | None = None
 
     def enter(self, state: str, topic: str = "") -> None:
         with self._lock:
-            self._state, self._topic, self._heard_s = state, topic, self._clock()
+            self._state = state
+            self._topic = topic
+            self._heard_s = self._clock()
             self._faults.clear()
 
     def fault(self, kind: str, detail: str) -> bool:
-        """Note a fault, and say whether it is a new one."""
+        """Notes a fault, and says whether it is a new one."""
         with self._lock:
             new = kind not in self._current()
             self._faults[kind] = self._clock(), detail
@@ -74,7 +85,9 @@ class Health:
 
     def report(self, building: str = "") -> Report:
         with self._lock:
-            now_s, faults, busy_since_s = self._clock(), self._current(), self._busy_since_s
+            now_s = self._clock()
+            faults = self._current()
+            busy_since_s = self._busy_since_s
             counts = {f"frames_{outcome}": count for outcome, count in self._counts.items()}
             values: dict[str, object] = {"state": self._state, **counts, **self._values}
             if self._state != "active":

@@ -5,29 +5,32 @@ import time
 from collections import deque
 from typing import Any, NamedTuple
 
+from uq_perception.geometry.camera import Size
 from uq_perception.messages.camera_info import CameraInfo
-from uq_perception.messages.header import stamp_ns
-from uq_perception.runtime.graph import Size
+from uq_perception.messages.header import frame_id, stamp_ns
 
-INFO_GRACE_S = 0.3
+FIRST_INFO_WAIT_S = 0.3
+OWN_INFO_WAIT_S = 0.075  # for the frame's own, while an earlier one would serve
 
 
-class Frame(NamedTuple):
+class Arrival(NamedTuple):
+    """An image message that has not been decoded yet."""
+
     message: Any  # Image or CompressedImage
     arrived_s: float  # time.monotonic()
-    age_s: float  # on arrival, by the node's clock
+    received_ns: int  # by the node's clock
 
 
 class Inbox:
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._frame: Frame | None = None
-        self._infos: deque[tuple[int, CameraInfo]] = deque(maxlen=64)
+        self._frame: Arrival | None = None
+        self._infos: deque[tuple[str, int, CameraInfo]] = deque(maxlen=64)
         self._stamps_match = True
         self.closed = False
 
-    def put_frame(self, frame: Frame) -> bool:
-        """Whether it displaced one that was still waiting."""
+    def put_frame(self, frame: Arrival) -> bool:
+        """Files a frame, and says whether it displaced one that was still waiting."""
         with self._changed:
             displaced, self._frame = self._frame is not None, frame
             self._changed.notify_all()
@@ -35,7 +38,9 @@ class Inbox:
 
     def put_info(self, message: Any) -> None:
         with self._changed:
-            self._infos.appendleft((stamp_ns(message), CameraInfo.from_message(message)))
+            self._infos.appendleft(
+                (frame_id(message), stamp_ns(message), CameraInfo.from_message(message))
+            )
             self._changed.notify_all()
 
     def close(self) -> None:
@@ -43,30 +48,36 @@ class Inbox:
             self.closed = True
             self._changed.notify_all()
 
-    def take_frame(self) -> Frame | None:
-        """Wait for a frame; None once closed."""
+    def take_frame(self) -> Arrival | None:
+        """Waits for a frame. Returns None once the inbox is closed."""
         with self._changed:
             self._changed.wait_for(lambda: self._frame or self.closed)
             frame, self._frame = self._frame, None
             return None if self.closed else frame
 
-    def info_for(self, frame: Frame, size: Size) -> CameraInfo | None:
-        """That of the same stamp, or else the newest of this size, or else the newest.
+    def info_for(self, frame: Arrival, size: Size) -> CameraInfo | None:
+        """Finds the camera_info of the same stamp, the newest of this size, or the newest.
 
         The two topics race, so a camera_info that is to be expected gets a moment to arrive.
         """
         stamp = stamp_ns(frame.message)
+        name = frame_id(frame.message)
+
+        def fitting() -> list[tuple[int, CameraInfo]]:
+            # Many drivers put another frame_id on the camera_info, so that is only a preference.
+            own = [entry for entry in self._infos if entry[0] == name] or self._infos
+            return [(then, info) for _, then, info in own if info.image_size == size]
 
         def exact() -> CameraInfo | None:
-            return next(
-                (i for then, i in self._infos if then == stamp and i.image_size == size), None
-            )
+            return next((info for then, info in fitting() if then == stamp), None)
 
-        def fitting() -> CameraInfo | None:
-            return next((info for _, info in self._infos if info.image_size == size), None)
+        def left_s(limit_s: float) -> float:
+            return max(0.0, frame.arrived_s + limit_s - time.monotonic())
 
         with self._changed:
-            grace_s = frame.arrived_s + INFO_GRACE_S - time.monotonic()
-            self._changed.wait_for(exact if self._stamps_match else fitting, max(grace_s, 0))
+            self._changed.wait_for(fitting, left_s(FIRST_INFO_WAIT_S))
+            if self._stamps_match:
+                self._changed.wait_for(exact, left_s(OWN_INFO_WAIT_S))
             self._stamps_match = exact() is not None
-            return exact() or fitting() or (self._infos[0][1] if self._infos else None)
+            infos = [info for *_, info in fitting() or self._infos]
+            return exact() or next(iter(infos), None)

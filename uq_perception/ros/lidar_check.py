@@ -1,22 +1,22 @@
 """The error and the coverage of our own depth, live, against a LiDAR."""
 
 import math
-import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from uq_perception.geometry.camera import Camera, Size
+from uq_perception.geometry.poses import transformed
+from uq_perception.geometry.projection import MAX_SKEW_S, visible
 from uq_perception.messages.cloud import cloud_xyz
-from uq_perception.messages.header import NS_PER_S, stamp_ns
-from uq_perception.ros.outputs import Result
-from uq_perception.runtime.camera import Camera
-from uq_perception.runtime.clouds import MAX_DEPTH_M
-from uq_perception.runtime.graph import Size
-from uq_perception.runtime.lidar import MAX_SKEW_S, transformed, visible
+from uq_perception.messages.header import frame_id, stamp_ns
+from uq_perception.perception.clouds import MAX_DEPTH_M
+from uq_perception.perception.frame import NS_PER_S
+from uq_perception.perception.result import Result
 
-NEEDS = ("depth", "lower", "upper")
+NEEDS = ("depth", "uncertainty")
 KEPT_SCANS, KEPT_FRAMES, KEPT_PIXELS = 20, 10, 150_000
 WINDOW, LEAST_SCANS, LEAST_POINTS = 30, 5, 100
 SLACK = 0.1  # sound intervals stray this far from their promise, from street to street
@@ -27,7 +27,7 @@ class _Seen(NamedTuple):
     stamp_ns: int
     frame: str
     camera: Camera
-    rotation: tuple[float, ...]
+    rotation: np.ndarray  # 3 x 3: the rectified camera's axes from those of `frame`
     size: Size
     step: int
     maps_m: np.ndarray  # 3 x h x w: depth, lower and upper at every `step`th pixel
@@ -35,13 +35,17 @@ class _Seen(NamedTuple):
 
 
 class LidarCheck:
-    """`put` is for the executor, and `update` for one other thread.
+    """Scores depth against scans. `put` is for the executor, and `update` for one other thread.
 
-    `lookup` gives the 4 x 4 transform to its first frame from its second.
+    `lookup` gives the 4 x 4 transform to its first frame from its second, and `clock` the node's
+    time in seconds.
     """
 
-    def __init__(self, lookup: Callable[[str, str], np.ndarray]) -> None:
+    def __init__(
+        self, lookup: Callable[[str, str], np.ndarray], clock: Callable[[], float]
+    ) -> None:
         self._lookup = lookup
+        self._clock = clock
         self._arrived: deque[Any] = deque(maxlen=KEPT_SCANS)
         self._waiting: deque[Any] = deque(maxlen=KEPT_SCANS)
         self._frames: deque[_Seen] = deque(maxlen=KEPT_FRAMES)
@@ -50,16 +54,24 @@ class LidarCheck:
 
     @property
     def listening(self) -> bool:
-        return time.monotonic() - self._heard_s < SILENCE_S
+        return abs(self._clock() - self._heard_s) < SILENCE_S
+
+    @property
+    def intervals_hold(self) -> bool | None:
+        """Whether the recent scans bear the intervals out; None until there are enough of them."""
+        if len(self._scores) < LEAST_SCANS:
+            return None
+        coverage, _, promise = np.mean(self._scores, axis=0).tolist()
+        return bool(coverage >= promise - SLACK)
 
     def put(self, cloud: Any) -> None:
         if not self.listening:
-            self._scored_s = time.monotonic()
-        self._heard_s = time.monotonic()
+            self._scored_s = self._clock()
+        self._heard_s = self._clock()
         self._arrived.append(cloud)
 
     def update(self, image: Any, result: Result) -> tuple[dict[str, object], dict[str, str]]:
-        """Score the scans that now have their frame. Gives the window's figures, and faults."""
+        """Scores the scans that now have their frame. Returns the window's figures, and faults."""
         if not self.listening:
             self._scores.clear()
             return {}, {}
@@ -76,14 +88,14 @@ class LidarCheck:
                 self._score(cloud)
             except Exception as error:  # a check must never cost a frame
                 faults["lidar unusable"] = str(error)
-        if time.monotonic() - self._scored_s > SILENCE_S:
+        if self._clock() - self._scored_s > SILENCE_S:
             self._scores.clear()
             cause = f"no scan is stamped within {MAX_SKEW_S} s of a frame and has points in view"
             faults.setdefault("lidar unusable", cause)
         if not self._scores:
             return {}, faults
         coverage, abs_rel, promise = np.mean(self._scores, axis=0).tolist()
-        if len(self._scores) >= LEAST_SCANS and coverage < promise - SLACK:
+        if self.intervals_hold is False:
             faults["low coverage"] = (
                 f"the {promise:.0%} interval holds {coverage:.0%} of the LiDAR's returns; "
                 "check the calibration and TF, or `fit` a model to this camera"
@@ -92,13 +104,22 @@ class LidarCheck:
         return {**figures, "lidar_scans": len(self._scores)}, faults
 
     def _keep(self, image: Any, result: Result) -> None:
-        maps_m = (result.prediction.depth, *result.bounds_m)
-        if any(values is None for values in maps_m):  # estimated before the first scan came
-            return
+        if result.prediction.uncertainty is None or result.prediction.depth is None:
+            return  # it was estimated before the first scan came
+        maps_m = (result.prediction.depth, result.lower_m, result.upper_m)
         step = math.ceil(math.sqrt(math.prod(result.size) / KEPT_PIXELS))
         kept = np.array([values[::step, ::step] for values in maps_m])
-        geometry = image.header.frame_id.lstrip("/"), result.camera, result.rotation, result.size
-        self._frames.append(_Seen(stamp_ns(image), *geometry, step, kept, result.confidence))
+        seen = _Seen(
+            stamp_ns=stamp_ns(image),
+            frame=frame_id(image),
+            camera=result.camera,
+            rotation=result.view.lens.turn,
+            size=result.size,
+            step=step,
+            maps_m=kept,
+            confidence=result.confidence,
+        )
+        self._frames.append(seen)
 
     def _score(self, cloud: Any) -> None:
         def skew_s(seen: _Seen) -> float:
@@ -107,8 +128,9 @@ class LidarCheck:
         seen = min(reversed(self._frames), key=skew_s, default=None)
         if seen is None or skew_s(seen) > MAX_SKEW_S:
             return
-        transform, frame = np.eye(4), cloud.header.frame_id.lstrip("/")
-        transform[:3, :3] = np.reshape(seen.rotation, (3, 3))
+        frame = frame_id(cloud)
+        transform = np.eye(4)
+        transform[:3, :3] = seen.rotation
         if frame != seen.frame:
             transform = transform @ self._lookup(seen.frame, frame)
         u, v, truth_m = visible(transformed(cloud_xyz(cloud), transform), seen.camera, seen.size).T
@@ -119,4 +141,4 @@ class LidarCheck:
             inside = (lower_m <= truth_m) & (truth_m <= upper_m)
             error = np.abs(depth_m.clip(max=MAX_DEPTH_M) / truth_m - 1)
             self._scores.append((float(inside.mean()), float(error.mean()), seen.confidence))
-            self._scored_s = time.monotonic()
+            self._scored_s = self._clock()

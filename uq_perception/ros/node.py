@@ -2,7 +2,7 @@
 
 import threading
 import time
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -14,15 +14,22 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from std_msgs.msg import Header
 
+from uq_perception.data.image_files import read_rgb
 from uq_perception.errors import PerceptionError
-from uq_perception.messages.header import NS_PER_S, stamp_ns
+from uq_perception.inference.model import Model
+from uq_perception.messages import camera_info
+from uq_perception.messages.calibration_file import read_calibration
+from uq_perception.model.folder import ModelFolder
+from uq_perception.perception.frame import NS_PER_S
+from uq_perception.perception.stream import CameraStream
+from uq_perception.perception.view import Bonnet
 from uq_perception.ros import parameters
 from uq_perception.ros.conversions import report_message
-from uq_perception.ros.health import Health, Report
-from uq_perception.ros.inbox import Frame, Inbox
+from uq_perception.ros.frames import FrameReader
+from uq_perception.ros.health import INTERNAL_ERROR, Health, Report
+from uq_perception.ros.inbox import Arrival, Inbox
 from uq_perception.ros.lidar_check import LidarCheck
 from uq_perception.ros.outputs import OUTPUTS
-from uq_perception.ros.processor import Processor
 from uq_perception.ros.subscription import MatchingSubscription
 from uq_perception.ros.transforms import NO_TF, Transforms
 from uq_perception.ros.worker import Ports, Worker
@@ -38,9 +45,11 @@ class PerceptionNode(LifecycleNode):
         self.settings = parameters.declare(self)
         self.add_on_set_parameters_callback(self._on_parameters)
         self._health = Health()
-        self._processor: Processor | None = None
+        self._model: Model | None = None
+        self._file_info: camera_info.CameraInfo | None = None
+        self._bonnet: Bonnet | None = None
         self._tf = Transforms(self)
-        self._lidar = LidarCheck(self._tf.lookup)
+        self._lidar = self._new_lidar_check()
         self._worker: Worker | None = None
         self._inbox = Inbox()
         self._inputs: list[MatchingSubscription] = []
@@ -64,11 +73,7 @@ class PerceptionNode(LifecycleNode):
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         self._health.enter("loading the model")
         try:
-            base_frame = self.settings.base_frame
-            if base_frame and not self._tf.listen():
-                raise PerceptionError(f"{NO_TF}; set camera_height in place of base_frame")
-            find_ground = partial(self._tf.ground, base_frame) if base_frame else None
-            self._processor = Processor(self.settings, find_ground)
+            self._load()
         except Exception as error:  # rclpy would swallow it without a word
             self._release()
             return self._failed("configure", error)
@@ -76,25 +81,30 @@ class PerceptionNode(LifecycleNode):
         return super().on_configure(state)
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._inbox, self._lidar = Inbox(), LidarCheck(self._tf.lookup)
+        self._inbox = Inbox()
+        self._lidar = self._new_lidar_check()
         try:
             self._subscribe()
         except PerceptionError as error:
             self._stop()
             return self._failed("activate", error)
-        self._health.enter("active", self._inputs[0].topic)
-        assert self._processor is not None  # only a configured node can be activated
+        topic = self._inputs[-1].topic
+        self._health.enter("active", topic)
+        assert self._model is not None  # only a configured node can be activated
         ports = Ports(
-            self._outputs,
-            self._status.get_subscription_count,
-            self._diagnostics.get_subscription_count,
-            self._publish_status,
-            self._fault,
-            lambda: self.settings,
-            self._lidar,
+            outputs=self._outputs,
+            status_listeners=self._status.get_subscription_count,
+            diagnostics_listeners=self._diagnostics.get_subscription_count,
+            publish_status=self._publish_status,
+            fault=self._fault,
+            parameters=lambda: self.settings,
+            now_ns=self._now_ns,
+            lidar=self._lidar,
         )
-        self._worker = Worker(self._inbox, self._processor, self._health, ports)
-        self.get_logger().info(f"ready: serving {self._inputs[0].topic} on {self._backend}")
+        reader = FrameReader(self._inbox, self._file_info, self._tf.mount, self.get_clock())
+        stream = CameraStream(self._model, self.settings, self._bonnet)
+        self._worker = Worker(self._inbox, reader, stream, self._health, ports)
+        self.get_logger().info(f"ready: serving {topic} on {self._backend}")
         return super().on_activate(state)
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -120,8 +130,24 @@ class PerceptionNode(LifecycleNode):
 
     @property
     def _backend(self) -> str:
-        processor = self._processor
-        return processor.pipeline.backend if processor else "none"
+        model = self._model
+        return model.runner.name if model else "none"
+
+    def _now_ns(self) -> int:
+        return int(self.get_clock().now().nanoseconds)
+
+    def _new_lidar_check(self) -> LidarCheck:
+        return LidarCheck(self._tf.lookup, lambda: self._now_ns() / NS_PER_S)
+
+    def _load(self) -> None:
+        settings = self.settings
+        if settings.base_frame and not self._tf.listen():
+            raise PerceptionError(f"{NO_TF}; set camera_height and camera_pitch for base_frame")
+        url = settings.camera_info_url
+        self._file_info = read_calibration(url) if url else None
+        mask = settings.bonnet_mask
+        self._bonnet = Bonnet(read_rgb(Path(mask).expanduser()).max(axis=2)) if mask else None
+        self._model = Model(ModelFolder(settings.model), settings.backend)
 
     def _failed(self, transition: str, error: Exception) -> TransitionCallbackReturn:
         self.get_logger().error(f"cannot {transition}: {error}")
@@ -144,32 +170,35 @@ class PerceptionNode(LifecycleNode):
         service.callback = guarded
 
     def _on_parameters(self, changes: list[Any]) -> SetParametersResult:
-        settings = self.settings
+        values = {c.name: c.value for c in changes if c.name in parameters.FIELDS}
         try:
-            for change in (change for change in changes if change.name in parameters.SPECS):
-                settings = parameters.changed(settings, change.name, change.value)
-                if self._processor and not parameters.SPECS[change.name].metadata.get("live"):
-                    raise PerceptionError(f"{change.name} can change only while unconfigured")
+            settings = self.settings.changed(values)
+            if self._model and (fixed := values.keys() - parameters.LIVE):
+                raise PerceptionError(f"{min(fixed)} can change only while unconfigured")
         except PerceptionError as error:
             return SetParametersResult(successful=False, reason=str(error))
         self.settings = settings
         return SetParametersResult(successful=True)
 
     def _subscribe(self) -> None:
-        kind, topic = Image, self.resolve_topic_name("image")
-        if self.settings.image_transport == "compressed":
-            # As in image_transport, remapping `image` moves `image/compressed` with it.
-            kind, own = CompressedImage, self.resolve_topic_name("image/compressed")
-            remapped = own != self.resolve_topic_name("image/compressed", only_expand=True)
-            topic = own if remapped else topic.removesuffix("/compressed") + "/compressed"
-        self._inputs.append(MatchingSubscription(self, kind, topic, self._on_image, latched=False))
+        """Subscribes to the image last, so that what was sent before it is filed before it."""
+
+        def subscribe(kind: type, topic: str, callback: Any, *, latched: bool = False) -> None:
+            self._inputs.append(MatchingSubscription(self, kind, topic, callback, latched=latched))
+
         if not self.settings.camera_info_url:
-            topic, file = self.resolve_topic_name("camera_info"), self._inbox.put_info
-            self._inputs.append(MatchingSubscription(self, CameraInfo, topic, file, latched=True))
-        topic = self.resolve_topic_name("lidar")
-        self._inputs.append(
-            MatchingSubscription(self, PointCloud2, topic, self._on_scan, latched=False)
-        )
+            topic = self.resolve_topic_name("camera_info")
+            subscribe(CameraInfo, topic, self._inbox.put_info, latched=True)
+        subscribe(PointCloud2, self.resolve_topic_name("lidar"), self._on_scan)
+        topic = self.resolve_topic_name("image")
+        if self.settings.image_transport == "raw":
+            subscribe(Image, topic, self._on_image)
+            return
+        # As in image_transport, remapping `image` moves `image/compressed` with it.
+        own = self.resolve_topic_name("image/compressed")
+        remapped = own != self.resolve_topic_name("image/compressed", only_expand=True)
+        topic = own if remapped else topic.removesuffix("/compressed") + "/compressed"
+        subscribe(CompressedImage, topic, self._on_image)
 
     def _stop(self) -> None:
         while self._inputs:
@@ -182,7 +211,7 @@ class PerceptionNode(LifecycleNode):
     def _release(self) -> None:
         self._stop()
         self._tf.close()
-        self._processor = None
+        self._model = None
 
     def _match(self) -> None:
         for subscription in self._inputs:
@@ -192,8 +221,7 @@ class PerceptionNode(LifecycleNode):
     def _on_image(self, message: Any) -> None:
         self._health.count("received")
         self._tf.notice(message)
-        age_s = (self.get_clock().now().nanoseconds - stamp_ns(message)) / NS_PER_S
-        if self._inbox.put_frame(Frame(message, time.monotonic(), age_s)):
+        if self._inbox.put_frame(Arrival(message, time.monotonic(), self._now_ns())):
             self._health.count("skipped")
             self._health.fault(
                 "overload", "frames come faster than they are served; the newest wins"
@@ -213,10 +241,13 @@ class PerceptionNode(LifecycleNode):
 
     def _report_health(self) -> None:
         while not self._closing.wait(DIAGNOSTICS_PERIOD_S):
-            header = Header(stamp=self.get_clock().now().to_msg())
-            processor = self._processor
-            report = self._health.report(processor.pipeline.runner.building if processor else "")
-            self._diagnostics.publish(self._message(header, report))
+            try:
+                header = Header(stamp=self.get_clock().now().to_msg())
+                model = self._model
+                report = self._health.report(model.runner.building if model else "")
+                self._diagnostics.publish(self._message(header, report))
+            except Exception as error:  # one bad report must not end them all
+                self._fault(INTERNAL_ERROR, repr(error))
 
     def _message(self, header: Header, report: Report) -> DiagnosticArray:
         return report_message(header, self.get_fully_qualified_name(), self._backend, report)

@@ -1,69 +1,51 @@
 """The output topics, each computed only while it has a subscriber."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 
 from uq_perception.messages.camera_info import camera_info_of
+from uq_perception.perception import clouds
+from uq_perception.perception.clouds import Clouds
+from uq_perception.perception.prediction import MAPS
+from uq_perception.perception.preview import preview
+from uq_perception.perception.result import Result
+from uq_perception.perception.trust import shows_the_road
 from uq_perception.ros.conversions import camera_info_message, cloud_message, image_message
-from uq_perception.runtime.camera import Camera
-from uq_perception.runtime.clouds import Clouds
-from uq_perception.runtime.graph import Size, resize_image
-from uq_perception.runtime.ground import Ground
-from uq_perception.runtime.prediction import MAPS, Prediction
-from uq_perception.runtime.preview import preview
-
-
-@dataclass
-class Result:
-    """One rectified frame, and what several outputs share."""
-
-    full_rgb: np.ndarray
-    size: Size  # of the outputs, which `prediction` and `camera` are for
-    prediction: Prediction
-    camera: Camera
-    rotation: tuple[float, ...]  # of the rectified camera from the one that TF knows
-    ground: Ground | None
-    bounds_m: tuple[np.ndarray, np.ndarray]
-    confidence: float
-    trusted: bool
-
-    @cached_property
-    def rgb(self) -> np.ndarray:
-        return resize_image(self.full_rgb, self.size)
-
-    @cached_property
-    def clouds(self) -> Clouds:
-        return Clouds(self.rgb, self.prediction, self.bounds_m, self.camera, self.ground)
 
 
 class Output(NamedTuple):
     kind: Any
-    needs: tuple[str, ...]  # of `maps.ALL_MAPS`
-    value: Callable[[Result], Any]
+    needs: tuple[str, ...]  # of `MAPS`
+    value: Callable[[Any], Any]  # of the `Result` or, for a cloud, of its `Clouds`
 
 
-_CLOUD = ("depth", "uncertainty", "lower", "sky", "anomaly")
+def _map(name: str) -> Output:
+    return Output(Image, (name,), lambda result: getattr(result.prediction, name))
+
+
+def _camera_info(result: Result) -> Any:
+    return replace(camera_info_of(result.camera, result.size), r=result.view.lens.rotation)
+
+
 OUTPUTS = {
-    "camera_info": Output(CameraInfo, (), lambda r: camera_info_of(r.camera, r.size)),
-    "depth": Output(Image, ("depth",), lambda r: r.prediction.depth),
-    "uncertainty": Output(Image, ("uncertainty",), lambda r: r.prediction.uncertainty),
-    "depth_lower": Output(Image, ("lower",), lambda r: r.bounds_m[0]),
-    "depth_upper": Output(Image, ("upper",), lambda r: r.bounds_m[1]),
-    "epistemic": Output(Image, ("epistemic",), lambda r: r.prediction.epistemic),
-    "anomaly_score": Output(Image, ("anomaly_score",), lambda r: r.prediction.anomaly_score),
-    "sky_mask": Output(Image, ("sky",), lambda r: r.prediction.sky),
-    "anomaly_mask": Output(Image, ("anomaly",), lambda r: r.prediction.anomaly),
-    "obstacles": Output(PointCloud2, _CLOUD, lambda r: r.clouds.obstacles()),
-    "free_space": Output(PointCloud2, _CLOUD, lambda r: r.clouds.free_space(trusted=r.trusted)),
-    "points": Output(PointCloud2, _CLOUD, lambda r: r.clouds.points()),
-    "image": Output(Image, (), lambda r: r.rgb),
-    "preview": Output(Image, MAPS, lambda r: preview(r.rgb, r.prediction)),
+    "camera_info": Output(CameraInfo, (), _camera_info),
+    "depth": _map("depth"),
+    "uncertainty": _map("uncertainty"),
+    "depth_lower": Output(Image, ("depth", "uncertainty"), lambda result: result.lower_m),
+    "depth_upper": Output(Image, ("depth", "uncertainty"), lambda result: result.upper_m),
+    "epistemic": _map("epistemic"),
+    "anomaly_score": _map("anomaly_score"),
+    "sky_mask": _map("sky"),
+    "anomaly_mask": _map("anomaly"),
+    "obstacles": Output(PointCloud2, clouds.NEEDS, Clouds.obstacles),
+    "free_space": Output(PointCloud2, clouds.NEEDS, Clouds.free_space),
+    "points": Output(PointCloud2, clouds.NEEDS, Clouds.points),
+    "image": Output(Image, (), lambda result: result.rgb),
+    "preview": Output(Image, MAPS, lambda result: preview(result.rgb, result.prediction)),
 }
 _MESSAGES: dict[type, Callable[[Header, Any], Any]] = {
     CameraInfo: camera_info_message,
@@ -72,5 +54,20 @@ _MESSAGES: dict[type, Callable[[Header, Any], Any]] = {
 }
 
 
-def output_message(name: str, header: Header, result: Result) -> Any:
-    return _MESSAGES[OUTPUTS[name].kind](header, OUTPUTS[name].value(result))
+def output_messages(
+    names: Collection[str], header: Header, result: Result
+) -> Iterator[tuple[str, Any]]:
+    """Yields each topic's name and message.
+
+    A blind or frozen camera gives no `obstacles` message at all. Any cloud, even an empty one,
+    would keep a costmap current.
+    """
+    frame_clouds = None
+    for name in names:
+        if name == "obstacles" and not shows_the_road(result.prediction.faults):
+            continue
+        output = OUTPUTS[name]
+        source: Result | Clouds = result
+        if output.kind is PointCloud2:
+            source = frame_clouds = frame_clouds or Clouds(result)
+        yield name, _MESSAGES[output.kind](header, output.value(source))

@@ -1,84 +1,117 @@
-"""The node's parameters: one default, range and description each."""
+"""The node's parameters, each with one default, range and description."""
 
-from dataclasses import dataclass, field, fields, replace
-from typing import Any
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
 
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 from rcl_interfaces.msg import FloatingPointRange, ParameterDescriptor
 from rclpy.node import Node
 
 from uq_perception.errors import PerceptionError
-from uq_perception.runtime.backends import BACKENDS
+from uq_perception.geometry.mount import MAX_HEIGHT_M, MAX_PITCH_DEG, Mount
+from uq_perception.inference.backends import BackendName
+from uq_perception.perception.settings import StreamSettings
 
 
-def _parameter(default: object, description: str, **limits: object) -> Any:
-    return field(default=default, metadata={"description": description, **limits})
+class Parameters(StreamSettings):
+    """The stream's own settings may change at any time, and these only while unconfigured."""
 
-
-@dataclass(frozen=True)
-class Settings:
-    model: str = _parameter("", "A model folder; empty for the default model")
-    backend: str = _parameter("auto", "What runs the model", choices=BACKENDS)
-    image_transport: str = _parameter(
-        "raw", "Subscribe to image, or to image/compressed", choices=("raw", "compressed")
+    model: str = Field(default="", description="A model folder; empty for the default model")
+    backend: BackendName = Field(default="auto", description="What runs the model")
+    image_transport: Literal["raw", "compressed"] = Field(
+        default="raw", description="Subscribe to image, or to image/compressed"
     )
-    rectified: bool = _parameter(True, "The input is rectified (use P), not raw (use K and D)")
-    camera_info_url: str = _parameter("", "A calibration YAML to use in place of the topic")
-    bonnet_mask: str = _parameter("", "An image of the input's size, white on the vehicle itself")
-    camera_height: float = _parameter(0.0, "Metres above the road; 0 if unknown", span=(0.0, 5.0))
-    base_frame: str = _parameter("", "A TF frame whose z = 0 is the road; overrides camera_height")
-    confidence: float = _parameter(
-        0.9, "Probability that the interval holds the truth", span=(0.5, 0.99), live=True
+    rectified: bool = Field(
+        default=True, description="The input is rectified (use P), not raw (use K and D)"
     )
-    output_scale: float = _parameter(
-        1.0, "Size of the outputs relative to the input", span=(0.05, 1.0), live=True
+    camera_info_url: str = Field(
+        default="", description="A calibration YAML to use in place of the topic"
     )
-    max_frame_age: float = _parameter(
-        1.0,
-        "Seconds after its stamp at which a frame arrives stale",
-        span=(0.01, 3600.0),
-        live=True,
+    bonnet_mask: str = Field(
+        default="", description="An image of the input's size, white on the vehicle itself"
     )
-    autostart: bool = _parameter(True, "Configure and activate without a lifecycle manager")
+    camera_height: float = Field(
+        default=0.0, ge=0.0, le=MAX_HEIGHT_M, description="Metres above the road; 0 if unknown"
+    )
+    camera_pitch: float = Field(
+        default=math.nan,
+        ge=-MAX_PITCH_DEG,
+        le=MAX_PITCH_DEG,
+        description="Degrees, positive looking down; .nan if unknown",
+    )
+    camera_roll: float = Field(
+        default=math.nan,
+        ge=-180.0,
+        le=180.0,
+        description="Degrees, positive with the right side down; .nan if unknown",
+    )
+    base_frame: str = Field(
+        default="", description="A TF frame whose z = 0 is the road; overrides the three above"
+    )
+    autostart: bool = Field(
+        default=True, description="Configure and activate without a lifecycle manager"
+    )
 
+    @field_validator("camera_pitch", "camera_roll", mode="wrap")
+    @classmethod
+    def _nan_is_unknown(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        return value if isinstance(value, float) and math.isnan(value) else validate(value)
 
-SPECS = {spec.name: spec for spec in fields(Settings)}
-
-
-def changed(settings: Settings, name: str, value: object) -> Settings:
-    """The settings with this value, or an error that says what is allowed."""
-    kind, limits = type(SPECS[name].default), SPECS[name].metadata
-    if kind is float and type(value) is int:  # `output_scale:=1` is an integer to ROS
-        value = float(value)
-    if type(value) is not kind:
-        raise PerceptionError(f"{name} must be a {kind.__name__}, not {value!r}")
-    if "choices" in limits and value not in limits["choices"]:
-        raise PerceptionError(
-            f"{name} must be one of {', '.join(limits['choices'])}, not {value!r}"
+    @property
+    def mount(self) -> Mount:
+        angles_deg = (self.camera_pitch, self.camera_roll)
+        return Mount(
+            self.camera_height or None, *(None if math.isnan(a) else a for a in angles_deg)
         )
-    if "span" in limits and not limits["span"][0] <= value <= limits["span"][1]:
-        raise PerceptionError(
-            "{} must be from {} to {}, not {}".format(name, *limits["span"], value)
-        )
-    update: dict[str, Any] = {name: value}
-    return replace(settings, **update)
+
+    def changed(self, values: Mapping[str, object]) -> "Parameters":
+        """Returns the parameters with these values, or an error that says what is allowed."""
+        try:
+            return Parameters.model_validate(dict(self) | dict(values))
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = str(first["loc"][0])
+        if name not in FIELDS:
+            raise PerceptionError(f"there is no parameter {name!r}")
+        if choices := _choices(name):
+            allowed = f"one of {', '.join(choices)}"
+        elif first["type"].endswith("_type"):
+            allowed = f"a {type(FIELDS[name].default).__name__}"
+        else:
+            allowed = "from {} to {}".format(*_limits(name))
+        raise PerceptionError(f"{name} must be {allowed}, not {first['input']!r}")
 
 
-def declare(node: Node) -> Settings:
-    """Declare every parameter, and check the values that the node was started with."""
-    settings = Settings()
-    for name, spec in SPECS.items():
-        descriptor = ParameterDescriptor(
-            description=spec.metadata["description"], dynamic_typing=True
-        )
-        settings = changed(
-            settings, name, node.declare_parameter(name, spec.default, descriptor).value
-        )
+FIELDS = Parameters.model_fields
+LIVE = StreamSettings.model_fields.keys()
+
+
+def _choices(name: str) -> tuple[str, ...]:
+    return get_args(FIELDS[name].annotation)
+
+
+def _limits(name: str) -> list[float]:
+    rules = FIELDS[name].metadata
+    return [getattr(rule, end) for end in ("ge", "le") for rule in rules if hasattr(rule, end)]
+
+
+def declare(node: Node) -> Parameters:
+    """Declares every parameter, and checks the values that the node was started with."""
+    parameters = Parameters()
+    for name, field in FIELDS.items():
+        descriptor = ParameterDescriptor(description=field.description, dynamic_typing=True)
+        value = node.declare_parameter(name, field.default, descriptor).value
+        parameters = parameters.changed({name: value})
         # Set afterwards, so that a bad start value is refused in our words above.
-        limits = ParameterDescriptor(description=descriptor.description, dynamic_typing=True)
-        if "span" in spec.metadata:
-            low, high = spec.metadata["span"]
-            limits.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
-        limits.additional_constraints = ", ".join(spec.metadata.get("choices", ()))
-        limits.type = node.get_parameter_type(name)
-        node.set_descriptor(name, limits)
-    return settings
+        limited = ParameterDescriptor(description=field.description, dynamic_typing=True)
+        limited.additional_constraints = ", ".join(_choices(name))
+        limits = _limits(name)
+        if limits and math.isnan(field.default):  # rclpy would refuse NaN as out of any range
+            limited.additional_constraints = "from {} to {}, or .nan".format(*limits)
+        elif limits:
+            span = FloatingPointRange(from_value=limits[0], to_value=limits[1])
+            limited.floating_point_range = [span]
+        limited.type = node.get_parameter_type(name)
+        node.set_descriptor(name, limited)
+    return parameters

@@ -1,4 +1,4 @@
-"""The entry points of the two ROS executables."""
+"""Starts and ends a ROS process, and is the node's entry point."""
 
 import logging
 import os
@@ -11,13 +11,13 @@ from pathlib import Path
 import rclpy
 from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.logging import get_logger
-from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from uq_perception.errors import PerceptionError
 from uq_perception.ros.node import NAME, PerceptionNode
 from uq_perception.ros.transport import profile_setting
-from uq_perception.runtime.heap import keep_freed_memory
+from uq_perception.ros.worker import any_worker_running
+from uq_perception.system.heap import keep_freed_memory
 
 
 class _RosLog(logging.Handler):
@@ -50,7 +50,8 @@ def ros_context(arguments: list[str]) -> Iterator[None]:
         rclpy.shutdown()
 
 
-def _run(body: Callable[[], int], arguments: list[str]) -> int:
+def run_executable(body: Callable[[], int], arguments: list[str]) -> int:
+    """Runs `body` in a ROS context, logging through ROS and ending quietly on a signal."""
     log = logging.getLogger("uq_perception")
     log.handlers, log.propagate = [_RosLog()], False
     log.setLevel(logging.INFO)
@@ -78,17 +79,12 @@ def _serve() -> int:
     return 0
 
 
-def _play() -> int:
-    from uq_perception.ros.player import play_from_parameters
-
-    play_from_parameters(Node("bag_player"))
-    return 0
-
-
 def node_main(arguments: list[str] | None = None) -> int:
     keep_freed_memory()
-    return _run(_serve, sys.argv if arguments is None else arguments)
-
-
-def player_main() -> int:
-    return _run(_play, sys.argv)
+    status = run_executable(_serve, sys.argv if arguments is None else arguments)
+    if any_worker_running():
+        # Python would tear the interpreter down around a native call, which aborts the process.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    return status

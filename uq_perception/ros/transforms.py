@@ -7,9 +7,10 @@ from rclpy.node import Node
 from rclpy.time import Time
 
 from uq_perception.errors import PerceptionError
+from uq_perception.geometry.mount import Mount, mount_from_pose
+from uq_perception.geometry.poses import pose_matrix
 from uq_perception.messages.header import stamp_ns
-from uq_perception.messages.transform import pose_matrix, pose_of
-from uq_perception.runtime.ground import HEIGHT_RANGE_M, Ground
+from uq_perception.messages.transform import pose_of
 
 NO_TF = "TF needs tf2_ros from a ROS 2 install"
 
@@ -22,9 +23,10 @@ class Transforms:
         self._listener: Any = None
         self._failure: Any = None
         self._last_ns = 0
+        self._poses: dict[str, np.ndarray] = {}
 
     def listen(self) -> bool:
-        """From the executor. False where there is no tf2_ros."""
+        """Starts listening, from the executor. Returns False where there is no tf2_ros."""
         if self._listener is None:
             try:
                 import tf2_ros
@@ -35,18 +37,19 @@ class Transforms:
         return True
 
     def close(self) -> None:
+        self._poses.clear()
         if self._listener is not None:
             self._listener.unregister()
             self._listener = None
 
     def notice(self, image: Any) -> None:
-        """When a bag loops, TF would refuse its "old" data."""
+        """Empties the buffer when a bag loops, as TF would refuse its "old" data."""
         if stamp_ns(image) < self._last_ns and self._listener is not None:
             self._listener.buffer.clear()
         self._last_ns = stamp_ns(image)
 
     def lookup(self, target: str, source: str) -> np.ndarray:
-        """4 x 4: `target` from `source`."""
+        """Returns the 4 x 4 transform to `target` from `source`."""
         if (listener := self._listener) is None:
             raise PerceptionError(f"{source} is not the camera's frame, and {NO_TF}")
         try:
@@ -55,13 +58,11 @@ class Transforms:
             raise PerceptionError(f"TF has no way from {source} to {target}: {error}") from None
         return pose_matrix(pose_of(found.transform))
 
-    def ground(self, base_frame: str, image: Any) -> Ground:
-        """The z = 0 plane of `base_frame`, in the image's optical frame."""
-        frame = image.header.frame_id
-        upward = self.lookup(base_frame, frame)[2]
-        ground = Ground(upward[:3], float(upward[3]))
-        if ground.camera_height_m < HEIGHT_RANGE_M[0] / 2:
-            raise PerceptionError(f"{frame} is not above {base_frame}, which must be on the road")
-        if ground.up[1] > -0.5:
-            raise PerceptionError(f"{frame} is not an upright optical frame (z forward, y down)")
-        return ground
+    def mount(self, base_frame: str, frame: str) -> Mount:
+        """Returns the mount of an optical frame over `base_frame`, or the last that TF had."""
+        try:
+            self._poses[frame] = self.lookup(base_frame, frame)
+        except PerceptionError:
+            if frame not in self._poses:
+                raise
+        return mount_from_pose(self._poses[frame], frame, base_frame)

@@ -4,19 +4,25 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from uq_perception.perception.frame import NS_PER_S
+from uq_perception.perception.result import Result
+from uq_perception.perception.stream import CameraStream
+from uq_perception.perception.trust import STALE, DroppedFrameError
 from uq_perception.ros import lidar_check
-from uq_perception.ros.health import HANG_S, Health, Report, summarise
-from uq_perception.ros.inbox import Frame, Inbox
-from uq_perception.ros.outputs import OUTPUTS, Result, output_message
-from uq_perception.ros.parameters import Settings
-from uq_perception.ros.processor import DroppedFrameError, Processor
-from uq_perception.runtime.stopwatch import Stopwatch
+from uq_perception.ros.frames import FrameReader
+from uq_perception.ros.health import HANG_S, INTERNAL_ERROR, Health, Report, summarise
+from uq_perception.ros.inbox import Arrival, Inbox
+from uq_perception.ros.outputs import OUTPUTS, output_messages
+from uq_perception.ros.parameters import Parameters
+from uq_perception.system.stopwatch import Stopwatch
 
 WATCH_PERIOD_S = 1.0
 STAGES = ("prepare", "engine", "maps", "publish")
+THREAD_NAME = "uq_perception worker"
 
 
 @dataclass(frozen=True)
@@ -28,94 +34,140 @@ class Ports:
     diagnostics_listeners: Callable[[], int]
     publish_status: Callable[[Any, Report], None]
     fault: Callable[[str, str], None]
-    settings: Callable[[], Settings]
+    parameters: Callable[[], Parameters]
+    now_ns: Callable[[], int]
     lidar: lidar_check.LidarCheck
 
 
 @dataclass
 class _Job:
-    frame: Frame
+    arrival: Arrival
     topics: list[str]
     watch: Stopwatch = field(default_factory=Stopwatch)
+    received_ns: int = 0
     result: Result | None = None  # stays so for a dropped frame
-    faults: dict[str, str] = field(default_factory=dict)
+    failure: dict[str, str] = field(default_factory=dict)  # why it was dropped
 
-    def fail(self, error: Exception) -> None:
-        kind = error.kind if isinstance(error, DroppedFrameError) else "backend failure"
-        self.result, self.faults = None, {kind: str(error)}
+
+def any_worker_running() -> bool:
+    return any(thread.name == THREAD_NAME for thread in threading.enumerate())
 
 
 class Worker:
-    """Runs from its creation until the inbox is closed."""
+    """Runs from its creation until the inbox is closed. No frame's exception ends it."""
 
-    def __init__(self, inbox: Inbox, processor: Processor, health: Health, ports: Ports) -> None:
-        self._inbox, self._processor, self._health, self._ports = inbox, processor, health, ports
+    def __init__(
+        self, inbox: Inbox, reader: FrameReader, stream: CameraStream, health: Health, ports: Ports
+    ) -> None:
+        self._inbox = inbox
+        self._reader = reader
+        self._stream = stream
+        self._health = health
+        self._ports = ports
+        self._looked_s = -WATCH_PERIOD_S
         self._done: queue.Queue[_Job | None] = queue.Queue()
-        self._publisher = threading.Thread(target=self._publish_all, daemon=True)
-        self._publisher.start()
-        threading.Thread(target=self._estimate_all, daemon=True).start()
+        self._threads = [
+            threading.Thread(target=loop, name=THREAD_NAME, daemon=True)
+            for loop in (self._estimate_all, self._publish_all)
+        ]
+        for thread in self._threads:
+            thread.start()
 
     def join(self, limit_s: float) -> None:
-        self._publisher.join(limit_s)  # which ends last
+        deadline_s = time.monotonic() + limit_s
+        for thread in self._threads:
+            thread.join(max(0.0, deadline_s - time.monotonic()))
 
     def _estimate_all(self) -> None:
-        ports, last_s = self._ports, -WATCH_PERIOD_S
-        while frame := self._inbox.take_frame():
-            topics = [name for name, out in ports.outputs.items() if out.get_subscription_count()]
-            # With no other listener, look at a frame now and then for the diagnostics' sake.
-            due = frame.arrived_s - last_s > WATCH_PERIOD_S and ports.diagnostics_listeners()
-            names = {name for topic in topics for name in OUTPUTS[topic].needs}
-            names.update(lidar_check.NEEDS if ports.lidar.listening else ())
-            if topics or names or due or ports.status_listeners():
-                last_s, job = frame.arrived_s, _Job(frame, topics)
-                self._health.busy(working=True)
-                try:
-                    job.result, job.faults = self._processor(
-                        frame, self._inbox, ports.settings(), names, job.watch
-                    )
-                except Exception as error:  # the worker must outlive any one frame
-                    job.fail(error)
-                self._done.join()  # so that a slow publisher skips frames and builds no backlog
+        while arrival := self._inbox.take_frame():
+            job = _Job(arrival, [])
+            try:
+                if not self._estimate(job):
+                    continue
+            except DroppedFrameError as error:
+                job.failure = {error.kind: str(error)}
+            except Exception as error:
+                job.failure = {"backend failure": str(error)}
+            finally:
                 self._health.busy(working=False)
-                self._done.put(job)
+            self._done.join()  # so that a slow publisher skips frames and builds no backlog
+            self._done.put(job)
         self._done.put(None)
+
+    def _estimate(self, job: _Job) -> bool:
+        """Runs the stream on the job's frame, unless nobody would hear of it."""
+        ports = self._ports
+        job.topics = [name for name, out in ports.outputs.items() if out.get_subscription_count()]
+        names = {name for topic in job.topics for name in OUTPUTS[topic].needs}
+        names.update(lidar_check.NEEDS if ports.lidar.listening else ())
+        # With no other listener, look at a frame now and then for the diagnostics' sake.
+        due = job.arrival.arrived_s - self._looked_s > WATCH_PERIOD_S
+        if not (
+            job.topics
+            or names
+            or ports.status_listeners()
+            or (due and ports.diagnostics_listeners())
+        ):
+            return False
+        self._looked_s = job.arrival.arrived_s
+        self._health.busy(working=True)
+        self._stream.settings = parameters = ports.parameters()
+        frame = self._reader.read(job.arrival, parameters)
+        job.received_ns = frame.received_ns or 0
+        job.result = self._stream.process(frame, names, watch=job.watch)
+        return True
 
     def _publish_all(self) -> None:
         while job := self._done.get():
-            job.watch.lap("queued")
             try:
-                for name in job.topics:
-                    if job.result and not self._inbox.closed:
-                        message = output_message(name, job.frame.message.header, job.result)
-                        self._ports.outputs[name].publish(message)
+                if job.result is None:
+                    self._report_dropped(job, job.failure)
+                else:
+                    self._publish(job, job.result)
             except Exception as error:
-                job.fail(error)
-            job.watch.lap("publish")
-            if not self._inbox.closed:
-                self._report(job)
+                with suppress(Exception):  # the fault is noted first, for /diagnostics
+                    self._report_dropped(job, {INTERNAL_ERROR: repr(error)})
             self._done.task_done()
 
-    def _report(self, job: _Job) -> None:
-        values: dict[str, object] = {"trusted": False, "calibrated": self._processor.calibrated}
-        if job.result is None:
-            self._health.count("dropped")
-        else:
-            latency_ms = round(1000 * (time.monotonic() - job.frame.arrived_s), 1)
-            limit_s = self._ports.settings().max_frame_age + HANG_S
-            if latency_ms / 1000 > limit_s:  # as when it waited for an engine's build
-                job.faults["stale"] = f"the frame was answered after {latency_ms / 1000:.0f} s"
-            figures, faults = self._ports.lidar.update(job.frame.message, job.result)
-            job.faults |= faults
-            self._health.count("served", latency_ms=latency_ms, **figures)
-            values |= {
-                "trusted": job.result.trusted and "stale" not in job.faults,
-                "novelty": round(job.result.prediction.novelty, 4),
-                "unfamiliar": job.result.prediction.unfamiliar,
-                "latency_ms": latency_ms,
-                **{f"{stage}_ms": round(job.watch.stages_ms[stage], 1) for stage in STAGES},
-                "outputs": " ".join(job.topics),
-                **figures,
-            }
-        for kind, detail in job.faults.items():
+    def _publish(self, job: _Job, result: Result) -> None:
+        ports = self._ports
+        message = job.arrival.message
+        job.watch.lap("queued")
+        waited_s = (ports.now_ns() - job.received_ns) / NS_PER_S
+        if waited_s > ports.parameters().max_frame_age + HANG_S:  # as for an engine's build
+            result = result.with_fault(STALE, f"the frame was answered after {waited_s:.0f} s")
+        published = []
+        for name, output in output_messages(job.topics, message.header, result):
+            if self._inbox.closed:
+                return
+            ports.outputs[name].publish(output)
+            published.append(name)
+        job.watch.lap("publish")
+
+        figures, lidar_faults = ports.lidar.update(message, result)
+        checked = ports.lidar.intervals_hold
+        latency_ms = round(1000 * (time.monotonic() - job.arrival.arrived_s), 1)
+        self._health.count("served", latency_ms=latency_ms, **figures)
+        values = {
+            "trusted": result.prediction.trusted,
+            "calibrated": result.calibrated if checked is None else checked,
+            "novelty": round(result.prediction.novelty, 4),
+            "unfamiliar": result.prediction.unfamiliar,
+            "depth_scale": round(result.depth_scale, 3),
+            "latency_ms": latency_ms,
+            **{f"{stage}_ms": round(job.watch.stages_ms[stage], 1) for stage in STAGES},
+            "outputs": " ".join(published),
+            **figures,
+        }
+        self._report(job, {**result.prediction.faults, **lidar_faults}, values)
+
+    def _report_dropped(self, job: _Job, faults: dict[str, str]) -> None:
+        self._health.count("dropped")
+        self._report(job, faults, {"trusted": False, "calibrated": False})
+
+    def _report(self, job: _Job, faults: dict[str, str], values: dict[str, object]) -> None:
+        if self._inbox.closed:
+            return
+        for kind, detail in faults.items():
             self._ports.fault(kind, detail)
-        self._ports.publish_status(job.frame.message.header, summarise(job.faults, values))
+        self._ports.publish_status(job.arrival.message.header, summarise(faults, values))

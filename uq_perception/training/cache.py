@@ -13,10 +13,10 @@ from safetensors.numpy import save_file
 from torch import Tensor
 from tqdm import tqdm
 
-from uq_perception.data.intrinsics import required
+from uq_perception.data.rectified import as_network_sees
 from uq_perception.data.sample import Sample, Source
+from uq_perception.geometry.camera import view_angles_rad
 from uq_perception.nets.encoder import Encoder, normalise
-from uq_perception.runtime.camera import view_angles_rad
 from uq_perception.training.views import RECIPES, Recipe, make_view
 
 Batch = dict[str, Tensor]
@@ -43,10 +43,8 @@ def cache_views(
     folder.mkdir(parents=True, exist_ok=True)
     encoder = cache(lambda: Encoder().to(device))
     views = []
-    samples = (sample for source in sources for sample in source)
+    samples = (as_network_sees(sample) for source in sources for sample in source)
     for sample in tqdm(samples, "encoding", sum(map(len, sources)), unit="frame"):
-        if sample.depth_m is not None:
-            required(sample.camera, sample.name)
         view_rad = view_angles_rad(sample.camera, *sample.rgb.shape[1::-1]) if sample.camera else ()
         key = fingerprint(sample, seed)
         count = per_frame if sample.depth_m is not None else (per_frame + 1) // 2

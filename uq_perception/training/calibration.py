@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uq_perception.model.calibration import Calibration
 from uq_perception.nets.error_heads import ErrorHeads, UnitScale
-from uq_perception.runtime.manifest import Calibration
 
 PROBABILITIES = np.array([0.0005, 0.001, 0.0025, *np.arange(1, 200) / 200, 0.9975, 0.999, 0.9995])
 SHIFT_QUANTILE, SHIFT_GAIN = 0.9, 1.0
-OTHER_CAMERA_SIGMA = 0.125  # an unknown mounting, mostly; chosen on other_cameras_val
+# For a camera that was not calibrated on; docs/architecture.md says how they were chosen.
+OTHER_CAMERA_SIGMA, UNKNOWN_HEIGHT_SIGMA, UNKNOWN_PITCH_SIGMA = 0.125, 0.1, 0.08
 ANOMALY_SHARE = 0.002
 NOVELTY_MARGIN = 1.1
 
@@ -67,6 +68,8 @@ def calibrate(views: Sequence[HeldOut]) -> Calibration:
         shift_gain=SHIFT_GAIN,
         views_rad=np.unique(np.round([view.view_rad for view in clear], 2), axis=0).tolist(),
         other_camera_sigma=OTHER_CAMERA_SIGMA,
+        unknown_height_sigma=UNKNOWN_HEIGHT_SIGMA,
+        unknown_pitch_sigma=UNKNOWN_PITCH_SIGMA,
         probabilities=PROBABILITIES.tolist(),
         quantiles=quantiles.round(4).tolist(),
         drives=len(set(drives)),

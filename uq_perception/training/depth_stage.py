@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from uq_perception.nets.depth_net import DepthNet
 from uq_perception.nets.encoder import normalise
 from uq_perception.nets.methods.registry import Method
-from uq_perception.nets.methods.sampling import Sampler
 from uq_perception.training.cache import Batch, View, load_batch
 from uq_perception.training.loop import Run, optimise
+from uq_perception.uq.sampling import Sampler
 
 ARRAYS = ("tokens", "image", "camera", "points")
 PITCH_JITTER_PX = 6.0

@@ -11,17 +11,17 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from uq_perception.nets.dido import BINS, KL_WEIGHT, dirichlet_loss, equal_count_bins, kl_from_flat
 from uq_perception.nets.encoder import normalise
-from uq_perception.nets.error_heads import ErrorHeads, Verdict
+from uq_perception.nets.error_heads import ErrorHeadOutput, ErrorHeads
 from uq_perception.nets.layers import at_points
-from uq_perception.nets.methods.interface import Belief
 from uq_perception.nets.methods.registry import Method
 from uq_perception.training.cache import View, load_batch, patch_numbers
 from uq_perception.training.calibration import AtPoints, HeldOut
 from uq_perception.training.depth_stage import ARRAYS, targets
 from uq_perception.training.loop import Run, optimise
 from uq_perception.training.prototypes import k_means, sample_features
+from uq_perception.uq.dido import BINS, KL_WEIGHT, dirichlet_loss, equal_count_bins, kl_from_flat
+from uq_perception.uq.interface import PredictiveDistribution
 
 DIDO_POINTS = 256  # a view; its maps are only patch-fine
 UNMEASURED_WEIGHT = 4.0
@@ -29,22 +29,24 @@ KEPT_POINTS = 1024  # a view, for calibration
 
 
 @dataclass(frozen=True)
-class Beliefs:
+class DepthCache:
     """What a frozen depth net made of each view, on disk."""
 
     folder: Path
     log_correction: float = 0.0  # that `fit` adds to its log depth
 
-    def store(self, view: View, belief: Belief) -> None:
+    def store(self, view: View, predicted: PredictiveDistribution) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         parts = {
-            name: v.contiguous().clone() for name, v in belief._asdict().items() if v is not None
+            name: v.contiguous().clone() for name, v in predicted._asdict().items() if v is not None
         }
         save_file(parts, self.folder / view.path.name)
 
-    def load(self, views: Sequence[View], device: torch.device) -> Belief:
+    def load(self, views: Sequence[View], device: torch.device) -> PredictiveDistribution:
         files = [load_file(self.folder / view.path.name) for view in views]
-        return Belief(**{name: torch.cat([f[name] for f in files]).to(device) for name in files[0]})
+        return PredictiveDistribution(
+            **{name: torch.cat([f[name] for f in files]).to(device) for name in files[0]}
+        )
 
     @torch.no_grad()
     def predict(self, net: nn.Module, views: Sequence[View], device: torch.device) -> None:
@@ -53,17 +55,19 @@ class Beliefs:
             self.store(view, net(batch["tokens"], normalise(batch["image"]), batch["camera"]))
 
 
-class Judgement(NamedTuple):
+class ErrorBatch(NamedTuple):
     error: Tensor  # B x N: log(truth / held-out depth) at each point
-    verdict: Verdict
+    head_output: ErrorHeadOutput
     points: Tensor  # B x N x 3
 
 
-def judge(run: Run, heads: ErrorHeads, beliefs: Beliefs, views: Sequence[View]) -> Judgement:
+def run_error_heads(
+    run: Run, heads: ErrorHeads, depths: DepthCache, views: Sequence[View]
+) -> ErrorBatch:
     batch = load_batch(views, ("tokens", "camera", "points"), run.device)
-    belief, points = beliefs.load(views, run.device), batch["points"]
-    error = targets(batch) - beliefs.log_correction - at_points(belief.value, points)[:, 0]
-    return Judgement(error, heads(batch["tokens"], belief, batch["camera"]), points)
+    predicted, points = depths.load(views, run.device), batch["points"]
+    error = targets(batch) - depths.log_correction - at_points(predicted.value, points)[:, 0]
+    return ErrorBatch(error, heads(batch["tokens"], predicted, batch["camera"]), points)
 
 
 def _dido_loss(maps: Tensor, error: Tensor, points: Tensor) -> Tensor:
@@ -95,7 +99,7 @@ def train_error_heads(
     run: Run,
     stage: str,
     heads: ErrorHeads,
-    beliefs: Beliefs,
+    depths: DepthCache,
     views: Sequence[View],
     steps: int,
     *,
@@ -103,25 +107,27 @@ def train_error_heads(
     fresh: bool = True,
 ) -> None:
     def loss(chosen: list[View], _: Generator) -> Tensor:
-        error, verdict, points = judge(run, heads, beliefs, chosen)
+        error, head_output, points = run_error_heads(run, heads, depths, chosen)
         total = error.new_zeros(())
-        if heads.family and verdict.raw is not None:
-            total += heads.family.loss(at_points(verdict.raw, points).transpose(1, 2), error).mean()
-        if verdict.alpha is not None:
-            total += _dido_loss(verdict.alpha, error, points)
+        if heads.likelihood and head_output.raw is not None:
+            total += heads.likelihood.loss(
+                at_points(head_output.raw, points).transpose(1, 2), error
+            ).mean()
+        if head_output.alpha is not None:
+            total += _dido_loss(head_output.alpha, error, points)
         return total
 
-    if heads.family or heads.dido:
+    if heads.likelihood or heads.dido:
         optimise(run, stage, heads, views, loss, steps, rate=rate, fresh=fresh)
 
 
 @torch.no_grad()
 def measure(
-    run: Run, errors: ErrorHeads, beliefs: Beliefs, detector: nn.Module, views: Sequence[View]
+    run: Run, errors: ErrorHeads, depths: DepthCache, detector: nn.Module, views: Sequence[View]
 ) -> Iterator[HeldOut]:
     for view in tqdm(views, "calibrating", unit="view"):
-        error, verdict, points = judge(run, errors, beliefs, [view])
-        log_scale, epistemic = (at_points(maps, points)[0, 0] for maps in verdict[:2])
+        error, head_output, points = run_error_heads(run, errors, depths, [view])
+        log_scale, epistemic = (at_points(maps, points)[0, 0] for maps in head_output[:2])
         kept = torch.stack([error[0], log_scale.exp(), epistemic, points[0, :, 2]])
         found = AtPoints(*kept[:, :KEPT_POINTS].cpu().numpy().copy())
         yield measure_scene(run, detector, view, found)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from uq_perception.evaluation.metrics import depth_accuracy, sparsification
-from uq_perception.runtime.manifest import Calibration
+from uq_perception.evaluation.metrics import depth_accuracy
+from uq_perception.model.calibration import Calibration
 from uq_perception.training.calibration import AtPoints, HeldOut
 from uq_perception.training.views import MAX_DEPTH_M
+from uq_perception.uq.metrics import sparsification
 
 CONFIDENCE = 0.9
 Figures = dict[str, float]
@@ -17,8 +18,10 @@ def depths_m(points: AtPoints) -> tuple[np.ndarray, np.ndarray]:
     return (truth_m * np.exp(-points.errors)).clip(max=MAX_DEPTH_M), truth_m
 
 
-def depth_figures(view: HeldOut, calibration: Calibration | None) -> Figures:
-    """Without a calibration, only those that need no interval."""
+def depth_figures(
+    view: HeldOut, calibration: Calibration | None, camera_sigma: float = 0.0
+) -> Figures:
+    """Scores a view's depth and, given a calibration, its intervals."""
     (errors, scales, *_), (depth_m, truth_m) = view.points, depths_m(view.points)
     accuracy, relative = depth_accuracy(depth_m, truth_m), np.abs(depth_m / truth_m - 1)
     figures = {name: accuracy[name] for name in ("d1", "abs_rel", "median_scale")}
@@ -26,7 +29,7 @@ def depth_figures(view: HeldOut, calibration: Calibration | None) -> Figures:
     if calibration is None:
         return figures
     drift = calibration.shift_gain * max(0.0, view.shift - calibration.shift_start)
-    doubt = np.hypot(drift, calibration.camera_sigma(view.view_rad))
+    doubt = np.hypot(drift, camera_sigma)
     spread = np.hypot(calibration.sigma_per_scale * scales, doubt)
     low, high = (sigmas * spread for sigmas in calibration.bounds(CONFIDENCE))
     return figures | {

@@ -1,6 +1,5 @@
 """Writing a model folder."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -8,42 +7,29 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from uq_perception.data.street import open_street
-from uq_perception.runtime.depth_net import DepthNetFirst
-from uq_perception.runtime.file_cache import sha256
-from uq_perception.runtime.graph import OUTPUTS, Tensors
-from uq_perception.runtime.manifest import Manifest, write_manifest
-from uq_perception.runtime.model_folder import (
-    MANIFEST,
-    ONNX_FULL,
-    ONNX_MIXED,
-    REFERENCE,
-    WEIGHTS,
-    ModelFolder,
-)
-from uq_perception.runtime.reference import write_reference
-from uq_perception.training.export import write_model_onnx
+from uq_perception.data.datasets.street import open_street
+from uq_perception.inference.depth_net import DepthNetFirst
+from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, REFERENCE, WEIGHTS, ModelFolder, seal
+from uq_perception.model.graph import Tensors
+from uq_perception.model.manifest import Manifest
+from uq_perception.model.reference import write_reference
+from uq_perception.nets.export import write_model_onnx
+from uq_perception.nets.network import load_network
 
 PICTURE_SIZE = (322, 98)
 
 
-def seal(folder: Path, manifest: Manifest) -> None:
-    """Write the manifest, with the checksum of every other file."""
-    files = sorted(path for path in folder.iterdir() if path.name != MANIFEST)
-    checksums = {path.name: sha256(path) for path in files}
-    write_manifest(replace(manifest, checksums=checksums), folder / MANIFEST)
-
-
 @torch.no_grad()
 def add_reference(folder: Path, network: nn.Module, manifest: Manifest) -> None:
-    """On the CPU, where FP32 is really that, and on a street that is ours to give away."""
-
+    """Stores the outputs for a rendered street, from the CPU, where FP32 is really that."""
     seal(folder, manifest)
     depth_net = DepthNetFirst(ModelFolder(folder))
 
     def run(inputs: Tensors) -> Tensors:
         outputs = network(*map(torch.from_numpy, depth_net(inputs).values()))
-        return {name: values.numpy() for name, values in zip(OUTPUTS, outputs, strict=True)}
+        return {
+            name: values.numpy() for name, values in zip(manifest.outputs, outputs, strict=True)
+        }
 
     (sample,) = open_street(1)
     picture = cv2.resize(sample.rgb, PICTURE_SIZE, interpolation=cv2.INTER_AREA)
@@ -56,11 +42,11 @@ def write_model(folder: Path, heads: nn.Module, manifest: Manifest) -> None:
     save_file(weights, folder / WEIGHTS)
     (folder / WEIGHTS).chmod(0o644)  # safetensors leaves it readable by its owner alone
     seal(folder, manifest)
-    add_reference(folder, ModelFolder(folder).network(), manifest)  # as rounded and read back
+    add_reference(folder, load_network(ModelFolder(folder)), manifest)  # as rounded and read back
 
 
 def add_graphs(folder: Path) -> None:
-    """As `export` does."""
+    """Exports both ONNX graphs into the folder."""
     model = ModelFolder(folder)
     for name in (ONNX_FULL, ONNX_MIXED):
         write_model_onnx(model, folder / name, mixed=name == ONNX_MIXED)

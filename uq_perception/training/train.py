@@ -9,20 +9,20 @@ from pathlib import Path
 from torch import Tensor
 
 from uq_perception.data.sample import Source
+from uq_perception.model.folder import ModelFolder
+from uq_perception.model.graph import OUTPUTS, PATCH_PX
+from uq_perception.model.manifest import PROTOTYPES, Manifest
 from uq_perception.nets import anomaly, encoder
 from uq_perception.nets.error_heads import ErrorHeads
 from uq_perception.nets.methods.registry import DEFAULT, Method
-from uq_perception.nets.model import Heads, best_device, load_heads, sky_head
-from uq_perception.runtime.file_cache import cache_folder
-from uq_perception.runtime.graph import OUTPUTS, PATCH_PX
-from uq_perception.runtime.manifest import PROTOTYPES, Manifest
-from uq_perception.runtime.model_folder import ModelFolder
-from uq_perception.staging import new_folder, require_unused
+from uq_perception.nets.network import Heads, best_device, load_heads, sky_head
+from uq_perception.system.file_cache import cache_folder
+from uq_perception.system.staging import new_folder, require_unused
 from uq_perception.training.cache import View, cache_views
 from uq_perception.training.calibration import HeldOut, calibrate, calibrate_epistemic, thresholds
 from uq_perception.training.depth_stage import train_depth
 from uq_perception.training.error_stage import (
-    Beliefs,
+    DepthCache,
     evidence_prototypes,
     measure,
     new_error_heads,
@@ -75,10 +75,13 @@ def train_model(
     def share(fraction: float) -> int:
         return math.ceil(fraction * steps)
 
-    heads, beliefs = Heads(method).to(device).eval(), Beliefs(run.folder / "held_out" / method.name)
+    heads, depths = (
+        Heads(method).to(device).eval(),
+        DepthCache(run.folder / "held_out" / method.name),
+    )
     for number, fold in enumerate(folds):
         net = train_depth(run, f"depth_fold{number}", method, fold.seen, share(FOLD_SHARE))
-        beliefs.predict(net, fold.held_out, device)
+        depths.predict(net, fold.held_out, device)
     heads.depth = train_depth(run, "depth", method, views, steps)
     _train_masks(run, heads, views, share(SKY_SHARE), share(OBSTACLE_SHARE))
 
@@ -89,16 +92,16 @@ def train_model(
     def error_heads(stage: str, chosen: list[View], *, train: bool) -> ErrorHeads:
         errors = new_error_heads(run, stage, method, evidence)
         if train:
-            train_error_heads(run, stage + suffix, errors, beliefs, chosen, share(ERROR_SHARE))
+            train_error_heads(run, stage + suffix, errors, depths, chosen, share(ERROR_SHARE))
         return errors
 
     results: list[HeldOut] = []
     for number, fold in enumerate(folds):
         others = [view for other in folds if other is not fold for view in other.held_out]
         # DIDO alone has no part in the calibration.
-        errors = error_heads(f"errors_fold{number}", others, train=method.family is not None)
+        errors = error_heads(f"errors_fold{number}", others, train=method.likelihood is not None)
         heads.anomaly.set_prototypes(*_prototypes(run, fold.seen))
-        results += measure(run, errors, beliefs, heads.anomaly, fold.held_out)
+        results += measure(run, errors, depths, heads.anomaly, fold.held_out)
     heads.errors = error_heads("errors", measured, train=True)
     calibrate_epistemic(heads.errors, results)
     heads.anomaly.set_prototypes(*_prototypes(run, views))

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.random import Generator
 
 from uq_perception.data.sample import IGNORE, Sample
-from uq_perception.runtime.camera import Camera
-from uq_perception.runtime.graph import Size, Tensors, log_metres_factor, resize_image, stretch
+from uq_perception.geometry.camera import Camera, Size, horizon_row, scaled
+from uq_perception.geometry.images import resize_image
+from uq_perception.model.graph import Tensors, log_metres_factor, stretch
 from uq_perception.training.outliers import paste_outliers
 from uq_perception.training.photometric import relight
 
@@ -99,9 +100,8 @@ def _placement(
 
 
 def _camera_row(camera: Camera, warp: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    cx, cy = warp @ [camera.cx, camera.cy, 1]
-    seen = Camera(camera.fx * scale[0], camera.fy * scale[1], cx, cy, height_m=camera.height_m)
-    factor = log_metres_factor(seen, CANONICAL_FOCAL_PX, CANONICAL_HEIGHT_M)
+    cx, cy = warp @ [camera.cx, horizon_row(camera), 1]
+    factor = log_metres_factor(scaled(camera, *scale), CANONICAL_FOCAL_PX, CANONICAL_HEIGHT_M)
     return np.array([cx, cy, factor], np.float32)
 
 

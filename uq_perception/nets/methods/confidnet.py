@@ -6,15 +6,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from uq_perception.model.graph import PATCH_PX
 from uq_perception.nets.layers import ContextBlock, TokenProjection, geometry, resize_like
-from uq_perception.nets.methods.interface import Family
 from uq_perception.nets.slurp import WIDTH
-from uq_perception.runtime.graph import PATCH_PX
+from uq_perception.uq.interface import Likelihood
 
 TOLERANCE = 0.2  # the error at which confidence has fallen to 1/e
 
 
-class Confidence(Family):
+class Confidence(Likelihood):
     """exp(-|error| / TOLERANCE) stands in for a classifier's probability of the true class."""
 
     def loss(self, raw: Tensor, error: Tensor) -> Tensor:

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from uq_perception.nets.depth_net import DepthNet
-from uq_perception.nets.methods.interface import Belief
-from uq_perception.nets.methods.sampling import Sampler, mixture
-from uq_perception.nets.methods.single_pu import SinglePu
+from uq_perception.uq.interface import PredictiveDistribution
+from uq_perception.uq.sampling import Sampler, mixture
+from uq_perception.uq.single_pu import SinglePu
 
 MEMBERS = 3
 
@@ -16,7 +16,7 @@ class Ensemble(Sampler):
         super().__init__()
         self.members = nn.ModuleList(DepthNet(SinglePu) for _ in range(MEMBERS))
 
-    def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> Belief:
+    def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> PredictiveDistribution:
         values, log_sigmas, _ = zip(
             *(net(tokens, colour, camera) for net in self.members), strict=True
         )

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from uq_perception.nets.depth import FEATURES
 from uq_perception.nets.depth_net import DepthNet, as_maps, cells_of
-from uq_perception.nets.methods.interface import Belief, Cells
-from uq_perception.nets.methods.sampling import Sampler, total
-from uq_perception.nets.methods.single_pu import SinglePu
+from uq_perception.uq.interface import Cells, PredictiveDistribution
+from uq_perception.uq.sampling import Sampler, total
+from uq_perception.uq.single_pu import SinglePu
 
 PRIOR_PRECISION = 1.0
 INDEPENDENT_POINTS = 16  # a view: neighbouring pixels err together
@@ -34,7 +34,9 @@ class LastLayerLaplace(Sampler):
         self.net = DepthNet(SinglePu)
         self.root = nn.Buffer(torch.eye(FEATURES + 1))
 
-    def _read(self, *inputs: Tensor, points: Tensor | None = None) -> tuple[Cells, Belief, Tensor]:
+    def _read(
+        self, *inputs: Tensor, points: Tensor | None = None
+    ) -> tuple[Cells, PredictiveDistribution, Tensor]:
         centre, *features = self.net.decode(*inputs)
         cells = cells_of(centre, torch.cat(features, dim=1), points)
         assert self.net.head is not None
@@ -43,14 +45,16 @@ class LastLayerLaplace(Sampler):
     def settle(self, batches: Iterable[tuple[Tensor, Tensor, Tensor, Tensor]]) -> None:
         features, log_sigmas = [], []
         for *inputs, points in batches:
-            cells, belief, _ = self._read(*inputs, points=points[:, :INDEPENDENT_POINTS])
-            assert belief.log_scale is not None
+            cells, predicted, _ = self._read(*inputs, points=points[:, :INDEPENDENT_POINTS])
+            assert predicted.log_scale is not None
             features.append(cells.features.flatten(0, 1))
-            log_sigmas.append(belief.log_scale.flatten())
+            log_sigmas.append(predicted.log_scale.flatten())
         self.root.copy_(posterior_root(torch.cat(features), torch.cat(log_sigmas)))
 
-    def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> Belief:
-        cells, belief, centre = self._read(tokens, colour, camera)
-        assert belief.log_scale is not None
+    def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> PredictiveDistribution:
+        cells, predicted, centre = self._read(tokens, colour, camera)
+        assert predicted.log_scale is not None
         knowledge = (with_bias(cells.features) @ self.root).square().sum(dim=-1)
-        return as_maps(total(belief.value, torch.exp(2 * belief.log_scale), knowledge), centre)
+        return as_maps(
+            total(predicted.value, torch.exp(2 * predicted.log_scale), knowledge), centre
+        )

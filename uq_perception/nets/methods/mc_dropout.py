@@ -6,9 +6,9 @@ from torch import Tensor, nn
 
 from uq_perception.nets.depth_net import DepthNet
 from uq_perception.nets.encoder import CHANNELS
-from uq_perception.nets.methods.interface import Belief
-from uq_perception.nets.methods.sampling import Sampler, mixture
-from uq_perception.nets.methods.single_pu import SinglePu
+from uq_perception.uq.interface import PredictiveDistribution
+from uq_perception.uq.sampling import Sampler, mixture
+from uq_perception.uq.single_pu import SinglePu
 
 PASSES = 8
 
@@ -23,8 +23,8 @@ class McDropout(Sampler):
             F.dropout(torch.ones(PASSES, 1, 1, 1, CHANNELS), self.net.project.dropout)
         )
 
-    def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> Belief:
+    def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> PredictiveDistribution:
         mean = self.net.project.mean  # what a dropped channel reads as
         dropped = (mean + self.masks * (tokens - mean)).flatten(0, 1)
-        belief = self.net(dropped, colour.repeat(PASSES, 1, 1, 1), camera.repeat(PASSES, 1))
-        return mixture(*(torch.stack(part.chunk(PASSES)) for part in belief[:2]))
+        predicted = self.net(dropped, colour.repeat(PASSES, 1, 1, 1), camera.repeat(PASSES, 1))
+        return mixture(*(torch.stack(part.chunk(PASSES)) for part in predicted[:2]))

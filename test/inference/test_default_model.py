@@ -1,0 +1,96 @@
+"""The real weights."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from support.frames import assert_alike
+from uq_perception import Estimator, PerceptionError
+from uq_perception.geometry.camera import scaled
+from uq_perception.inference.graph_files import graph_file
+from uq_perception.inference.onnx_graph import Graph
+from uq_perception.inference.self_test import reference_case
+from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, ModelFolder
+from uq_perception.model.graph import OUTPUTS
+from uq_perception.model.reference import thumbnails
+
+
+def test_the_cpu_backend_matches_torch(real_model, estimator, street):
+    pytest.importorskip("torch")
+    reference, sample = Estimator(real_model, "torch"), street[0]
+    for rgb in (sample.rgb, sample.rgb[:, 240:590]):  # two of the graph's input sizes
+        assert_alike(estimator(rgb, sample.camera), reference(rgb, sample.camera), 1e-3)
+
+
+def test_the_stored_reference_still_holds(real_model):
+    model = ModelFolder(real_model)
+    graph = Graph(model)
+    for size in model.manifest.input_sizes[::6]:
+        inputs, expected = reference_case(model, size)
+        for name, values in thumbnails(graph(inputs)).items():
+            np.testing.assert_allclose(values, expected[name], atol=0.02, rtol=0.01, err_msg=name)
+
+
+def test_a_graph_that_is_not_the_references_is_refused_at_start(real_model, monkeypatch):
+    run = Graph.__call__
+    monkeypatch.setattr(Graph, "__call__", lambda *a: {n: v + 0.05 for n, v in run(*a).items()})
+    with pytest.raises(PerceptionError, match=r"log_depth is off by 0.05.*export the model again"):
+        Estimator(real_model, "cpu")
+
+
+def test_the_encoder_embeds_as_its_library_does():
+    torch = pytest.importorskip("torch")
+    from uq_perception.nets.network import load_network
+
+    encoder = load_network(ModelFolder()).encoder
+    colour = torch.randn(2, 3, 42, 560, generator=torch.manual_seed(0))
+    ours = encoder._embed(colour, 3, 40)
+    torch.testing.assert_close(ours, encoder.vit.embeddings(colour), atol=1e-5, rtol=0)
+
+
+def test_the_mixed_precision_graph_stays_close(real_model, street):
+    import onnxruntime
+
+    folder, sample = ModelFolder(real_model), street[0]
+    inputs = folder.manifest.graph_inputs(sample.rgb, sample.camera)
+    full, mixed = (
+        onnxruntime.InferenceSession(str(graph_file(folder, name))).run(OUTPUTS, inputs)
+        for name in (ONNX_FULL, ONNX_MIXED)
+    )
+    assert (
+        graph_file(folder, ONNX_MIXED).stat().st_size
+        < 0.65 * graph_file(folder, ONNX_FULL).stat().st_size
+    )
+    for name, ours, theirs in zip(OUTPUTS, mixed, full, strict=True):
+        assert np.abs(ours - theirs).mean() < 0.01, name
+
+
+def test_the_rendered_street_is_understood(estimator, street):
+    sample = street[0]
+    prediction = estimator(sample.rgb, sample.camera)
+    near = (sample.depth_m > 0) & (sample.depth_m < 40)
+    assert np.median(prediction.depth[near] / sample.depth_m[near]) == pytest.approx(1, abs=0.2)
+    assert (prediction.sky == (sample.sky == 1)).mean() > 0.95
+
+
+def test_a_resized_or_cropped_frame_gives_the_same_metres(estimator, kitti):
+    rgb, camera = kitti[0].rgb, kitti[0].camera
+    whole = np.where(kitti[0].depth_m > 0, estimator(rgb, camera).depth, np.nan)
+    for size in ((621, 188), (2484, 750)):
+        other = scaled(camera, size[0] / 1242, size[1] / 375)
+        depth = estimator(cv2.resize(rgb, size), other, output_size=(1242, 375)).depth
+        assert np.nanmedian(np.abs(depth / whole - 1)) < 0.05, size
+    for top, left, right in ((23, 13, 1229), (0, 300, 966), (60, 100, 900), (0, 370, 870)):
+        other = replace(camera, cx=camera.cx - left, cy=camera.cy - top)
+        depth = estimator(rgb[top:, left:right], other).depth
+        assert np.nanmedian(depth / whole[top:, left:right]) == pytest.approx(1, abs=0.05), left
+
+
+def test_a_grey_frame_gives_sound_depth(estimator, kitti):
+    sample = kitti[0]
+    grey = cv2.cvtColor(cv2.cvtColor(sample.rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    measured = (sample.depth_m > 0) & (sample.depth_m < 80)
+    ratio = estimator(grey, sample.camera).depth[measured] / sample.depth_m[measured]
+    assert np.mean(np.maximum(ratio, 1 / ratio) < 1.25) > 0.8

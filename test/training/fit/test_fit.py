@@ -1,0 +1,166 @@
+"""The command, whole. The quick tests run the real weights at a small input size."""
+
+import json
+import shutil
+from dataclasses import replace
+from importlib.util import find_spec
+
+import cv2
+import numpy as np
+import pytest
+
+from support.datasets import write_index
+from support.depth_nets import hub_folder
+from support.frames import LENSES, assert_alike
+from support.other_camera import RANGE_FACTOR, as_other_camera, with_scan, write_black_box
+from uq_perception import Estimator
+from uq_perception.data.bags.writer import write_samples
+from uq_perception.data.camera_flags import CameraFlags
+from uq_perception.data.datasets.street import open_street
+from uq_perception.data.rectified import as_network_sees
+from uq_perception.data.sample import Scan
+from uq_perception.data.sources import open_source
+from uq_perception.evaluation.tally import Tally
+from uq_perception.geometry.camera import mounted
+from uq_perception.geometry.images import resize_image
+from uq_perception.geometry.mount import Mount
+from uq_perception.geometry.rectify import Lens
+from uq_perception.inference.onnx_graph import cpu_session
+from uq_perception.model.folder import ModelFolder
+from uq_perception.model.manifest import write_manifest
+from uq_perception.training import loop, prototypes
+from uq_perception.training.fit import fit
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return [replace(sample, sky=None) for sample in open_street(10)]
+
+
+@pytest.fixture
+def quick(cli, tmp_path, monkeypatch):
+    """Runs `fit`, and gives what it printed."""
+    monkeypatch.setenv("UQ_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(fit, "VIEWS", 0)
+    monkeypatch.setattr(loop, "BATCH", 2)
+    monkeypatch.setattr(prototypes, "TOKENS", 600)
+    base = ModelFolder(shutil.copytree(ModelFolder().path, tmp_path / "base"))
+    write_manifest(base.manifest.changed(input_sizes=[(182, 56)]), base.path / "manifest.json")
+
+    def run(data, *flags, fails=None):
+        where = ("--model", base.path, "--out", tmp_path / "out")
+        return cli("fit", "--data", data, "--steps", 2, *where, *flags, fails=fails)
+
+    return run
+
+
+def test_the_scale_is_corrected_once_whatever_height_is_given(quick, frames, tmp_path):
+    longer = [replace(sample, depth_m=1.5 * sample.depth_m) for sample in frames]
+    write_samples(map(with_scan, longer), tmp_path / "bag")
+    assert "Depth is scaled by" in quick(tmp_path / "bag")
+    estimator, sample = Estimator(tmp_path / "out"), longer[4]
+    near = (sample.depth_m > 0) & (sample.depth_m < 80)
+    for height_m in (None, 2.5):
+        depth_m = estimator(sample.rgb, replace(sample.camera, height_m=height_m)).depth
+        assert np.median(depth_m[near] / sample.depth_m[near]) == pytest.approx(1, abs=0.05)
+    assert cv2.imread(str(tmp_path / "out" / "overlay.jpg")).shape == (3 * 386, 1280, 3)
+    assert not list((tmp_path / "cache").iterdir())
+
+
+def test_without_depth_only_what_is_normal_changes(quick, frames, tmp_path):
+    write_samples([replace(sample, depth_m=None) for sample in frames], tmp_path / "bag")
+    assert "the intervals are not calibrated" in quick(tmp_path / "bag")
+    report = json.loads((tmp_path / "out" / "fit.json").read_text())
+    assert (report["before"]["unfamiliar"], report["after"]["unfamiliar"]) == (1, 0)
+    assert ModelFolder(tmp_path / "out").manifest.calibration.drives == 0
+    before, after = (
+        Estimator(tmp_path / name, "torch")(frames[0].rgb, frames[0].camera)
+        for name in ("base", "out")
+    )
+    np.testing.assert_array_equal(after.depth, before.depth)
+    np.testing.assert_array_equal(after.uncertainty, before.uncertainty)
+
+
+def test_a_hub_nets_depth_comes_out_unchanged_on_every_backend(quick, cli, frames, tmp_path):
+    hub_folder("depth_anything", tmp_path / "net")
+    text = quick(write_index(tmp_path / "set", frames), "--depth-model", tmp_path / "net")
+    assert "Depth is unchanged" in text
+    assert "follows the truth poorly" in text  # as random weights do
+
+    model, sample = ModelFolder(tmp_path / "out"), frames[0]
+    image = resize_image(sample.rgb, model.manifest.depth_net_size)[None]
+    (own_m,) = cpu_session(model.file("depth_net.onnx")).run(None, {"net_image": image})
+    ours = Estimator(model.path, "cpu")(sample.rgb, sample.camera)
+    expected_m = cv2.resize(own_m[0, 0].clip(min=0.01), (828, 250))
+    np.testing.assert_allclose(ours.depth[~ours.sky], expected_m[~ours.sky], rtol=1e-3)
+    assert_alike(Estimator(model.path, "torch")(sample.rgb, sample.camera), ours, 2e-3)
+    if find_spec("tensorrt_rtx"):
+        calibration = ModelFolder().path.parents[1] / "config" / "example_camera.yaml"
+        cli(
+            "build-engine", "--model", model.path, "--camera-info", calibration, "--out", model.path
+        )
+        assert len(list(model.path.glob("*.engine"))) == 1
+
+
+def test_refusals_name_the_cause_and_leave_nothing(quick, frames, tmp_path):
+    few = write_index(tmp_path / "few", frames[:3])
+    quick(few, fails="needs at least 10 frames, and the data has 3")
+    quick(few, "--input-bgr", fails="need --depth-model")
+    backwards = np.diag([-1.0, 1, -1, 1])
+    scans = [with_scan(sample) for sample in frames]
+    wrong = [
+        replace(s, scan=Scan(s.scan.points, backwards @ s.scan.camera_from_lidar)) for s in scans
+    ]
+    write_samples(wrong, tmp_path / "bag")
+    quick(tmp_path / "bag", fails="check that TF leads to the camera's optical frame")
+    quick(tmp_path / "bag", "--depth-model", tmp_path / "none.onnx", fails="none.onnx")
+    assert not list(tmp_path.glob("*out*"))
+
+
+def test_a_raw_frame_and_its_scan_meet_in_the_rectified_camera(frames):
+    sample = with_scan(frames[0])
+    raw = replace(sample.camera, distortion=LENSES["plumb_bob"])
+    lens = Lens(mounted(raw, Mount()), mounted(sample.camera, Mount()))
+    ready = as_network_sees(replace(sample, camera=raw, lens=lens))
+    assert ready.camera == sample.camera
+    assert not np.array_equal(ready.rgb, sample.rgb)
+    np.testing.assert_allclose(ready.depth_m[200], frames[0].depth_m[200], rtol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def drives(data):
+    """Twenty frames of five test drives to fit throwaway models on, and the other drives'."""
+    samples = list(open_source(data / "kitti_test", CameraFlags()))
+    some = ("0009", "0020", "0027", "0036", "0046")
+    return [[s for s in samples if s.drive.endswith(some) == wanted] for wanted in (True, False)]
+
+
+def scores(estimator, samples):
+    tally = Tally("")
+    for sample in samples:
+        tally.add(replace(sample, kitti=False), estimator(sample.rgb, sample.camera), None)
+    return tally.summary()["metrics"]
+
+
+@pytest.mark.slow
+def test_another_vehicles_bag_gets_the_default_models_accuracy(cli, drives, estimator, tmp_path):
+    write_samples((with_scan(as_other_camera(sample)) for sample in drives[0]), tmp_path / "bag")
+    cli("fit", "--data", tmp_path / "bag", "--steps", 40, "--out", tmp_path / "model")
+    fitted = scores(Estimator(tmp_path / "model"), map(as_other_camera, drives[1]))
+    assert fitted["d1"] > scores(estimator, drives[1])["d1"] - 0.03
+    assert 0.85 < fitted["coverage90"] < 0.95
+    report = json.loads((tmp_path / "model" / "fit.json").read_text())
+    assert report["before"]["median_scale"] == pytest.approx(1 / RANGE_FACTOR, abs=0.03)
+
+
+@pytest.mark.slow
+def test_heads_on_a_black_box_cover_and_rank(cli, drives, tmp_path, monkeypatch):
+    monkeypatch.setattr(fit, "VIEWS", 0)
+    net, data = (
+        write_black_box(tmp_path / "box.onnx", drives[0][0]),
+        write_index(tmp_path, drives[0]),
+    )
+    cli("fit", "--data", data, "--depth-model", net, "--steps", 40, "--out", tmp_path / "model")
+    fitted = scores(Estimator(tmp_path / "model"), drives[1])
+    assert 0.85 < fitted["coverage90"] < 0.95
+    assert fitted["ause_rel"] < fitted["ause_rel_by_depth"] / 2

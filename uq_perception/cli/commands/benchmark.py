@@ -1,0 +1,36 @@
+"""Times the model beside its peer, and the node under load."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
+from pathlib import Path
+
+from uq_perception.cli import options, values
+from uq_perception.model.folder import ModelFolder
+from uq_perception.system.staging import new_folder, require_unused
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_model_and_backend(parser)
+    add = parser.add_argument
+    add("--rounds", type=values.whole(1), default=20, help="of every timed call")
+    add("--seconds", type=values.whole(1), default=10, help="of the node at each rate")
+    add("--out", type=Path, help="a new folder for benchmark.json")
+
+
+def run(arguments: Namespace) -> None:
+    from uq_perception.evaluation.benchmark import as_text, run_benchmark
+
+    if arguments.out:
+        require_unused(arguments.out)
+    load_test = None
+    if find_spec("rclpy"):
+        from uq_perception.ros.replay import load
+
+        load_test = load.load_test
+    model = ModelFolder(arguments.model)
+    result = run_benchmark(model, arguments.backend, arguments.rounds, arguments.seconds, load_test)
+    print(as_text(result))
+    if arguments.out:
+        with new_folder(arguments.out) as folder:
+            (folder / "benchmark.json").write_text(json.dumps(result, indent=1))

@@ -1,0 +1,33 @@
+"""Builds the TensorRT engine ahead of time."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from uq_perception.cli import options, values
+from uq_perception.geometry.camera import mounted
+from uq_perception.geometry.levelling import levelling
+from uq_perception.geometry.mount import Mount
+from uq_perception.inference.backends import tensorrt_build
+from uq_perception.messages.calibration_file import read_calibration
+from uq_perception.model.folder import ModelFolder
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_model(parser)
+    add = parser.add_argument
+    add("--camera-info", metavar="YAML", required=True, help="gives the frame size")
+    add("--camera-roll", type=values.finite, metavar="DEGREES", help="which changes that size")
+    add("--out", type=Path, required=True, help="the node looks in the model folder")
+
+
+def run(arguments: Namespace) -> None:
+    model = ModelFolder(arguments.model)
+    info = read_calibration(arguments.camera_info)
+    mount = model.manifest.network_mount(Mount(roll_deg=arguments.camera_roll))
+    pinhole = info.lens(info.image_size, rectified=False).pinhole
+    level = levelling(mounted(pinhole, mount), info.image_size)
+    size = model.manifest.input_size(level.upright, level.upright_size)
+    plan = tensorrt_build.Planner(model).network(size)
+    path = arguments.out / plan.name
+    tensorrt_build.build_engine(plan, path)
+    print(f"wrote {path}")

@@ -1,0 +1,35 @@
+"""Scores a model against the truth."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from uq_perception.cli import options, values
+from uq_perception.inference.model import Model
+from uq_perception.model.folder import ModelFolder
+from uq_perception.system.staging import new_folder
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("input", type=Path, nargs="+", metavar="INPUT", help=options.INPUT_HELP)
+    options.add_camera(parser)
+    options.add_truth(parser)
+    options.add_model_and_backend(parser)
+    options.add_out(parser)
+    text = "also score under these, or 'all'"
+    add("--corruption", nargs="+", default=[], metavar="NAME", help=text)
+    add("--severity", nargs="+", type=int, choices=range(1, 6), default=range(1, 6))
+    add("--step", type=values.whole(1), default=1, help="score every n-th frame")
+
+
+def run(arguments: Namespace) -> None:
+    from uq_perception.evaluation.corruptions import conditions
+    from uq_perception.evaluation.report import write_report
+    from uq_perception.evaluation.run import evaluate_sources
+
+    sources = options.sources_with_truth(arguments.input, arguments)
+    corruptions = conditions(arguments.corruption, arguments.severity)
+    with new_folder(arguments.out) as folder:
+        model = Model(ModelFolder(arguments.model), arguments.backend)
+        write_report(evaluate_sources(sources, model, corruptions, arguments.step), folder)
+    print(f"wrote {arguments.out}/metrics.json and {arguments.out}/report.html")

@@ -1,0 +1,75 @@
+"""Fits a model to your camera, and to your depth net if you have one."""
+
+import math
+from argparse import ArgumentParser, Namespace
+from dataclasses import fields
+from typing import Any
+
+from uq_perception.cli import options, values
+from uq_perception.errors import PerceptionError
+from uq_perception.model.folder import ModelFolder
+from uq_perception.system.heap import keep_freed_memory
+from uq_perception.system.staging import require_unused
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_training_data(parser)
+    options.add_licence(parser)
+    options.add_model(parser)
+    parser.add_argument("--frames", type=values.whole(1), default=300, help="use at most this many")
+    parser.add_argument(
+        "--steps", type=values.whole(1), default=120, help="of each refit of the heads"
+    )
+    add = parser.add_argument_group("a third-party depth net").add_argument
+    add("--depth-model", metavar="NET", help="a Hugging Face id or folder, or an ONNX file")
+    add("--correct-scale", action="store_true", help="multiply its depth by a fitted factor")
+    add("--input-size", dest="net_size", type=values.size, metavar="WxH", help="where it takes any")
+    add(
+        "--input-range",
+        dest="net_white",
+        type=float,
+        choices=(1, 255),
+        help="an ONNX net's value of white before normalising (default: 1)",
+    )
+    for name, kind in (("mean", values.finite), ("std", values.positive)):
+        text = "in the net's channel order (default: ImageNet's for a range of 1, else none)"
+        add(f"--input-{name}", dest=f"net_{name}", type=kind, nargs=3, metavar="X", help=text)
+    add("--input-bgr", dest="net_bgr", action="store_true", help="it takes BGR, not RGB")
+    add("--output-name", dest="net_output", metavar="NAME", help="where it has several")
+    add(
+        "--output-kind", dest="net_kind", choices=("depth", "inverse", "log"), help="default: depth"
+    )
+    add(
+        "--metres-per-unit",
+        dest="net_metres_per_unit",
+        type=values.positive,
+        metavar="X",
+        help="default: 1",
+    )
+
+
+def run(arguments: Namespace) -> None:
+    from uq_perception.training.fit.fit import Options, fit_model
+    from uq_perception.training.fit.report import as_text
+    from uq_perception.training.fit.third_party import Convention
+
+    require_unused(arguments.out)
+    flags = {field.name: getattr(arguments, f"net_{field.name}") for field in fields(Convention)}
+    given: dict[str, Any] = {
+        name: tuple(v) if isinstance(v, list) else v for name, v in flags.items() if v
+    }
+    if (given or arguments.correct_scale) and not arguments.depth_model:
+        raise PerceptionError("the flags that describe a third-party net need --depth-model")
+    recipe = Options(
+        steps=arguments.steps,
+        seed=arguments.seed,
+        depth_model=arguments.depth_model,
+        convention=Convention(**given),
+        correct_scale=arguments.correct_scale,
+        record=options.training_record(arguments),
+    )
+    keep_freed_memory()
+    frames_each = math.ceil(arguments.frames / len(arguments.data))
+    sources = options.sources_with_truth(arguments.data, arguments, frames_each)
+    print(as_text(fit_model(sources, ModelFolder(arguments.model), arguments.out, recipe)))
+    print(f"wrote {arguments.out}")

@@ -1,0 +1,92 @@
+"""The flags that several commands share, and what is made of them."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from uq_perception.cli import values
+from uq_perception.data.bags.topics import Topics
+from uq_perception.data.camera_flags import CameraFlags
+from uq_perception.data.sample import Source
+from uq_perception.data.sources import open_source
+from uq_perception.geometry.mount import Mount
+from uq_perception.inference.backends import BACKENDS
+from uq_perception.messages.calibration_file import read_calibration
+
+INPUT_HELP = "a bag, KITTI drive or list, MUAD split, index.csv set, video, folder or image"
+
+
+def add_camera(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("the camera")
+    lens = group.add_mutually_exclusive_group().add_argument
+    lens("--camera-info", metavar="YAML", help="intrinsics, where the input has none")
+    lens("--fov", type=float, metavar="DEGREES", help="or its horizontal field of view")
+    add = group.add_argument
+    add("--raw", action="store_true", help="images are not rectified: use K and D")
+    add("--image-topic", metavar="TOPIC", help="the camera, where a bag has several")
+    add("--info-topic", metavar="TOPIC", help="its camera_info, if no sibling")
+    add("--camera-height", type=values.finite, metavar="METRES", help="above the road")
+    add("--camera-pitch", type=values.finite, metavar="DEGREES", help="positive looking down")
+    add("--camera-roll", type=values.finite, metavar="DEGREES", help="positive right side down")
+    add("--base-frame", metavar="FRAME", help="take the mount from a bag's TF; z = 0 is the road")
+
+
+def add_truth(parser: ArgumentParser) -> None:
+    text = "a bag's point cloud or depth image, where it has several; or none"
+    parser.add_argument("--truth-topic", metavar="TOPIC", help=text)
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", type=Path, help="a model folder (default: the package's own)")
+
+
+def add_model_and_backend(parser: ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument("--backend", choices=BACKENDS, default="auto")
+
+
+def add_out(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, help="must not exist yet, or be empty")
+
+
+def add_training_data(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--data", type=Path, nargs="+", required=True, metavar="INPUT", help=INPUT_HELP)
+    add("--seed", type=values.whole(0), default=0)
+    add_camera(parser)
+    add_truth(parser)
+    add_out(parser)
+
+
+def add_licence(parser: ArgumentParser) -> None:
+    parser.add_argument("--licence", default="not stated", help="of the data, for the manifest")
+
+
+def camera_flags(arguments: Namespace) -> CameraFlags:
+    return CameraFlags(
+        info=read_calibration(arguments.camera_info) if arguments.camera_info else None,
+        fov_deg=arguments.fov,
+        raw=arguments.raw,
+        mount=Mount(arguments.camera_height, arguments.camera_pitch, arguments.camera_roll),
+        base_frame=arguments.base_frame,
+    )
+
+
+def topics(arguments: Namespace) -> Topics:
+    return Topics(arguments.image_topic, arguments.info_topic, vars(arguments).get("truth_topic"))
+
+
+def source(path: Path, arguments: Namespace) -> Source:
+    return open_source(path, camera_flags(arguments), topics(arguments))
+
+
+def sources_with_truth(
+    paths: list[Path], arguments: Namespace, most: int | None = None
+) -> list[Source]:
+    flags = camera_flags(arguments)
+    return [open_source(p, flags, topics(arguments), with_truth=True, most=most) for p in paths]
+
+
+def training_record(arguments: Namespace) -> dict[str, str]:
+    """Returns what a manifest keeps of the command that made it."""
+    return {"command": shlex.join(["uq-perception", *arguments.argv]), "licence": arguments.licence}

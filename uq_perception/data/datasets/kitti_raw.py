@@ -1,0 +1,94 @@
+"""A KITTI raw drive: the left colour camera, and LiDAR where it was downloaded."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from uq_perception.data.image_files import read_rgb
+from uq_perception.data.sample import Sample, Scan, Source
+from uq_perception.errors import PerceptionError
+from uq_perception.geometry.camera import Camera, mounted
+from uq_perception.geometry.mount import Mount
+from uq_perception.geometry.poses import transformed
+from uq_perception.geometry.projection import depth_map, in_frame
+
+MOUNT = Mount(height_m=1.65, pitch_deg=0.0, roll_deg=0.0)
+
+
+def _entry(path: Path, key: str, shape: tuple[int, int]) -> np.ndarray:
+    if not path.is_file():
+        raise PerceptionError(f"{path} is missing: unpack the day's calibration beside the drive")
+    for line in path.read_text(encoding="utf-8-sig").splitlines():
+        name, _, values = line.partition(":")
+        if name.strip() == key:
+            try:
+                return np.array(values.split(), float).reshape(shape)
+            except ValueError:
+                break
+    raise PerceptionError(f"{path} has no {shape[0]} x {shape[1]} entry {key}")
+
+
+def read_camera(day: Path, number: int = 2) -> Camera:
+    p = _entry(day / "calib_cam_to_cam.txt", f"P_rect_0{number}", (3, 4))
+    return mounted(Camera(p[0, 0], p[1, 1], p[0, 2], p[1, 2]), MOUNT)
+
+
+def _camera_from_lidar(day: Path) -> np.ndarray:
+    """Includes camera 2's offset from camera 0, so the P that goes with it has none."""
+    cameras, lidar = day / "calib_cam_to_cam.txt", day / "calib_velo_to_cam.txt"
+    rectify, p = _entry(cameras, "R_rect_00", (3, 3)), _entry(cameras, "P_rect_02", (3, 4))
+    transform = np.eye(4)
+    transform[:3] = rectify @ np.hstack([_entry(lidar, "R", (3, 3)), _entry(lidar, "T", (3, 1))])
+    transform[:3, 3] += np.linalg.solve(p[:, :3], p[:, 3])
+    return transform
+
+
+def project(scan: Scan, camera: Camera, shape: tuple[int, ...]) -> np.ndarray:
+    """float32 H x W depth of the nearest return in each pixel; 0 where there is none."""
+    size, xyz_m = (shape[1], shape[0]), scan.points[:, :3].astype(float)
+    return depth_map(in_frame(transformed(xyz_m, scan.camera_from_lidar), camera, size), size)
+
+
+def _stamps_ns(path: Path) -> list[int]:
+    try:
+        lines = filter(None, map(str.strip, path.read_text(encoding="utf-8-sig").splitlines()))
+        return np.array(list(lines), "datetime64[ns]").astype(np.int64).tolist()
+    except (OSError, ValueError) as error:
+        raise PerceptionError(f"cannot read the time stamps {path}: {error}") from None
+
+
+def _scan(path: Path, camera_from_lidar: np.ndarray) -> Scan:
+    if path.stat().st_size % 16:
+        raise PerceptionError(f"{path} is truncated")
+    return Scan(np.fromfile(path, "<f4").reshape(-1, 4), camera_from_lidar)
+
+
+def read_frame(drive: Path, image: Path, stamp_ns: int | None = None) -> Sample:
+    """The frame at `image`, with its scan where the drive has one."""
+    rgb, camera = read_rgb(image), read_camera(drive.parent)
+    scan_path = drive / "velodyne_points" / "data" / f"{image.stem}.bin"
+    scan = _scan(scan_path, _camera_from_lidar(drive.parent)) if scan_path.is_file() else None
+    depth_m = project(scan, camera, rgb.shape) if scan else None
+    name = drive.name.removesuffix("_sync")
+    return Sample(
+        f"{name}_{image.stem}", rgb, camera, name, stamp_ns, depth_m, scan=scan, kitti=True
+    )
+
+
+def open_drive(drive: Path) -> Source:
+    drive = drive.resolve()
+    if drive.name.endswith("_extract"):
+        raise PerceptionError(f"{drive} is not rectified; download the drive's _sync archive")
+    images = sorted((drive / "image_02" / "data").glob("[0-9]" * 10 + ".*g"))
+    if not images:
+        raise PerceptionError(f"{drive} has no frames in image_02/data")
+    read_camera(drive.parent)
+    stamps_ns = _stamps_ns(drive / "image_02" / "timestamps.txt")
+    if int(images[-1].stem) >= len(stamps_ns):
+        raise PerceptionError(f"{drive}/image_02/timestamps.txt has no line for {images[-1].name}")
+
+    def read() -> Iterator[Sample]:
+        return (read_frame(drive, image, stamps_ns[int(image.stem)]) for image in images)
+
+    return Source(drive.name, len(images), read)

@@ -1,0 +1,1 @@
+"""Cameras, their mounts and lenses, poses, and the road plane."""

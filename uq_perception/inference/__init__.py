@@ -1,0 +1,1 @@
+"""Running a model on an upright pinhole frame, with whichever backend the machine has."""

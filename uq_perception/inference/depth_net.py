@@ -1,0 +1,19 @@
+"""A third-party depth net, where torch runs the rest of the model and cannot run it."""
+
+from uq_perception.inference.onnx_graph import cpu_session
+from uq_perception.model.folder import DEPTH_NET, ModelFolder
+from uq_perception.model.graph import NET_DEPTH, NET_IMAGE, Tensors
+
+
+class DepthNetFirst:
+    """Runs the third-party net, and puts its output in the place of its input."""
+
+    def __init__(self, model: ModelFolder) -> None:
+        has_one = model.manifest.depth_net_size is not None
+        self._session = cpu_session(model.file(DEPTH_NET)) if has_one else None
+
+    def __call__(self, inputs: Tensors) -> Tensors:
+        if self._session is None:
+            return inputs
+        (depth_m,) = self._session.run([NET_DEPTH], {NET_IMAGE: inputs[NET_IMAGE]})
+        return {name: v for name, v in inputs.items() if name != NET_IMAGE} | {NET_DEPTH: depth_m}

@@ -1,0 +1,63 @@
+"""A backend must reproduce the model's reference outputs before it serves a frame."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from uq_perception.errors import PerceptionError
+from uq_perception.geometry.camera import Size
+from uq_perception.inference.maps import ALL_MAPS, Constants, Request, finish
+from uq_perception.inference.onnx_graph import Graph
+from uq_perception.model import reference
+from uq_perception.model.folder import REFERENCE, ModelFolder
+from uq_perception.model.graph import Tensors
+
+# Mean absolute differences: room for FP16's rounding, though not yet tried on a GPU.
+LIMIT = 0.02
+LIMITS = {"log_scale": 0.05, "sky_logit": 0.5}
+WRONG_PIXEL_SHARE = 0.002  # rounding moves a mask's edge here and there
+SOME_CONSTANTS = Constants(1.5, 0.1, 1.0, 0.1, 0.5)
+
+
+class SelfTestError(PerceptionError):
+    """A backend gave a wrong answer, and trying again would give the same one."""
+
+
+def reference_case(model: ModelFolder, size: Size) -> tuple[Tensors, Tensors]:
+    """Returns the inputs of the test picture, and thumbnails of the right outputs."""
+    if REFERENCE in model.manifest.checksums:
+        with np.load(model.file(REFERENCE), allow_pickle=False) as stored:
+            inputs = reference.probe_inputs(model.manifest, stored[reference.PICTURE], size)
+            outputs = model.manifest.outputs
+            return inputs, {name: stored[reference.key(size, name)] for name in outputs}
+    # The file is optional. Without it, the FP32 graph on the CPU is the reference.
+    with np.load(ModelFolder().file(REFERENCE), allow_pickle=False) as stored:
+        inputs = reference.probe_inputs(model.manifest, stored[reference.PICTURE], size)
+    return inputs, reference.thumbnails(Graph(model)(inputs))
+
+
+def check_graph(tensors: Tensors, expected: Tensors, subject: str, remedy: str) -> None:
+    """Raises unless a graph's outputs for the test picture are the expected ones."""
+    for name, values in reference.thumbnails(tensors).items():
+        limit = LIMITS.get(name, LIMIT)
+        if not (gap := float(np.abs(values - expected[name]).mean())) <= limit:
+            found = f"off by {gap:.3g}, over {limit}" if np.isfinite(gap) else "not finite"
+            raise SelfTestError(
+                f"{subject} does not reproduce the model's reference outputs "
+                f"({name} is {found}); {remedy}"
+            )
+
+
+def check_maps(
+    run: Callable[[Request], Tensors], tensors: Tensors, size: Size, subject: str
+) -> None:
+    """Raises unless `run`, which finishes `tensors` on the device, gives the CPU's maps."""
+    request = Request(frozenset(ALL_MAPS), size, SOME_CONSTANTS)
+    expected = finish(tensors, request)
+    for name, values in run(request).items():
+        same = np.isclose(values, expected[name], rtol=0.01, atol=0.002, equal_nan=True)
+        if (share := 1 - same.mean()) > WRONG_PIXEL_SHARE:
+            raise SelfTestError(
+                f"{subject} gets {share:.0%} of the {name} map wrong; "
+                "upgrade the driver and TensorRT, or choose another backend"
+            )

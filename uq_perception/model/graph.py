@@ -1,0 +1,63 @@
+"""The contract of the network graph, shared by training, export and every backend.
+
+Inputs:
+    image   uint8 1 x H x W x 3, RGB, at one of the manifest's input sizes.
+    camera  float32 1 x 3: cx and the horizon's row in pixels of `image`, and the log of the
+            factor that turns canonical depth into metres.
+    net_image  only with a third-party depth net: the frame again, at that net's own size.
+
+Outputs are float32 1 x 1 x h x w maps, each on its own grid over the whole image, and one scalar:
+    log_depth      log metres
+    log_scale      log of the scale of the error in log depth, before calibration
+    epistemic      0-1
+    sky_logit      positive for sky
+    anomaly_score  higher is less like the training data
+    novelty        1 x 2: the frame's distance from all training frames, and from those with depth
+
+A manifest may name further float32 outputs. Every backend hands those back as the graph gave them.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from uq_perception.geometry.camera import Camera, Size
+
+INPUTS = ("image", "camera")
+OUTPUTS = ("log_depth", "log_scale", "epistemic", "sky_logit", "anomaly_score", "novelty")
+NET_IMAGE, NET_DEPTH = "net_image", "net_depth"  # of depth_net.onnx; float32 1 x 1 x h x w metres
+PATCH_PX = 14
+BEST_ZOOM = 1.1  # over the canonical focal length: the middle of what training shows
+
+Tensors = dict[str, np.ndarray]
+
+
+def size_of(inputs: Tensors) -> Size:
+    return inputs["image"].shape[2], inputs["image"].shape[1]
+
+
+def stretch(size: Size, frame: Size) -> float:
+    """Returns how far resizing `frame` to `size` changes its aspect ratio, as an absolute log."""
+    return abs(math.log(size[0] * frame[1] / (size[1] * frame[0])))
+
+
+def input_size(sizes: Sequence[Size], frame: Size, camera: Camera, focal_px: float) -> Size:
+    """Picks the size that best keeps the frame's shape and nears the canonical focal length."""
+
+    def cost(size: Size) -> float:
+        zoom = camera.fy * size[1] / frame[1] / focal_px
+        return 3 * stretch(size, frame) + abs(math.log(zoom / BEST_ZOOM))
+
+    return min(sizes, key=cost)
+
+
+def log_metres_factor(camera: Camera, focal_px: float, height_m: float) -> float:
+    """Returns the log of metres over the depth of a camera of `focal_px` and `height_m`.
+
+    A scene at twice the depth looks the same through twice the focal length, so the net never
+    needs to know the focal length. It reads range mostly from where things meet the road, which
+    makes depth proportional to the mounting height too, as measured in the image plane.
+    """
+    drop_m = (camera.height_m or height_m) / math.cos(math.radians(camera.pitch_deg or 0))
+    return math.log(camera.fy / focal_px * drop_m / height_m)

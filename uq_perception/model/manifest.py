@@ -1,0 +1,166 @@
+"""manifest.json: everything about a model that is not in its graph."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import (
+    BaseModel,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+)
+
+from uq_perception.errors import PerceptionError
+from uq_perception.geometry.camera import Camera, Size, horizon_row, resized
+from uq_perception.geometry.images import image_size, resize_image
+from uq_perception.geometry.mount import UNKNOWN_MOUNT, Mount
+from uq_perception.model import graph
+from uq_perception.model.calibration import STORED, Calibration
+from uq_perception.model.graph import Tensors
+
+FORMAT_VERSION = 1
+PROTOTYPES = (1536, 512)
+# A mount this far from the calibrated one starts to be, then is, another.
+OTHER_LOG_HEIGHT, OTHER_TILT_DEG = (0.05, 0.15), (1.5, 3.0)
+
+
+class Manifest(BaseModel):
+    """Names a model's encoder, outputs and files, and the camera that it was made for."""
+
+    model_config = STORED
+
+    method: str  # of `uncertainty`
+    epistemic_method: str
+    encoder: str
+    encoder_revision: str
+    focal_px: PositiveFloat  # of the canonical camera
+    height_m: PositiveFloat
+    input_sizes: list[tuple[PositiveInt, PositiveInt]] = Field(min_length=1)
+    outputs: list[str]  # of the graph, in the torch network's order
+    calibration: Calibration
+    anomaly_threshold: float
+    novelty_threshold: float
+    training: dict[str, Any]  # the command, the data and its licence
+    checksums: dict[str, str]  # SHA-256 by file name
+    # Of the anomaly model: those from frames with depth truth, and those from the rest.
+    prototypes: tuple[NonNegativeInt, NonNegativeInt] = PROTOTYPES
+    depth_scale: PositiveFloat | None = None  # from `fit`; it replaces the ratio of heights
+    depth_net_size: tuple[PositiveInt, PositiveInt] | None = None  # of a third party's input
+    mount: Mount = UNKNOWN_MOUNT  # what `fit` was told
+
+    @field_validator("outputs")
+    @classmethod
+    def _has_core_outputs(cls, outputs: list[str]) -> list[str]:
+        if missing := [name for name in graph.OUTPUTS if name not in outputs]:
+            raise ValueError(f"{missing[0]} is missing")
+        return outputs
+
+    def changed(self, **fields: Any) -> "Manifest":
+        """Returns a validated copy with these fields replaced."""
+        return Manifest(**dict(self) | fields)
+
+    @property
+    def fitted(self) -> bool:
+        """Whether `fit` measured the scale on one camera, so that nothing else may change it."""
+        return self.depth_scale is not None
+
+    def network_mount(self, given: Mount) -> Mount:
+        """Returns the mount to level a frame by.
+
+        A fitted model's scale and intervals hold for frames that are levelled as its own were.
+        So an angle that `fit` was not told is left alone, and one that it was told is the default.
+        """
+        if not self.fitted:
+            return given
+        mount = given.over(self.mount)
+        return Mount(
+            mount.height_m,
+            None if self.mount.pitch_deg is None else mount.pitch_deg,
+            None
+            if self.mount.pitch_deg is None and self.mount.roll_deg is None
+            else mount.roll_deg,
+        )
+
+    def strangeness(self, view_rad: Sequence[float], mount: Mount) -> float:
+        """Returns 0 where nothing tells a camera from the calibrated one, rising to 1."""
+        own = self.mount if self.fitted else Mount(self.height_m, 0, 0)
+        shares = [self.calibration.strangeness(view_rad)]
+        if mount.height_m and own.height_m:
+            gap = abs(math.log(mount.height_m / own.height_m))
+            shares.append(float(np.interp(gap, OTHER_LOG_HEIGHT, (0, 1))))
+        if mount.pitch_deg is not None and own.pitch_deg is not None:
+            gap = abs(mount.pitch_deg - own.pitch_deg)
+            shares.append(float(np.interp(gap, OTHER_TILT_DEG, (0, 1))))
+        return max(shares)
+
+    def camera_sigma(self, view_rad: Sequence[float], mount: Mount) -> float:
+        """Returns what a strange camera, and what is unknown of its mount, add to the sigma."""
+        calibration = self.calibration
+        return self.strangeness(view_rad, mount) * math.hypot(
+            calibration.other_camera_sigma,
+            calibration.unknown_height_sigma * (mount.height_m is None),
+            calibration.unknown_pitch_sigma * (mount.pitch_deg is None),
+        )
+
+    def is_calibrated_for(self, view_rad: Sequence[float], mount: Mount) -> bool:
+        """Whether the intervals were measured on this field of view and on this mount."""
+        known = self.fitted or (mount.height_m is not None and mount.pitch_deg is not None)
+        return known and self.calibration.drives > 0 and not self.strangeness(view_rad, mount)
+
+    def log_metres_factor(self, camera: Camera) -> float:
+        """Returns the log of metres over canonical depth, for an image at network size."""
+        if self.depth_scale is None:
+            return graph.log_metres_factor(camera, self.focal_px, self.height_m)
+        return math.log(camera.fy / self.focal_px * self.depth_scale)
+
+    def input_size(self, camera: Camera, frame: Size) -> Size:
+        return graph.input_size(self.input_sizes, frame, camera, self.focal_px)
+
+    def graph_inputs(self, rgb: np.ndarray, camera: Camera) -> Tensors:
+        """Returns the graph's inputs for an upright pinhole frame of H x W x 3."""
+        size = self.input_size(camera, image_size(rgb))
+        small = resized(camera, image_size(rgb), size)
+        camera_row = [small.cx, horizon_row(small), self.log_metres_factor(small)]
+        return self.inputs_at(size, rgb, camera_row)
+
+    def inputs_at(self, size: Size, rgb: np.ndarray, camera_row: list[float]) -> Tensors:
+        inputs: Tensors = {
+            "image": resize_image(rgb, size)[None],
+            "camera": np.array([camera_row], np.float32),
+        }
+        if self.depth_net_size:
+            inputs[graph.NET_IMAGE] = resize_image(rgb, self.depth_net_size)[None]
+        return inputs
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields.pop("format_version")
+    except (ValueError, KeyError, TypeError, AttributeError):
+        cause = "it is not a JSON object with a format_version"
+    else:
+        if version != FORMAT_VERSION:
+            raise PerceptionError(
+                f"{path} has format version {version}, which is unknown here: upgrade uq_perception"
+            )
+        try:
+            return Manifest.model_validate(fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        except PerceptionError as error:
+            cause = str(error)
+    raise PerceptionError(f"{path} is not a valid manifest: {cause}")
+
+
+def write_manifest(manifest: Manifest, path: Path) -> None:
+    fields = {"format_version": FORMAT_VERSION} | manifest.model_dump(mode="json")
+    path.write_text(json.dumps(fields, indent=1) + "\n")

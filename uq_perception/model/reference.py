@@ -1,0 +1,40 @@
+"""reference.npz: a picture, and thumbnails of what the FP32 network makes of it at each size."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from uq_perception.geometry.camera import Size
+from uq_perception.model.graph import Tensors
+from uq_perception.model.manifest import Manifest
+
+THUMBNAIL = (24, 12)
+PICTURE = "picture"
+
+
+def probe_inputs(manifest: Manifest, picture: np.ndarray, size: Size) -> Tensors:
+    return manifest.inputs_at(size, picture, [size[0] / 2, 0.46 * size[1], 0])
+
+
+def thumbnails(tensors: Tensors) -> Tensors:
+    return {
+        name: cv2.resize(v[0, 0], THUMBNAIL, interpolation=cv2.INTER_AREA) if v.ndim == 4 else v
+        for name, v in tensors.items()
+    }
+
+
+def key(size: Size, name: str) -> str:
+    return f"{size[0]}x{size[1]}_{name}"
+
+
+def write_reference(
+    path: Path, picture: np.ndarray, manifest: Manifest, run: Callable[[Tensors], Tensors]
+) -> None:
+    arrays = {
+        key(size, name): values
+        for size in manifest.input_sizes
+        for name, values in thumbnails(run(probe_inputs(manifest, picture, size))).items()
+    }
+    np.savez_compressed(path, **{PICTURE: picture}, **arrays)  # type: ignore[arg-type]

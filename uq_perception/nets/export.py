@@ -1,0 +1,81 @@
+"""Networks as ONNX graphs."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx
+import torch
+from onnx import version_converter
+from torch import Tensor, nn
+
+from uq_perception.model.folder import DEPTH_NET, ModelFolder
+from uq_perception.model.graph import INPUTS, NET_DEPTH, PATCH_PX
+from uq_perception.nets.network import load_network
+from uq_perception.nets.precision import use_mixed_precision
+
+OPSET = 18
+
+
+def trace(
+    module: nn.Module,
+    example: dict[str, Tensor],
+    outputs: Sequence[str],
+    path: Path,
+    free_axes: dict[str, dict[int, str]],
+) -> None:
+    """Exports by tracing, which takes 3 s for the whole network where torch.export takes 50."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            module.eval(),
+            tuple(example.values()),
+            path,
+            input_names=list(example),
+            output_names=list(outputs),
+            dynamic_axes=free_axes,
+            opset_version=OPSET,
+            dynamo=False,
+        )
+
+
+def write_onnx(
+    network: nn.Module,
+    path: Path,
+    outputs: Sequence[str],
+    *,
+    mixed: bool,
+    third_party: bool = False,
+) -> None:
+    """Writes one graph for every input size. With `mixed`, `network` is converted in place."""
+    if mixed:
+        use_mixed_precision(network)
+    image = torch.zeros(1, 5 * PATCH_PX, 7 * PATCH_PX, 3, dtype=torch.uint8)
+    example = dict(zip(INPUTS, (image, torch.zeros(1, 3)), strict=True))
+    axes = {
+        name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in outputs if name != "novelty"
+    }
+    if third_party:
+        example[NET_DEPTH], axes[NET_DEPTH] = torch.ones(1, 1, 2, 3), axes["log_depth"]
+    trace(network, example, outputs, path, axes | {"image": {1: "height", 2: "width"}})
+
+
+def write_model_onnx(model: ModelFolder, path: Path, *, mixed: bool) -> None:
+    """A third-party depth net becomes part of the graph, in whatever precision it came in."""
+    third_party = model.manifest.depth_net_size is not None
+    write_onnx(
+        load_network(model), path, model.manifest.outputs, mixed=mixed, third_party=third_party
+    )
+    if third_party:
+        theirs, ours = onnx.load(model.file(DEPTH_NET)), onnx.load(path)
+        ours = at_opset(ours, opset_of(theirs))
+        theirs.ir_version = ours.ir_version = max(theirs.ir_version, ours.ir_version)
+        onnx.save(onnx.compose.merge_models(theirs, ours, [(NET_DEPTH, NET_DEPTH)]), path)
+
+
+def opset_of(graph: onnx.ModelProto) -> int:
+    return next(entry.version for entry in graph.opset_import if entry.domain in ("", "ai.onnx"))
+
+
+def at_opset(graph: onnx.ModelProto, least: int) -> onnx.ModelProto:
+    return graph if opset_of(graph) >= least else version_converter.convert_version(graph, least)

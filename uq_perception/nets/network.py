@@ -1,0 +1,95 @@
+"""The whole network, as the graph that `model.graph` describes."""
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from uq_perception.errors import PerceptionError
+from uq_perception.model.folder import WEIGHTS, ModelFolder
+from uq_perception.nets import encoder
+from uq_perception.nets.anomaly import Anomaly
+from uq_perception.nets.error_heads import ErrorHeads
+from uq_perception.nets.masks import MaskHead
+from uq_perception.nets.methods.registry import Method, method_named
+from uq_perception.uq.interface import PredictiveDistribution
+
+DEPTH_RANGE_M = (0.01, 1e4)  # that a third-party net's output is held to, so that it has a log
+
+
+def sky_head() -> MaskHead:
+    return MaskHead(stride_px=1)
+
+
+class ThirdPartyDepth(nn.Module):
+    """Stands where our decoder would, and passes on the metres of a net that runs before us."""
+
+    def __init__(self, scale: float) -> None:
+        super().__init__()
+        self.scale = scale
+
+    def forward(
+        self, tokens: Tensor, colour: Tensor, camera: Tensor, depth_m: Tensor
+    ) -> PredictiveDistribution:
+        log_depth = (self.scale * depth_m.clamp(*DEPTH_RANGE_M)).log()
+        # A clamp may turn NaN into a number, which would hide the fault.
+        log_depth = torch.where(depth_m.isnan(), depth_m, log_depth)
+        return PredictiveDistribution(log_depth - camera[:, 2].view(-1, 1, 1, 1))
+
+
+class Heads(nn.Module):
+    """Everything that we train, and so everything in weights.safetensors."""
+
+    def __init__(self, method: Method) -> None:
+        super().__init__()
+        self.depth = method.depth()
+        self.errors = ErrorHeads(method)
+        self.sky = sky_head()
+        self.anomaly = Anomaly()
+
+    def forward(
+        self, tokens: Tensor, colour: Tensor, camera: Tensor, *third_party: Tensor
+    ) -> tuple[Tensor, ...]:
+        predicted = self.depth(tokens, colour, camera, *third_party)
+        head_output = self.errors(tokens, predicted, camera)
+        return (
+            predicted.value + camera[:, 2].view(-1, 1, 1, 1),
+            head_output.log_scale,
+            self.errors.to_unit(head_output.epistemic),
+            self.sky(tokens, colour),
+            *self.anomaly(tokens, colour),
+        )
+
+
+class Network(nn.Module):
+    def __init__(self, backbone: encoder.Encoder, heads: Heads) -> None:
+        super().__init__()
+        self.encoder, self.heads = backbone, heads
+
+    def forward(self, image: Tensor, camera: Tensor, *third_party: Tensor) -> tuple[Tensor, ...]:
+        """With a third-party depth net, its output takes the place of its input."""
+        colour = encoder.normalise(image)
+        return self.heads(self.encoder(colour), colour, camera, *third_party)
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def load_heads(model: ModelFolder) -> Heads:
+    manifest = model.manifest
+    heads = Heads(method_named(manifest.method))
+    heads.anomaly.set_prototypes(*(torch.zeros(n, encoder.WIDTH) for n in manifest.prototypes))
+    if manifest.depth_net_size:
+        heads.depth = ThirdPartyDepth(manifest.depth_scale or 1.0)
+    try:
+        heads.load_state_dict(load_file(model.file(WEIGHTS)))
+    except RuntimeError:
+        raise PerceptionError(
+            f"the weights in {model.path} are not those of its manifest's {manifest.method}"
+        ) from None
+    return heads.eval()
+
+
+def load_network(model: ModelFolder) -> Network:
+    backbone = encoder.Encoder(model.manifest.encoder, model.manifest.encoder_revision)
+    return Network(backbone, load_heads(model)).requires_grad_(False).eval()

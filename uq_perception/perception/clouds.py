@@ -1,0 +1,129 @@
+"""Point clouds for planners, in the optical frame that the image's header names."""
+
+import math
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from uq_perception.geometry.camera import pixel_rays
+from uq_perception.perception.prediction import bound_m
+from uq_perception.perception.result import Result
+
+# `rgb` is PCL's packing, which RViz reads: the bytes blue, green, red, 0 seen as one float32.
+POINT = np.dtype([(name, "<f4") for name in ("x", "y", "z", "rgb", "uncertainty")])
+NEEDS = ("depth", "uncertainty", "anomaly")
+MAX_POINTS = 60_000
+MAX_DEPTH_M, OBSTACLE_RANGE_M, FREE_RANGE_M = 80.0, 40.0, 25.0
+OBSTACLE_HEIGHT_M = (0.25, 3.0)
+FLAT_M, CERTAINLY_FLAT_M = 0.15, 0.4
+MIN_VIEW_ANGLE_RAD = 0.07
+MAX_PULL = 0.15  # share of its range by which uncertainty may bring an obstacle nearer
+PULL_SHARES = np.array([1, 0.5, 0], np.float32)
+FREE_MARGIN_RAD = 0.02  # beside an obstacle, whose outline the network blurs
+
+
+class Clouds:
+    """Makes the three clouds of one result, as arrays of `POINT`, from a regular grid of pixels."""
+
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        width, height = result.size
+        step = math.ceil(math.sqrt(width * height / MAX_POINTS))
+        every = np.s_[step // 2 :: step]
+        prediction = result.prediction
+        self._rays = pixel_rays(result.camera, np.arange(width)[every], np.arange(height)[every])
+        self._ray_step = (step / result.camera.fy, step / result.camera.fx)
+        self._rgb = result.rgb[every, every]
+        self._sigma_m = prediction.uncertainty[every, every]
+        self._depth_m = np.where(np.isnan(self._sigma_m), np.nan, prediction.depth[every, every])
+        self._lower_m = bound_m(self._depth_m, self._sigma_m, result.sigmas[0])
+        if result.road:
+            self._rise = self._rays @ result.road.up.astype(np.float32)  # for a metre of depth
+        # An anomaly smaller than the step must not fall between the chosen pixels.
+        spread = np.ones((step, step), np.uint8)
+        self._anomaly = cv2.dilate(prediction.anomaly.view(np.uint8), spread)[every, every] > 0
+
+    def points(self) -> np.ndarray:
+        """Returns every surface, without the false ramps that interpolation draws across edges.
+
+        Such a ramp runs almost along the line of sight. So does the distant road, which stays.
+        """
+        padded = np.pad(np.log(self._depth_m), 1, mode="edge")
+        down = np.abs(np.diff(padded[:, 1:-1], axis=0))
+        across = np.abs(np.diff(padded[1:-1]))
+        slope = np.hypot(
+            np.maximum(down[:-1], down[1:]) / self._ray_step[0],
+            np.maximum(across[:, :-1], across[:, 1:]) / self._ray_step[1],
+        )
+        faces_camera = slope < 1 / MIN_VIEW_ANGLE_RAD
+        road = np.abs(self._height_m) < FLAT_M
+        return self._cloud(self._depth_m, (faces_camera | road) & (self._depth_m <= MAX_DEPTH_M))
+
+    def obstacles(self) -> np.ndarray:
+        """Returns what stands above the road or is anomalous, from where it seems to a bit nearer.
+
+        Neighbouring pixels take turns at the ends and the middle of that stretch, so that a thing
+        is marked both cautiously and where it most likely is.
+        """
+        rows, columns = (np.arange(count, dtype=np.int16) for count in self._depth_m.shape)
+        pulls = PULL_SHARES[np.add.outer(rows, columns) % len(PULL_SHARES)]
+        depth_m = self._depth_m + pulls * (self._cautious_m - self._depth_m)
+        return self._cloud(depth_m, self._is_obstacle)
+
+    def free_space(self) -> np.ndarray:
+        """Returns road that is surely flat, at its lower bound, up to the first obstacle.
+
+        A costmap clears the whole ray to each point, so road seen over an obstacle is not free.
+        """
+        result = self._result
+        if result.road is None or not result.prediction.trusted:
+            return np.zeros(0, POINT)
+        nearest_m = np.where(self._is_obstacle, self._lower_m, FREE_RANGE_M).min(axis=0)
+        margin = np.ones((1, 2 * round(FREE_MARGIN_RAD / self._ray_step[1]) + 1), np.uint8)
+        nearest_m = cv2.erode(nearest_m[None], margin)
+        # An error that the road shares with the pixel does not lift the pixel off the road.
+        own_variance = np.square(self._sigma_m / self._depth_m) - result.shared_sigma**2
+        own_lower_m = self._depth_m * np.exp(result.sigmas[0] * np.sqrt(own_variance.clip(min=0)))
+        free = (
+            (np.abs(self._height_m) < FLAT_M)
+            & (self._height_at(own_lower_m) < CERTAINLY_FLAT_M)
+            & (self._depth_m < nearest_m)
+            & ~self._anomaly
+        )
+        return self._cloud(self._lower_m, free)
+
+    @cached_property
+    def _cautious_m(self) -> np.ndarray:
+        """The lower bound, within limits: on an edge, that bound is near zero."""
+        return np.maximum(self._lower_m, (1 - MAX_PULL) * self._depth_m)
+
+    @cached_property
+    def _height_m(self) -> np.ndarray:
+        return self._height_at(self._depth_m)
+
+    @cached_property
+    def _is_obstacle(self) -> np.ndarray:
+        in_range = self._cautious_m < OBSTACLE_RANGE_M
+        if self._result.road is None:  # nothing can be told from the road, so everything counts
+            return in_range
+        raised = self._height_m > OBSTACLE_HEIGHT_M[0]
+        # Overhead only if it is so at both ranges: uncertainty never removes an obstacle.
+        lowest_m = np.minimum(self._height_m, self._height_at(self._cautious_m))
+        return in_range & (raised | self._anomaly) & (lowest_m < OBSTACLE_HEIGHT_M[1])
+
+    def _height_at(self, depth_m: np.ndarray) -> np.ndarray:
+        if (road := self._result.road) is None:
+            return np.full(depth_m.shape, np.nan)
+        return self._rise * depth_m + road.camera_height_m
+
+    def _cloud(self, depth_m: np.ndarray, keep: np.ndarray) -> np.ndarray:
+        cloud = np.zeros(np.count_nonzero(keep), POINT)
+        rectified_m = self._rays[keep] * depth_m[keep, None]
+        unrectify = self._result.view.lens.turn.astype(np.float32)
+        cloud["x"], cloud["y"], cloud["z"] = (rectified_m @ unrectify).T
+        packed = np.zeros((len(cloud), 4), np.uint8)
+        packed[:, :3] = self._rgb[keep][:, ::-1]
+        cloud["rgb"] = packed.view("<f4")[:, 0]
+        cloud["uncertainty"] = self._sigma_m[keep]
+        return cloud

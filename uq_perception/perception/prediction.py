@@ -1,0 +1,58 @@
+"""What is said of one frame: its maps, and whether they may be trusted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from uq_perception.errors import PerceptionError
+from uq_perception.model.calibration import Calibration
+from uq_perception.perception.trust import is_trusted
+
+MAPS = ("depth", "uncertainty", "epistemic", "anomaly_score", "sky", "anomaly")
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """H x W maps on the input's pixel grid. A map that `outputs=` did not call for is None."""
+
+    depth: np.ndarray
+    """float32 metres along the optical axis; +inf for sky, NaN for no answer."""
+    uncertainty: np.ndarray
+    """float32 standard deviation of `depth` in metres; NaN where depth is not finite."""
+    epistemic: np.ndarray
+    """float32 0-1, higher where the model has less evidence. Not an error bar."""
+    anomaly_score: np.ndarray
+    """float32 on one fixed scale, higher where the image is less like the training data."""
+    sky: np.ndarray
+    """bool."""
+    anomaly: np.ndarray
+    """bool."""
+    novelty: float
+    """How far the whole frame is from the training data."""
+    unfamiliar: bool
+    """The scene is outside what the model knows, or contradicts the mount that was given."""
+    _calibration: Calibration = field(repr=False)
+    faults: Mapping[str, str] = field(default_factory=dict)
+    """What is wrong with the frame, as a sentence for each kind of fault."""
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the maps may be acted on."""
+        return is_trusted(self.faults)
+
+    def interval(self, confidence: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the float32 lower and upper depth that hold the truth with this probability."""
+        if self.uncertainty is None:
+            raise PerceptionError("there is no interval: add 'uncertainty' to outputs")
+        low, high = self._calibration.bounds(confidence)
+        return bound_m(self.depth, self.uncertainty, low), bound_m(
+            self.depth, self.uncertainty, high
+        )
+
+
+def bound_m(depth_m: np.ndarray, sigma_m: np.ndarray, sigmas: float) -> np.ndarray:
+    """Returns the depth that lies this many standard deviations of log depth away."""
+    bound = sigma_m / depth_m
+    bound *= sigmas
+    return np.multiply(np.exp(bound, out=bound), depth_m, out=bound)

@@ -1,0 +1,49 @@
+"""What comes out of a camera's stream."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from uq_perception.geometry.camera import Camera, Size, resized
+from uq_perception.geometry.images import resize_image
+from uq_perception.geometry.road import RoadPlane
+from uq_perception.perception.prediction import Prediction, bound_m
+from uq_perception.perception.view import View
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One frame's prediction, and the geometry that it lies in. The rest is made when read."""
+
+    view: View
+    size: Size  # of the maps
+    prediction: Prediction
+    road: RoadPlane | None  # in the rectified camera's frame
+    depth_scale: float  # by which the road corrected the network's depth
+    shared_sigma: float  # the part of every pixel's sigma of log depth that `road` moves with
+    calibrated: bool  # the intervals were measured on this camera and mount
+    confidence: float  # of `lower_m` and `upper_m`
+    sigmas: tuple[float, float]  # their distances from the depth, in standard deviations
+
+    @cached_property
+    def camera(self) -> Camera:
+        """The pinhole camera of the maps."""
+        return resized(self.view.camera, self.view.size, self.size)
+
+    @cached_property
+    def rgb(self) -> np.ndarray:
+        """The rectified image on the maps' grid."""
+        return resize_image(self.view.rgb, self.size)
+
+    @cached_property
+    def lower_m(self) -> np.ndarray:
+        return bound_m(self.prediction.depth, self.prediction.uncertainty, self.sigmas[0])
+
+    @cached_property
+    def upper_m(self) -> np.ndarray:
+        return bound_m(self.prediction.depth, self.prediction.uncertainty, self.sigmas[1])
+
+    def with_fault(self, kind: str, cause: str) -> "Result":
+        faults = {**self.prediction.faults, kind: cause}
+        return replace(self, prediction=replace(self.prediction, faults=faults))

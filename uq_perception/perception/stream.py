@@ -1,0 +1,119 @@
+"""One camera's frames, from picture to result. Every entry point goes through `process`."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from uq_perception.geometry.camera import Size, mount_of, mounted, resized, view_angles_rad
+from uq_perception.geometry.levelling import Levelling, levelling
+from uq_perception.geometry.limits import MIN_SIDE_PX
+from uq_perception.geometry.mount import UNKNOWN_MOUNT
+from uq_perception.inference.model import THUMBNAIL_SIZE, Inference, Model
+from uq_perception.model.graph import Tensors
+from uq_perception.perception.camera_checks import CameraHistory
+from uq_perception.perception.frame import Frame
+from uq_perception.perception.picture_checks import check_picture
+from uq_perception.perception.prediction import MAPS, Prediction
+from uq_perception.perception.result import Result
+from uq_perception.perception.road_check import RoadCheck, check_road
+from uq_perception.perception.settings import StreamSettings
+from uq_perception.perception.trust import MOUNT_MISMATCH, UNFAMILIAR, Faults
+from uq_perception.perception.view import Bonnet, Margins, View, blank_out, rectify
+from uq_perception.system.stopwatch import Stopwatch
+
+
+class CameraStream:
+    """Holds what belongs to one camera. Any number of streams may share a model."""
+
+    def __init__(
+        self, model: Model, settings: StreamSettings | None = None, bonnet: Bonnet | None = None
+    ) -> None:
+        self.model = model
+        self.settings = settings or StreamSettings()
+        self._bonnet = bonnet
+        self._history = CameraHistory()
+
+    def process(
+        self,
+        frame: Frame,
+        names: Collection[str] = MAPS,
+        size: Size | None = None,
+        watch: Stopwatch | None = None,
+    ) -> Result:
+        """Runs the model on one frame, and lists the faults found in that frame.
+
+        Only the maps in `names` are made. They lie on the rectified image's grid, at `size`.
+        """
+        watch = watch or Stopwatch()
+        view = rectify(frame, self._bonnet)
+        size = size or self._output_size(view)
+
+        picture_faults, blank = check_picture(frame.rgb, frame.mount.roll_deg or 0, self._bonnet)
+        history_faults = self._history.check(frame, self.settings.max_frame_age)
+
+        level = self._levelling(view)
+        inference = self.model.infer(
+            level.level(view.rgb), level.upright, names, level.upright_map_size(size), watch
+        )
+        maps = {name: level.restore(values, size) for name, values in inference.maps.items()}
+
+        road = self._check_road(view, blank, level.restore(inference.thumbnail, THUMBNAIL_SIZE))
+        _rescale(maps, road.scale)
+        blank_out(maps, view.hidden(size, blank))
+
+        faults = {**frame.faults, **picture_faults, **history_faults, **road.faults}
+        prediction = self._judge(frame, maps, inference, faults)
+        watch.lap("maps")
+        return Result(
+            view=view,
+            size=size,
+            prediction=prediction,
+            road=road.road,
+            depth_scale=road.scale,
+            shared_sigma=inference.camera_sigma if road.seen else 0.0,
+            calibrated=self._is_calibrated(level) and prediction.trusted,
+            confidence=self.settings.confidence,
+            sigmas=self.model.manifest.calibration.bounds(self.settings.confidence),
+        )
+
+    def _output_size(self, view: View) -> Size:
+        scale = self.settings.output_scale
+        width, height = (max(MIN_SIDE_PX, round(side * scale)) for side in view.size)
+        return width, height
+
+    def _levelling(self, view: View) -> Levelling:
+        mount = self.model.manifest.network_mount(mount_of(view.camera))
+        return levelling(mounted(view.camera, mount), view.size)
+
+    def _check_road(self, view: View, blank: Margins, thumbnail: np.ndarray) -> RoadCheck:
+        if (hidden := view.hidden(THUMBNAIL_SIZE, blank)) is not None:
+            thumbnail[hidden] = np.nan
+        manifest = self.model.manifest
+        camera = mounted(view.camera, mount_of(view.camera).over(manifest.mount))
+        small = resized(camera, view.size, THUMBNAIL_SIZE)
+        return check_road(thumbnail, small, fitted=manifest.fitted)
+
+    def _is_calibrated(self, level: Levelling) -> bool:
+        view_rad = view_angles_rad(level.upright, *level.upright_size)
+        return self.model.manifest.is_calibrated_for(view_rad, mount_of(level.upright))
+
+    def _judge(
+        self, frame: Frame, maps: Tensors, inference: Inference, faults: Faults
+    ) -> Prediction:
+        manifest = self.model.manifest
+        if inference.novelty > manifest.novelty_threshold:
+            faults = faults | {UNFAMILIAR: f"the scene's novelty is {inference.novelty:.2f}"}
+        contradicted = MOUNT_MISMATCH in faults and frame.mount != UNKNOWN_MOUNT
+        return Prediction(
+            **dict.fromkeys(MAPS) | maps,  # type: ignore[arg-type]
+            novelty=inference.novelty,
+            unfamiliar=UNFAMILIAR in faults or contradicted,
+            _calibration=manifest.calibration,
+            faults=faults,
+        )
+
+
+def _rescale(maps: Tensors, scale: float) -> None:
+    if scale != 1:
+        for name in maps.keys() & {"depth", "uncertainty"}:
+            maps[name] *= scale

@@ -1,0 +1,1 @@
+"""Feeding recorded or made-up frames to a node over DDS."""

@@ -1,0 +1,53 @@
+"""Reads the node's parameters from a ROS 2 parameter file, whichever namespace it was for."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from uq_perception.errors import PerceptionError
+from uq_perception.ros.node import NAME
+from uq_perception.ros.parameters import FIELDS, Parameters
+
+SECTION = "ros__parameters"
+MAX_NESTING = 8
+ROS_OWN = ("use_sim_time", "qos_overrides", "start_type_description_service")
+
+
+def read_params_file(path: Path) -> Parameters:
+    """Applies the wildcard sections, and then that of our node."""
+    try:
+        document = yaml.safe_load(path.read_text(encoding="utf-8-sig"))
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        cause = " ".join(str(error).split())
+        raise PerceptionError(f"{path} is not valid UTF-8 YAML: {cause}") from None
+    sections = dict(_sections(document, ()))
+    wildcards = [name for name in sections if name.endswith("*")]
+    ours = [name for name in sections if name.rpartition("/")[2] == NAME]
+    if len(ours) > 1:
+        raise PerceptionError(f"{path} is for several nodes ({', '.join(ours)}); keep one")
+    if not wildcards + ours:
+        raise PerceptionError(f"{path} has no {SECTION} under '/**' or '{NAME}'")
+    values = {
+        str(name): value
+        for section in wildcards + ours
+        for name, value in sections[section].items()
+        if not str(name).startswith(ROS_OWN)
+        # A wildcard serves other nodes too, so there only a near miss of our names is a mistake.
+        and (section in ours or get_close_matches(str(name).lower(), FIELDS, cutoff=0.85))
+    }
+    try:
+        return Parameters().changed(values)
+    except PerceptionError as error:
+        raise PerceptionError(f"{path}: {error}") from None
+
+
+def _sections(tree: Any, names: tuple[str, ...]) -> Iterator[tuple[str, dict[Any, Any]]]:
+    if isinstance(tree, dict) and len(names) < MAX_NESTING:
+        for key, branch in tree.items():
+            if key == SECTION and isinstance(branch, dict):
+                yield "/".join(names), branch
+            else:
+                yield from _sections(branch, (*names, str(key)))

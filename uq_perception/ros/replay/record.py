@@ -1,0 +1,100 @@
+"""Runs a bag through a node of its own, over DDS, into a result bag."""
+
+import logging
+import math
+import os
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rclpy.node import Node
+from tqdm import tqdm
+
+from uq_perception.data.bags.camera import BagCamera
+from uq_perception.data.bags.reader import Bag, Record
+from uq_perception.data.bags.topics import Topics
+from uq_perception.data.bags.writer import new_bag
+from uq_perception.data.camera_flags import CameraFlags
+from uq_perception.data.sample import no_intrinsics
+from uq_perception.errors import PerceptionError
+from uq_perception.geometry.mount import Mount
+from uq_perception.ros.conversions import status_values
+from uq_perception.ros.node import NAME
+from uq_perception.ros.outputs import OUTPUTS
+from uq_perception.ros.parameters import Parameters
+from uq_perception.ros.process import ros_context
+from uq_perception.ros.replay.lidar_relay import LidarRelay
+from uq_perception.ros.replay.node_process import check_alive, isolate, node_process
+from uq_perception.ros.replay.player import Player
+
+KINDS = {name: f"sensor_msgs/msg/{output.kind.__name__}" for name, output in OUTPUTS.items()}
+KINDS["status"] = "diagnostic_msgs/msg/DiagnosticArray"
+
+log = logging.getLogger(__name__)
+
+
+def replay(
+    path: Path,
+    out: Path,
+    flags: CameraFlags,
+    topics: Topics,
+    parameters: Parameters,
+    outputs: Collection[str] | None = None,
+) -> int:
+    """Writes the input's topics, `outputs` and each status to `out`. Counts the frames served."""
+    if unknown := [name for name in outputs or () if name not in KINDS]:
+        raise PerceptionError(f"unknown output {unknown[0]!r}; choose from {', '.join(KINDS)}")
+    recorded = [name for name in OUTPUTS if outputs is None or name in outputs]
+    flags = replace(flags, base_frame=flags.base_frame or parameters.base_frame)
+    isolate()
+    namespace = f"/replay_{os.getpid()}"
+    served = 0
+    status = b""
+    with Bag(path) as bag, new_bag(out) as result, ros_context([]):
+        camera = BagCamera(bag, flags, topics)
+        if not (camera.has_intrinsics or flags.has_intrinsics or parameters.camera_info_url):
+            raise no_intrinsics(camera.topic)
+        with node_process(namespace, _node_values(parameters, flags, camera.mount)) as process:
+            node = Node("bag_player", namespace=namespace)
+            player = Player(node, recorded, lambda: check_alive(process))
+            lidar = LidarRelay(node, bag, camera.topic, topics.truth)
+            player.wait_until_ready()
+            with tqdm(desc="replaying", total=bag.counts[camera.topic], unit="frame") as progress:
+                for record, answers in player.play(bag, camera, lidar):
+                    result.write(record)
+                    for name, cdr in (answers or {}).items():
+                        result.write(Record(f"/{NAME}/{name}", KINDS[name], record.time_ns, cdr))
+                    served += bool(answers)
+                    status = answers["status"] if answers else status
+                    progress.update(answers is not None)
+            node.destroy_node()
+        if not served:
+            raise PerceptionError(f"no frame of {camera.topic} could be decoded")
+    _log_live_check(Record("status", KINDS["status"], 0, status).message())
+    return served
+
+
+def _node_values(parameters: Parameters, flags: CameraFlags, mount: Mount) -> dict[str, object]:
+    """Returns the node's parameters. It gets the mount as numbers, so it needs no tf2_ros."""
+    mount = mount.over(parameters.mount)
+    return dict(parameters) | {
+        "camera_height": mount.height_m or 0.0,
+        "camera_pitch": math.nan if mount.pitch_deg is None else mount.pitch_deg,
+        "camera_roll": math.nan if mount.roll_deg is None else mount.roll_deg,
+        "base_frame": "",
+        "rectified": parameters.rectified and not flags.raw,
+        "camera_info_url": "" if flags.has_intrinsics else parameters.camera_info_url,
+        "image_transport": "raw",  # the player decodes
+        "autostart": True,
+        "use_sim_time": True,
+    }
+
+
+def _log_live_check(status: Any) -> None:
+    values = status_values(status.status[0])
+    if "lidar_scans" in values:
+        text = (
+            "over the last {lidar_scans} scans: coverage {lidar_coverage}, AbsRel {lidar_abs_rel}"
+        )
+        log.info("against the LiDAR, %s", text.format(**values))

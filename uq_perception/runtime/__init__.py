@@ -1,1 +1,0 @@
-"""Camera geometry, model folders and inference. NumPy and OpenCV; torch only on demand."""

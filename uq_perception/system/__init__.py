@@ -1,0 +1,1 @@
+"""Files, memory and timing: what the other packages need of the operating system."""

@@ -1,0 +1,47 @@
+"""Files that are slow to make and that several processes may want at once."""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from uq_perception.system.staging import staged
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "uq_perception")
+    return Path(os.environ.get("UQ_CACHE") or default)
+
+
+def sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _receipt(path: Path) -> Path:
+    return path.with_name(f"{path.name}.sha256")
+
+
+def is_intact(path: Path) -> bool:
+    """It exists, and matches the checksum beside it, if that was kept."""
+    if not path.is_file():
+        return False
+    return not _receipt(path).is_file() or _receipt(path).read_bytes() == sha256(path).encode()
+
+
+@contextmanager
+def with_receipt(path: Path) -> Iterator[Path]:
+    """As `staged`, and leaves the checksum that `is_intact` reads."""
+    with staged(path) as scratch:
+        yield scratch
+        _receipt(path).write_text(sha256(scratch))
+
+
+@contextmanager
+def build_lock(path: Path) -> Iterator[None]:
+    """Waits for whoever else is making `path`. The kernel frees the lock of a dead process."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_name(f".{path.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

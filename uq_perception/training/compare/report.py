@@ -1,0 +1,125 @@
+"""A comparison as comparison.json, one table in comparison.md, and comparison.png."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from uq_perception.nets.methods.registry import DEFAULT
+from uq_perception.training.compare.cached_frames import CLEAN, SEVERITIES, VALIDATION, at_severity
+from uq_perception.uq.metrics import bootstrap_spread
+
+WORST = at_severity(SEVERITIES[-1])
+LEGEND = (
+    "± is half the span from the 5th to the 95th percentile of a bootstrap over drives. Val. is "
+    "the validation drives, which also calibrate the intervals. S5 is the worst corruption "
+    "severity. An AUROC is by the error bar, then by the epistemic score where there is one."
+)
+
+
+def _summary(frames: list[dict[str, Any]], default: list[dict[str, Any]] | None) -> dict[str, Any]:
+    """Each figure's mean and spread, and those of its frame-by-frame gap to the default method."""
+    drives, summary = np.array([frame["drive"] for frame in frames]), {"frames": len(frames)}
+    figures: dict[str, Any] = {}
+    for key in (key for key in frames[0] if key != "drive"):
+        values = np.array([frame[key] for frame in frames])
+        figures[key] = {"mean": float(values.mean()), "spread": bootstrap_spread(values, drives)}
+        if default and key in default[0]:
+            gaps = values - [frame[key] for frame in default]
+            figures[key] |= {
+                "gap": float(gaps.mean()),
+                "gap_spread": bootstrap_spread(gaps, drives),
+            }
+    return summary | {"drives": len(set(drives))} | figures
+
+
+def summarise(comparison: dict[str, Any]) -> dict[str, Any]:
+    default = comparison["methods"].get(DEFAULT, {}).get("frames", {})
+    methods = {
+        name: {
+            group: _summary(frames, default.get(group)) for group, frames in found["frames"].items()
+        }
+        | {key: value for key, value in found.items() if key != "frames"}
+        for name, found in comparison["methods"].items()
+    }
+    return comparison | {"methods": methods}
+
+
+def _row(name: str, method: dict[str, Any]) -> dict[str, str]:
+    main = CLEAN if CLEAN in method else VALIDATION
+
+    def cell(key: str, group: str = main, *, spread: bool = False) -> str:
+        if key not in method.get(group, {}):
+            return ""
+        figure = method[group][key]
+        half = f" ±{np.ptp(figure['spread']) / 2:.3f}" if spread and figure["spread"] else ""
+        return f"{figure['mean']:.3f}{half}"
+
+    def auroc(group: str) -> str:
+        keys = (f"{group}_by_{score}" for score in ("error_bar", "epistemic"))
+        return ", ".join(f"{method['auroc'][key]:.2f}" for key in keys if key in method["auroc"])
+
+    return {
+        "Method": f"`{name}`",
+        "d1": cell("d1", spread=True),
+        "AbsRel": cell("abs_rel"),
+        "AUSE-RMSE": cell("ause_rmse", spread=True),
+        "AUSE-REL": cell("ause_rel", spread=True),
+        "AURG-RMSE": cell("aurg_rmse"),
+        "AURG-REL": cell("aurg_rel"),
+        "Coverage": cell("coverage90", spread=True),
+        "Width": cell("relative_width90"),
+        "Val. AUSE-REL": cell("ause_rel", VALIDATION),
+        "S5 AUSE-REL": cell("ause_rel", WORST),
+        "S5 coverage": cell("coverage90", WORST),
+        "Unlabelled AUROC": auroc("unlabelled"),
+        "Sky AUROC": auroc("sky"),
+        "M parameters": f"{method['parameters'] / 1e6:.2f}",
+        "ms": f"{method['latency_ms']:.0f}",
+    }
+
+
+def table(summary: dict[str, Any]) -> str:
+    rows = [_row(name, method) for name, method in summary["methods"].items()]
+    titles = [title for title in rows[0] if any(row[title] for row in rows)]
+    lines = [titles, ["---"] * len(titles), *([row[title] for title in titles] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines) + f"\n\n{LEGEND}\n"
+
+
+def _plot(methods: dict[str, Any], path: Path) -> None:
+    """A line a method: its clean figure with the spread over drives, then each severity's."""
+    figure = Figure(figsize=(13, 1.8 + 0.24 * len(methods)), layout="constrained")
+    titles = {
+        "d1": "d1",
+        "ause_rmse": "AUSE-RMSE",
+        "ause_rel": "AUSE-REL",
+        "coverage90": "coverage",
+    }
+    first, places = next(iter(methods.values())), np.arange(len(methods))
+    groups = [CLEAN, *map(at_severity, SEVERITIES)] if CLEAN in first else [VALIDATION]
+    panels = figure.subplots(1, len(titles), sharey=True)
+    for axes, (key, title) in zip(panels, titles.items(), strict=True):
+        for group, colour in zip(
+            groups, ("black", "gold", "darkorange", "firebrick"), strict=False
+        ):
+            found = [method[group][key] for method in methods.values()]
+            axes.plot([f["mean"] for f in found], places, "o", color=colour, ms=4, label=group)
+            if group == groups[0] and found[0]["spread"]:
+                axes.hlines(places, *np.transpose([f["spread"] for f in found]), color=colour, lw=1)
+        axes.set(title=title, yticks=places, yticklabels=list(methods), ylim=(len(methods), -1))
+        axes.grid(alpha=0.3)
+    panels[-1].axvline(0.9, color="grey", linestyle=":")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.savefig(path, dpi=80)
+
+
+def write_comparison(comparison: dict[str, Any], folder: Path) -> str:
+    """Gives the table."""
+    summary = summarise(comparison)
+    (folder / "comparison.json").write_text(json.dumps(summary, indent=1))
+    text = table(summary)
+    (folder / "comparison.md").write_text(text, encoding="utf-8")
+    _plot(summary["methods"], folder / "comparison.png")
+    return text

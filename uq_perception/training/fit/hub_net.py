@@ -1,0 +1,86 @@
+"""A depth net from `transformers`, as ONNX with the input convention of its own processor."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uq_perception.errors import PerceptionError
+from uq_perception.geometry.camera import Size
+from uq_perception.nets.export import trace
+from uq_perception.training.fit.third_party import Convention
+
+RELATIVE = (
+    "gives relative depth, whose scale and shift change from frame to frame, so that no error "
+    "bar in metres can be fitted to it; use a metric checkpoint"
+)
+
+log = logging.getLogger(__name__)
+
+
+class _DepthOnly(nn.Module):
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.net(pixel_values=pixels).predicted_depth
+
+
+def _load(name: str) -> Any:
+    from transformers import AutoConfig, AutoModelForDepthEstimation
+
+    try:
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if getattr(config, "depth_estimation_type", None) == "relative":
+            raise PerceptionError(f"{name} {RELATIVE}")
+        return AutoModelForDepthEstimation.from_pretrained(
+            name, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
+        )
+    except (OSError, ValueError) as error:
+        raise PerceptionError(
+            f"{name} is not an ONNX file, or a Hugging Face depth model with safetensors weights "
+            f"that can be reached: {str(error).splitlines()[0]}"
+        ) from None
+
+
+def _convention(name: str, frame: Size, given: Convention) -> Convention:
+    """What the user gave, over what the net's processor would do with such a frame."""
+    from transformers import AutoImageProcessor
+
+    try:
+        processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError):
+        log.warning("%s has no image processor: its input convention is the flags' alone", name)
+        if given.size is None:
+            raise PerceptionError(f"{name} has no image processor; give --input-size") from None
+        return given
+    blank = np.zeros((frame[1], frame[0], 3), np.uint8)
+    height, width = processor(images=blank, return_tensors="pt")["pixel_values"].shape[2:]
+    scaled, centred = (getattr(processor, f"do_{step}", None) for step in ("rescale", "normalize"))
+    return replace(
+        given,
+        size=given.size or (width, height),
+        white=255 * processor.rescale_factor if scaled else 255.0,
+        mean=given.mean
+        or tuple(np.broadcast_to(processor.image_mean if centred else 0, 3).tolist()),
+        std=given.std or tuple(np.broadcast_to(processor.image_std if centred else 1, 3).tolist()),
+    )
+
+
+def export_hub_net(name: str, frame: Size, given: Convention, path: Path) -> Convention:
+    """From an id or a folder. It runs none of the repository's code, and loads no pickle."""
+    net, convention = _DepthOnly(_load(name)), _convention(name, frame, given)
+    assert convention.size is not None
+    width, height = convention.size
+    try:
+        with torch.no_grad():
+            trace(net, {"pixels": torch.zeros(1, 3, height, width)}, ["depth"], path, {})
+    except (RuntimeError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise PerceptionError(f"{name} cannot be exported at {width}x{height}: {cause}") from None
+    return convention

@@ -1,0 +1,1 @@
+"""Uncertainty methods for any regression. Nothing here knows that the target is depth."""

@@ -1,0 +1,65 @@
+"""LDU (Franchi, Yu et al., ECCV 2022): every output is read from similarities to prototypes."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from uq_perception.uq.interface import Axis, Cells, Head, PredictiveDistribution
+
+PROTOTYPES, EXTRA_WEIGHT, WRONG_WEIGHT = 5, 0.1, 5.0
+
+
+def silog_loss(error: Tensor, share: float = 0.85) -> Tensor:
+    """For errors of a log: `share` of a common offset is forgiven."""
+    return 10 * torch.sqrt(error.square().mean() - share * error.mean().square() + 1e-8)
+
+
+class PrototypeLayer(nn.Module):
+    """The distinction-maximisation layer, and the uncertainty that is read from it."""
+
+    def __init__(self, width: int, count: int) -> None:
+        super().__init__()
+        self.prototypes = nn.Parameter(torch.randn(count, width))
+        self.norm, self.doubt = nn.BatchNorm1d(count), nn.Linear(count, 1)
+
+    def forward(self, latent: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For N x width: the N x count embedding and similarities, and N logits of uncertainty."""
+        similarity = F.normalize(latent, dim=1) @ F.normalize(self.prototypes, dim=1).T
+        embedding = self.norm(torch.exp(-similarity))
+        return embedding, similarity, self.doubt(embedding)[:, 0]
+
+    def extra_loss(self, similarity: Tensor, doubt: Tensor, wrongness: Tensor) -> Tensor:
+        """Predict the task's 0-1 loss, stay near several prototypes, and keep those apart."""
+        weight = doubt.new_tensor(WRONG_WEIGHT)
+        uncertainty = F.binary_cross_entropy_with_logits(
+            doubt, wrongness.detach(), pos_weight=weight
+        )
+        negative_entropy = (similarity.softmax(dim=1) * similarity.log_softmax(dim=1)).sum(dim=1)
+        return uncertainty + negative_entropy.mean() - torch.pdist(self.prototypes).mean()
+
+
+class Ldu(Head):
+    def __init__(self, width: int, axis: Axis) -> None:
+        super().__init__(width, axis)
+        self.layer, self.value = PrototypeLayer(width + 1, PROTOTYPES), nn.Linear(PROTOTYPES, 1)
+
+    def _read(self, cells: Cells) -> tuple[Tensor, Tensor, Tensor]:
+        middle = (self.axis.low + self.axis.high) / 2
+        latent = torch.cat([cells.features, cells.centre[..., None] - middle], dim=2)
+        embedding, similarity, doubt = self.layer(latent.flatten(0, 1))
+        value = middle + self.value(embedding)[:, 0]
+        return value.reshape(cells.centre.shape), similarity, doubt
+
+    def forward(self, cells: Cells) -> PredictiveDistribution:
+        value, _, doubt = self._read(cells)
+        doubt = doubt.reshape(value.shape)
+        # The weighted loss makes the odds WRONG_WEIGHT times those of the error.
+        return PredictiveDistribution(
+            value, -torch.log(1 + WRONG_WEIGHT * torch.exp(-doubt.clamp(min=-30))), doubt
+        )
+
+    def loss(self, cells: Cells, target: Tensor) -> Tensor:
+        value, similarity, doubt = self._read(cells)
+        wrongness = (target - value).abs().clamp(max=1).flatten()
+        extra = self.layer.extra_loss(similarity, doubt, wrongness)
+        return silog_loss(target - value) + EXTRA_WEIGHT * extra
