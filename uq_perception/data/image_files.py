@@ -19,7 +19,7 @@ def _contents(path: Path) -> bytes:
 
 
 def read_rgb(path: Path) -> np.ndarray:
-    """uint8 H x W x 3."""
+    """Reads an image file as uint8 H x W x 3."""
     data = _contents(path)
     try:
         return decode_picture(data, upright=True)
@@ -28,7 +28,7 @@ def read_rgb(path: Path) -> np.ndarray:
 
 
 def read_map(path: Path, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
-    """A one-channel file of this type that must lie on the grid of an image of `shape`."""
+    """Reads a one-channel file of this type that must lie on the grid of an image of `shape`."""
     data = np.frombuffer(_contents(path), np.uint8)
     values = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if data.size else None
     if values is None:
@@ -39,7 +39,7 @@ def read_map(path: Path, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def on_grid(values: np.ndarray, shape: tuple[int, ...], path: Path) -> np.ndarray:
-    """`values`, checked to have the size of an image of `shape`."""
+    """Returns `values`, once it is checked to have the size of an image of `shape`."""
     if values.shape != shape[:2]:
         raise PerceptionError(
             f"{path} is {values.shape[1]} x {values.shape[0]}, "
@@ -49,10 +49,10 @@ def on_grid(values: np.ndarray, shape: tuple[int, ...], path: Path) -> np.ndarra
 
 
 def read_depth_m(path: Path, shape: tuple[int, ...]) -> np.ndarray:
-    """float32 metres from a 16-bit PNG; 0 = not measured."""
+    """Reads float32 metres from a 16-bit PNG, with 0 for not measured."""
     return read_map(path, np.uint16, shape).astype(np.float32) / DEPTH_UNITS_PER_M
 
 
 def encode_rgb(rgb: np.ndarray, suffix: str) -> bytes:
-    """The contents of an image file with this suffix."""
+    """Returns the contents of an image file with this suffix."""
     return cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()

@@ -54,7 +54,7 @@ def _frame(size: Size) -> Picture:
 def interleaved_ms(
     calls: dict[str, Callable[[], object]], rounds: int, rest_s: float
 ) -> dict[str, list[float]]:
-    """Each round runs every call, in a new order, so that drift and heat fall on all alike."""
+    """Times the calls in a new order each round, so that drift and heat fall on all alike."""
     times_ms: dict[str, list[float]] = {name: [] for name in calls}
     rng = np.random.default_rng(0)
     for _ in tqdm(range(WARM_UP_ROUNDS + rounds), "timing", unit="round"):
@@ -77,7 +77,7 @@ def _hardware(gpu: str | None) -> str:
 def run_benchmark(
     model: ModelFolder, backend: str, rounds: int, seconds: float, load_test: LoadTest | None
 ) -> dict[str, Any]:
-    """What needs torch, or `load_test`, is left out without it, and listed as such."""
+    """Times the model. What needs a missing torch or `load_test` is listed as left out."""
     stream = CameraStream(Model(model, backend))
     backend = stream.model.runner.name
     gpu = stream.model.runner.gpu

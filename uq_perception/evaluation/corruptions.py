@@ -59,7 +59,7 @@ def conditions(names: Sequence[str], severities: Sequence[int]) -> list[Conditio
 
 
 def corrupt(rgb: np.ndarray, condition: Condition, seed: int) -> np.ndarray:
-    """uint8 H x W x 3. Kernels are sized in pixels, so a severity is milder on a larger frame."""
+    """Corrupts a uint8 H x W x 3 frame. Kernels are in pixels, so a larger frame suffers less."""
     name, severity = condition
     if name in OWN:
         image = OWN[name](rgb / 255, severity, np.random.default_rng(seed))

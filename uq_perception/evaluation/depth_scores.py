@@ -22,7 +22,7 @@ class DepthScores:
 
 
 def scored_pixels(truth_m: np.ndarray, *, kitti: bool) -> np.ndarray:
-    """bool H x W."""
+    """Returns a bool H x W map of the pixels whose truth counts."""
     window = np.zeros(truth_m.shape, bool)
     window[garg_crop(truth_m.shape) if kitti else ...] = True
     return window & (truth_m > 0) & (truth_m <= MAX_DEPTH_M)
@@ -35,7 +35,7 @@ def _capped(depth_m: np.ndarray) -> np.ndarray:
 def score_depth(
     prediction: Prediction, truth_m: np.ndarray, scored: np.ndarray, mirrored_m: np.ndarray | None
 ) -> DepthScores:
-    """`mirrored_m` is the depth of the flipped frame, flipped back, for the baseline.
+    """Scores one frame. `mirrored_m`, for a baseline, is the flipped frame's depth flipped back.
 
     A pixel with truth but no finite answer counts as 80 m, and as outside its interval.
     """

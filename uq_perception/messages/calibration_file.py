@@ -20,7 +20,7 @@ MATRICES = {
 
 
 def read_calibration(location: str | Path) -> CameraInfo:
-    """From a path or a file:// URL."""
+    """Reads a camera calibration from a path or a file:// URL."""
     name = str(location)
     path = Path(unquote(name[7:]) if name.startswith("file://") else name).expanduser()
     try:
@@ -63,7 +63,7 @@ def _camera_info(fields: dict[str, Any]) -> CameraInfo:
 
 
 def _numbers(value: Any, name: str, count: int | None) -> tuple[float, ...]:
-    """A missing entry reads as zeros, as in the message."""
+    """Reads an entry's numbers. A missing entry gives zeros, as in the message."""
     if value is None:
         return (0.0,) * (count or 0)
     items: Any = value.get("data") if isinstance(value, dict) else value

@@ -15,7 +15,7 @@ DEPTH_UNITS_M = {"32FC1": 1.0, "16UC1": 0.001}  # REP 118
 
 
 def image_array(message: Any) -> np.ndarray:
-    """The pixels of an Image as H x W or H x W x C, without row padding, in native byte order."""
+    """Returns an Image's pixels as H x W or H x W x C, unpadded and in native byte order."""
     height, width, step = message.height, message.width, message.step
     check_frame_size(width, height)
     _, _, name, channels = to_cvtype(message.encoding)
@@ -39,7 +39,7 @@ def _to_rgb(pixels: np.ndarray, encoding: str) -> np.ndarray:
 
 
 def decode_picture(data: bytes, *, upright: bool = False) -> np.ndarray:
-    """uint8 H x W x 3 from the bytes of an image file. `upright` applies its EXIF rotation.
+    """Decodes an image file's bytes to uint8 H x W x 3. `upright` applies its EXIF rotation.
 
     Pillow gives the size before it decodes, and refuses a truncated JPEG that OpenCV pads out.
     """
@@ -62,7 +62,7 @@ def decode_picture(data: bytes, *, upright: bool = False) -> np.ndarray:
 
 
 def image_rgb(message: Any) -> np.ndarray:
-    """uint8 H x W x 3 from a camera's Image or CompressedImage."""
+    """Decodes a camera's Image or CompressedImage to uint8 H x W x 3."""
     if hasattr(message, "format"):
         # image_transport writes "bayer_rggb8; png compressed " or "rgb8; jpeg compressed bgr8".
         original, _, stored = message.format.partition(";")
@@ -77,7 +77,7 @@ def image_rgb(message: Any) -> np.ndarray:
 
 
 def image_depth_m(message: Any) -> np.ndarray:
-    """float32 H x W from a depth Image; 0 where it has no finite measurement."""
+    """Returns float32 H x W metres from a depth Image; 0 where it has no finite value."""
     if message.encoding not in DEPTH_UNITS_M:
         raise PerceptionError(f"depth must be 32FC1 or 16UC1, not {message.encoding!r}")
     depth_m = image_array(message) * np.float32(DEPTH_UNITS_M[message.encoding])
@@ -85,7 +85,7 @@ def image_depth_m(message: Any) -> np.ndarray:
 
 
 def image_fields(pixels: np.ndarray) -> dict[str, Any]:
-    """An Image's fields but its header, for RGB, a mask (bool becomes 0 or 255) or a float map."""
+    """Returns an Image's fields but its header, for RGB, a mask (as 0 or 255) or a float map."""
     if pixels.dtype == bool:
         pixels = pixels.view(np.uint8) * np.uint8(255)
     encoding = {("<f4", 2): "32FC1", ("|u1", 2): "mono8", ("|u1", 3): "rgb8"}

@@ -29,6 +29,8 @@ OUTPUTS = ("log_depth", "log_scale", "epistemic", "sky_logit", "anomaly_score", 
 NET_IMAGE, NET_DEPTH = "net_image", "net_depth"  # of depth_net.onnx; float32 1 x 1 x h x w metres
 PATCH_PX = 14
 BEST_ZOOM = 1.1  # over the canonical focal length: the middle of what training shows
+ASPECTS, ZOOM_BY_ASPECT = (1.65, 2.2), (1.45, 1.05)  # training zooms in to make its tall views
+STRETCH_WEIGHT, LEVELLED_STRETCH_WEIGHT = 3.0, 0.8
 
 Tensors = dict[str, np.ndarray]
 
@@ -43,11 +45,19 @@ def stretch(size: Size, frame: Size) -> float:
 
 
 def input_size(sizes: Sequence[Size], frame: Size, camera: Camera, focal_px: float) -> Size:
-    """Picks the size that best keeps the frame's shape and nears the canonical focal length."""
+    """Picks the size that best keeps the frame's shape and nears the focal length of training.
+
+    Told the horizon, the network bears stretching well, so the focal length then counts for more.
+    """
+    stretch_weight = STRETCH_WEIGHT
+    best_zoom = BEST_ZOOM
+    if camera.pitch_deg is not None:
+        stretch_weight = LEVELLED_STRETCH_WEIGHT
+        best_zoom = float(np.interp(frame[0] / frame[1], ASPECTS, ZOOM_BY_ASPECT))
 
     def cost(size: Size) -> float:
         zoom = camera.fy * size[1] / frame[1] / focal_px
-        return 3 * stretch(size, frame) + abs(math.log(zoom / BEST_ZOOM))
+        return stretch_weight * stretch(size, frame) + abs(math.log(zoom / best_zoom))
 
     return min(sizes, key=cost)
 

@@ -34,7 +34,7 @@ class Anomaly(nn.Module):
         self.prototypes = nn.Buffer(torch.cat([with_depth, others]))
 
     def forward(self, tokens: Tensor, colour: Tensor) -> tuple[Tensor, Tensor]:
-        """The graph's `anomaly_score` and `novelty`."""
+        """Returns the graph's `anomaly_score` and `novelty`."""
         similarity = deepest(tokens) @ self.prototypes.T
         from_depth = 1 - similarity[..., : self.counts[0]].amax(dim=3)
         distance = torch.minimum(from_depth, 1 - similarity[..., self.counts[0] :].amax(dim=3))

@@ -48,7 +48,7 @@ class DepthDecoder(nn.Module):
         self.preference = nn.Buffer(torch.Tensor(PREFERENCE).view(1, 9, 1, 1), persistent=False)
 
     def decode(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> tuple[Tensor, ...]:
-        """B x 1 x 4h x 4w, and two maps on that grid that have FEATURES channels between them."""
+        """Returns B x 1 x 4h x 4w log depth, and two feature maps of FEATURES channels in all."""
         local = self.project(tokens)
         maps = self.context(local + self.place(geometry(camera, local, PATCH_PX)))
         edges = self.stem(colour)
@@ -66,6 +66,6 @@ class DepthDecoder(nn.Module):
 
 
 def _neighbours(maps: Tensor) -> Tensor:
-    """B x 1 x h x w to B x 9 x h x w: each cell's 3 x 3 neighbourhood."""
+    """Gathers each cell's 3 x 3 neighbourhood, from B x 1 x h x w to B x 9 x h x w."""
     shifts = torch.eye(9, device=maps.device).view(9, 1, 3, 3)
     return F.conv2d(F.pad(maps, (1, 1, 1, 1), mode="replicate"), shifts)

@@ -15,7 +15,7 @@ HEAD_POINTS = 1024  # a view, for a head's loss; some have hundreds of bins a po
 
 
 def cells_of(centre: Tensor, features: Tensor, points: Tensor | None = None) -> Cells:
-    """From the decoder's maps: every cell in row-major order, or just a view's `points`."""
+    """Lists the decoder's cells in row-major order, or just those at a view's `points`."""
     whole = features.mean(dim=(2, 3))
     centre, features = (
         maps.flatten(2) if points is None else at_points(maps, points)
@@ -36,14 +36,14 @@ class DepthNet(DepthDecoder):
         self.head = head(FEATURES, LOG_DEPTH) if head else None
 
     def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> PredictiveDistribution:
-        """Of canonical log depth, as B x 1 x 4h x 4w maps."""
+        """Predicts canonical log depth, as B x 1 x 4h x 4w maps."""
         centre, *features = self.decode(tokens, colour, camera)
         if self.head is None:
             return PredictiveDistribution(centre)
         return as_maps(self.head(cells_of(centre, torch.cat(features, dim=1))), centre)
 
     def loss(self, decoded: tuple[Tensor, ...], points: Tensor, target: Tensor) -> Tensor:
-        """For B x N canonical log depths at a view's points, which come in random order."""
+        """Returns the loss for B x N canonical log depths at points that come in random order."""
         centre, *features = decoded
         if self.head is None:
             return (target - at_points(centre, points)[:, 0]).abs().mean()

@@ -16,14 +16,14 @@ MEAN, DEVIATION = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
 
 def normalise(image: Tensor) -> Tensor:
-    """uint8 B x H x W x 3 to float B x 3 x H x W, with ImageNet's statistics."""
+    """Turns uint8 B x H x W x 3 into float B x 3 x H x W, with ImageNet's statistics."""
     planes = image.float().permute(0, 3, 1, 2).split(1, dim=1)
     # Plain numbers: making a tensor from them is a host copy, which a CUDA graph cannot hold.
     return torch.cat([(p - m) / d for p, m, d in zip(planes, MEAN, DEVIATION, strict=True)], dim=1)
 
 
 def deepest(tokens: Tensor) -> Tensor:
-    """The last layer's part of ... x CHANNELS tokens, as unit vectors."""
+    """Returns the last layer's part of ... x CHANNELS tokens, as unit vectors."""
     return nn.functional.normalize(tokens[..., -WIDTH:], dim=-1)
 
 
@@ -56,7 +56,7 @@ class Encoder(nn.Module):
         return torch.cat(taps, dim=2).reshape(-1, rows, columns, CHANNELS)
 
     def _embed(self, colour: Tensor, rows: int, columns: int) -> Tensor:
-        """The library's embedding, with its bicubic resize done as two products.
+        """Embeds patches as the library does, with its bicubic resize done as two products.
 
         The result is the same, but ONNX Runtime spends a tenth of a frame on that resize.
         """

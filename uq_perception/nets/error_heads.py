@@ -51,7 +51,7 @@ class ErrorHeads(nn.Module):
     def forward(
         self, tokens: Tensor, predicted: PredictiveDistribution, camera: Tensor
     ) -> ErrorHeadOutput:
-        """For a belief about canonical log depth, on any grid."""
+        """Predicts the error of a canonical log depth, which may lie on any grid."""
         _, log_scale, epistemic = predicted
         log_depth = resize(predicted.value, 4 * tokens.shape[1], 4 * tokens.shape[2])
         raw = alpha = context = None

@@ -61,7 +61,7 @@ def write_onnx(
 
 
 def write_model_onnx(model: ModelFolder, path: Path, *, mixed: bool) -> None:
-    """A third-party depth net becomes part of the graph, in whatever precision it came in."""
+    """Exports a model. A third-party depth net joins the graph in the precision it came in."""
     third_party = model.manifest.depth_net_size is not None
     write_onnx(
         load_network(model), path, model.manifest.outputs, mixed=mixed, third_party=third_party

@@ -18,18 +18,18 @@ def resize_like(maps: Tensor, other: Tensor) -> Tensor:
 
 
 def at_points(maps: Tensor, points: Tensor) -> Tensor:
-    """B x C x h x w maps read at a view's B x N x 3 points, as B x C x N."""
+    """Reads B x C x h x w maps at a view's B x N x 3 points, as B x C x N."""
     places = points[:, None, :, :2]
     return F.grid_sample(maps, places, padding_mode="border", align_corners=False)[:, :, 0]
 
 
 def conv(inputs: int, outputs: int, dilation: int = 1, stride: int = 1) -> nn.Sequential:
-    """3 x 3 convolution and ReLU."""
+    """Makes a 3 x 3 convolution followed by a ReLU."""
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation), nn.ReLU())
 
 
 def geometry(camera: Tensor, maps: Tensor, cell_px: float) -> Tensor:
-    """Where each cell of `maps` looks, as B x 3 x h x w.
+    """Describes where each cell of `maps` looks, as B x 3 x h x w.
 
     The channels are the offset below the principal point, the distance beside it, and the log
     depth of a flat road in that row, up to a constant and capped at the horizon.
@@ -57,7 +57,7 @@ class TokenProjection(nn.Module):
         self.linear = nn.Linear(CHANNELS, width)
 
     def standardise_for(self, tokens: Tensor) -> None:
-        """From N x CHANNELS typical tokens."""
+        """Sets the mean and gain from N x CHANNELS typical tokens."""
         self.mean.copy_(tokens.mean(dim=0))
         self.gain.copy_(0.4 / (tokens.std(dim=0) + 0.01))
 

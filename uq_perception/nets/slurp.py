@@ -45,7 +45,7 @@ class Slurp(SideEncoder):
         self.sides = nn.ModuleList(nn.Conv2d(width, outputs, 1) for width in (WIDTH, 8, 8))
 
     def forward(self, tokens: Tensor, log_depth: Tensor, camera: Tensor) -> tuple[Tensor, Tensor]:
-        """The error distribution's raw parameters on `log_depth`'s grid, and patch features."""
+        """Returns the error distribution's raw parameters for each cell, and patch features."""
         fine, middle, coarse = self.encode(tokens, log_depth, camera)
         middle = self.fuse_middle(torch.cat([resize_like(coarse, middle), middle], dim=1))
         fine = self.fuse_fine(torch.cat([resize_like(middle, fine), fine], dim=1))

@@ -12,7 +12,8 @@ from uq_perception.geometry.road import RoadFit, RoadPlane, fit_road
 from uq_perception.perception.trust import MOUNT_MISMATCH, Faults
 
 MAX_CORRECTION = 1.4
-NOISE = 0.03  # of the road's log height from frame to frame; smaller corrections fade out
+# Of the road's log height: on a perfect plane, and more for the share of points that are off it.
+NOISE, CLUTTER_NOISE = 0.02, 0.5
 CLEAR_SUPPORT = 0.5  # of a plane that may contradict the mount
 MAX_PITCH_GAP_DEG = 4.0
 MAX_ROLL_GAP_DEG = 6.0
@@ -54,7 +55,9 @@ def check_road(thumbnail: np.ndarray, camera: Camera, *, fitted: bool) -> RoadCh
     log_error = _log_scale_error(fit, mount)
     if cause := _tilt_mismatch(fit, mount) or _height_mismatch(log_error, mount):
         return RoadCheck(1.0, given, {MOUNT_MISMATCH: cause} if fit.support > CLEAR_SUPPORT else {})
-    scale = 1.0 if fitted else math.exp(-(log_error**3) / (log_error**2 + NOISE**2))
+    noise = NOISE + CLUTTER_NOISE * (1 - fit.support)
+    weight = log_error**2 / (log_error**2 + noise**2)  # an error within the noise is mostly left
+    scale = 1.0 if fitted else math.exp(-weight * log_error)
     road = RoadPlane(fit.plane.up, scale * fit.plane.camera_height_m)
     return RoadCheck(scale, road, {}, seen=True)
 

@@ -14,7 +14,7 @@ from uq_perception.ros.health import Report
 
 
 def _filled(kind: Any, header: Header, fields: dict[str, Any]) -> Any:
-    """Assigning to `data` would copy it once more or, on Humble, check it byte by byte."""
+    """Builds a message. Assigning `data` would copy it again or, on Humble, check each byte."""
     message = kind(header=header, **{name: v for name, v in fields.items() if name != "data"})
     message.data.frombytes(fields["data"])
     return message

@@ -22,7 +22,7 @@ CLOCK_WAIT_S = 0.5
 
 
 class FrameReader:
-    """`file_info` stands in for the camera_info topic, and `find_mount` asks TF."""
+    """Reads one camera's frames. `file_info` replaces the topic, and `find_mount` asks TF."""
 
     def __init__(
         self,

@@ -155,7 +155,7 @@ class PerceptionNode(LifecycleNode):
         return TransitionCallbackReturn.FAILURE
 
     def _refuse_invalid_transitions(self) -> None:
-        """rclpy lets such a request raise out of spin, and never answers it."""
+        """Answers an invalid lifecycle request, which rclpy would let raise out of spin."""
         service = next(service for service in self.services if service.srv_type is ChangeState)
         change_state = service.callback
 

@@ -36,7 +36,7 @@ def _interrupt(*_: object) -> None:
 
 @contextmanager
 def ros_context(arguments: list[str]) -> Iterator[None]:
-    """rclpy's own signal handlers would tear the context down under our threads."""
+    """Starts ROS without its signal handlers, which would tear it down under our threads."""
     if (Path(sys.prefix) / "share" / "ament_index").is_dir():  # ROS from wheels
         os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
     os.environ.update(profile_setting(os.environ))

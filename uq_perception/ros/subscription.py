@@ -35,7 +35,7 @@ class MatchingSubscription:
         self.match()
 
     def _override(self, policy: str, values: Any) -> Any:
-        """rclpy's own override would fix the policy for good, so these two are declared here."""
+        """Reads a QoS override of our own, as rclpy's would fix the policy for good."""
         name = f"qos_overrides.{self.topic}.subscription.{policy}"
         if not self._node.has_parameter(name):
             description = f"The {policy} to ask for; auto follows the publishers"

@@ -7,7 +7,7 @@ PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES
 
 
 def profile_setting(environment: Mapping[str, str]) -> dict[str, str]:
-    """What to add to the environment: nothing if the user has a profile, and no wider reach."""
+    """Returns variables that select our profile, unless the user has one or a narrower reach."""
     if any(environment.get(name) for name in PROFILE_VARIABLES):
         return {}
     reach = environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE")

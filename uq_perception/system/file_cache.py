@@ -32,7 +32,7 @@ def is_intact(path: Path) -> bool:
 
 @contextmanager
 def with_receipt(path: Path) -> Iterator[Path]:
-    """As `staged`, and leaves the checksum that `is_intact` reads."""
+    """Stages a file as `staged` does, and leaves the checksum that `is_intact` reads."""
     with staged(path) as scratch:
         yield scratch
         _receipt(path).write_text(sha256(scratch))

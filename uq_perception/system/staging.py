@@ -15,7 +15,7 @@ def require_unused(path: Path) -> None:
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """A path of the same name to write a file or folder at, moved to `path` on success."""
+    """Gives a path of the same name to write at, which is moved to `path` on success."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
@@ -25,7 +25,7 @@ def staged(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """An empty folder that becomes `path` on success."""
+    """Gives an empty folder that becomes `path` on success."""
     require_unused(path)
     with staged(path) as folder:
         folder.mkdir()

@@ -73,7 +73,7 @@ def fingerprint(sample: Sample, seed: int) -> str:
 
 
 def load_batch(views: Sequence[View], names: Iterable[str], device: torch.device) -> Batch:
-    """The named arrays of views of one shape, stacked; tokens as float32."""
+    """Stacks the named arrays of views of one shape, with tokens as float32."""
     files = [safe_open(view.path, "pt") for view in views]
     batch = {name: torch.stack([file.get_tensor(name) for file in files]) for name in names}
     return {
@@ -83,6 +83,6 @@ def load_batch(views: Sequence[View], names: Iterable[str], device: torch.device
 
 
 def patch_numbers(points: Tensor, rows: int, columns: int) -> Tensor:
-    """The row-major number of the patch that each of a view's ... x 3 points lies in."""
+    """Returns the row-major number of the patch that each of ... x 3 points lies in."""
     x, y = (points[..., 0] + 1) / 2, (points[..., 1] + 1) / 2
     return (y * rows).long() * columns + (x * columns).long()

@@ -19,7 +19,7 @@ NOVELTY_MARGIN = 1.1
 
 
 class AtPoints(NamedTuple):
-    """At some of a view's points of truth."""
+    """The errors and predictions at N of a view's points of truth."""
 
     errors: np.ndarray  # log(truth / depth)
     scales: np.ndarray  # of the error, as predicted
@@ -77,7 +77,7 @@ def calibrate(views: Sequence[HeldOut]) -> Calibration:
 
 
 def thresholds(views: Sequence[HeldOut]) -> tuple[float, float]:
-    """For the anomaly mask and for an unfamiliar frame."""
+    """Returns the thresholds of the anomaly mask and of an unfamiliar frame."""
     clear = [view for view in views if not view.degraded]
     scores, drives = [view.anomaly_scores for view in clear], [view.drive for view in clear]
     (anomaly,) = quantiles_by_drive(scores, drives, np.array([1 - ANOMALY_SHARE]))

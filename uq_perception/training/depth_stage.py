@@ -20,7 +20,7 @@ SETTLING_VIEWS = 500
 
 
 def targets(batch: Batch) -> Tensor:
-    """The true canonical log depth at each point, B x N."""
+    """Returns the true canonical log depth at each point, as B x N."""
     return batch["points"][..., 2] - batch["camera"][:, 2:]
 
 

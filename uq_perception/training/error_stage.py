@@ -71,7 +71,7 @@ def run_error_heads(
 
 
 def _dido_loss(maps: Tensor, error: Tensor, points: Tensor) -> Tensor:
-    """Where there is no truth, the evidence lower bound is left with its KL term alone."""
+    """Returns DIDO's loss. Where there is no truth, only its KL term is left."""
     alpha = at_points(maps, points[:, :DIDO_POINTS]).transpose(1, 2)
     bins = equal_count_bins(error[:, :DIDO_POINTS].abs(), BINS)
     patches = maps.flatten(2).transpose(1, 2)

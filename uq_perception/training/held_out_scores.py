@@ -13,7 +13,7 @@ Figures = dict[str, float]
 
 
 def depths_m(points: AtPoints) -> tuple[np.ndarray, np.ndarray]:
-    """The prediction, capped as in `evaluate`, and the truth."""
+    """Returns the prediction, capped as in `evaluate`, and the truth."""
     truth_m = np.exp(points.log_truths.astype(float))
     return (truth_m * np.exp(-points.errors)).clip(max=MAX_DEPTH_M), truth_m
 

@@ -31,7 +31,7 @@ def mask_loss(logits: Tensor, labels: Tensor) -> Tensor:
 def train_mask(
     run: Run, label: str, make: Callable[[], MaskHead], views: Sequence[View], steps: int
 ) -> MaskHead:
-    """`label` names the views' label map."""
+    """Trains a mask head on the views' label map that `label` names."""
     run.rng(label)
     head = make()
 

@@ -8,7 +8,7 @@ from uq_perception.training.photometric import smooth_noise
 
 
 def _silhouette(rng: Generator, width: int, height: int) -> np.ndarray:
-    """float32 height x width opacity: a few overlapping lumps and boxes."""
+    """Draws a float32 height x width opacity of a few overlapping lumps and boxes."""
     canvas = np.zeros((128, 128), np.uint8)
     for _ in range(rng.integers(1, 5)):
         centre = rng.uniform(40, 88, 2)
@@ -26,7 +26,7 @@ def _silhouette(rng: Generator, width: int, height: int) -> np.ndarray:
 
 
 def _surface(rng: Generator, rgb: np.ndarray, width: int, height: int) -> np.ndarray:
-    """float32 height x width x 3, 0-255: paint mixed with a turned piece of the frame, shaded."""
+    """Mixes paint with a turned piece of the frame, as float32 height x width x 3 of 0-255."""
     side = int(rng.integers(12, min(rgb.shape[:2]) // 2))
     top, left = rng.integers(rgb.shape[0] * 2 // 3 - side), rng.integers(rgb.shape[1] - side)
     piece = np.rot90(rgb[top : top + side, left : left + side], int(rng.integers(4)))
@@ -37,7 +37,7 @@ def _surface(rng: Generator, rgb: np.ndarray, width: int, height: int) -> np.nda
 
 
 def paste_outliers(rgb: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The uint8 H x W x 3 frame with objects on it, and an H x W map of their numbers from 1."""
+    """Pastes objects on a uint8 frame. Also returns an H x W map of their numbers from 1."""
     frame_height, frame_width = rgb.shape[:2]
     image, numbers = rgb.astype(np.float32), np.zeros(rgb.shape[:2], np.uint8)
     for number in range(1, rng.integers(3, 7)):

@@ -6,7 +6,7 @@ from numpy.random import Generator
 
 
 def smooth_noise(rng: Generator, shape: tuple[int, ...], cells: int) -> np.ndarray:
-    """An H x W x 1 field of roughly 0-1 with about `cells` bumps a side."""
+    """Draws an H x W x 1 field of roughly 0-1 with about `cells` bumps a side."""
     coarse = rng.random((cells, cells), np.float32)
     return cv2.resize(coarse, (shape[1], shape[0]), interpolation=cv2.INTER_CUBIC)[..., None]
 
@@ -68,7 +68,7 @@ SHARES = (0.2, 0.3, 0.27, 0.1, 0.08, 0.05)
 
 
 def relight(rgb: np.ndarray, rng: Generator, *, degrade: bool) -> np.ndarray:
-    """uint8 H x W x 3 with other colours and, if asked, one random degradation."""
+    """Gives a uint8 H x W x 3 frame other colours and, if asked, one random degradation."""
     image = _colour(rgb.astype(np.float32) / 255, rng).astype(np.float32)
     if degrade:
         image = DEGRADATIONS[rng.choice(len(DEGRADATIONS), p=SHARES)](image, rng)

@@ -16,7 +16,7 @@ TOKENS, MAX_VIEWS, ROUNDS = 100_000, 1200, 6
 def sample_features(
     views: Sequence[View], rng: Generator, device: torch.device, *, measured_only: bool = False
 ) -> Tensor:
-    """About TOKENS x 384 unit vectors; if asked, only from patches that hold depth truth."""
+    """Draws about TOKENS x 384 unit vectors; if asked, only from patches with depth truth."""
     chosen = [views[index] for index in rng.permutation(len(views))[:MAX_VIEWS]]
     samples = []
     for view in chosen:
@@ -32,7 +32,7 @@ def sample_features(
 
 
 def k_means(features: Tensor, count: int, rng: Generator) -> Tensor:
-    """count x 384 unit vectors."""
+    """Clusters unit vectors into count x 384 prototypes."""
     centres = features[rng.choice(len(features), count, replace=len(features) < count)]
     for _ in range(ROUNDS):
         nearest = torch.cat([(chunk @ centres.T).argmax(dim=1) for chunk in features.split(4096)])

@@ -67,7 +67,7 @@ def train_model(
     seed: int,
     record: dict[str, str],
 ) -> None:
-    """Everything is checkpointed in the cache, so the same call resumes."""
+    """Trains a model into `out`. The cache holds checkpoints, so the same call resumes."""
     require_unused(out)
     run, views = start_run(sources, steps, seed)
     folds, device = split(views), run.device
@@ -113,7 +113,7 @@ def train_model(
 def _train_masks(
     run: Run, heads: Heads, views: list[View], sky_steps: int, obstacle_steps: int
 ) -> None:
-    """The default model shares the encoder, so its heads stand in where labels are missing."""
+    """Trains the mask heads. The default model's stand in where labels are missing."""
     if with_sky := [view for view in views if view.has_sky]:
         heads.sky = train_mask(run, "sky", sky_head, with_sky, sky_steps)
     else:

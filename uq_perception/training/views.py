@@ -44,7 +44,7 @@ RECIPES = (
 
 
 def make_view(sample: Sample, recipe: Recipe, rng: Generator) -> Tensors:
-    """The view's arrays.
+    """Makes the arrays of one training view.
 
     `image` and `camera` are the graph's inputs, `sky` and `outlier` are label maps, and `points`
     is POINTS x 3: x and y from -1 to 1 across the view, and log metres.
@@ -106,7 +106,7 @@ def _camera_row(camera: Camera, warp: np.ndarray, scale: np.ndarray) -> np.ndarr
 
 
 def frame_points(depth_m: np.ndarray, rng: Generator) -> np.ndarray | None:
-    """A view's `points` for a whole frame that is only resized."""
+    """Draws a view's `points` from a whole frame that is only resized."""
     return _points(depth_m, np.eye(2, 3), np.zeros(depth_m.shape, np.uint8), rng)
 
 

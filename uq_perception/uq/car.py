@@ -12,7 +12,7 @@ FIRST_WIDTH = 0.04  # of the axis: how wide an untrained head's distribution is
 
 
 def e_dist(probabilities: Tensor, values: Tensor, estimate: Tensor) -> Tensor:
-    """The expected squared distance of ... x K bin values from the estimate."""
+    """Returns the expected squared distance of ... x K bin values from the estimate."""
     return (probabilities * (values - estimate[..., None]).square()).sum(dim=-1)
 
 
@@ -38,14 +38,14 @@ class Car(Head):
         self.even_centres = nn.Buffer(centres, persistent=False)
 
     def centres(self, cells: Cells) -> Tensor:
-        """Of the bins, in a shape that broadcasts to B x N x K."""
+        """Returns the bins' centres, in a shape that broadcasts to B x N x K."""
         return self.even_centres
 
     def bin_of(self, target: Tensor) -> Tensor:
         return ((target - self.axis.low) / self.step).floor().long().clamp(0, self.BINS - 1)
 
     def beyond(self, cells: Cells, places: Tensor) -> Tensor:
-        """How many widths the backbone's guess lies past each place, B x N x K."""
+        """Says how many widths the backbone's guess lies past each place, as B x N x K."""
         first = math.log(FIRST_WIDTH * (self.axis.high - self.axis.low))
         return (cells.centre[..., None] - places) * torch.exp(
             -first - self.log_width(cells.features)
@@ -55,7 +55,7 @@ class Car(Head):
         return self.free(cells.features) - self.beyond(cells, self.centres(cells)).abs()
 
     def decode(self, logits: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
-        """The estimate, and each bin's probability."""
+        """Returns the estimate, and each bin's probability."""
         probabilities = logits.softmax(dim=-1)
         return (probabilities * centres).sum(dim=-1), probabilities
 

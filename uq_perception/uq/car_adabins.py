@@ -11,7 +11,7 @@ CHAMFER_WEIGHT = 0.1
 
 
 def chamfer(centres: Tensor, targets: Tensor) -> Tensor:
-    """Between B x 1 x K bin centres and B x N targets: mean squared distances, both ways."""
+    """Adds the mean squared distances, both ways, of B x 1 x K centres and B x N targets."""
     squared = (centres - targets[..., None]).square()
     return squared.amin(dim=2).mean() + squared.amin(dim=1).mean()
 

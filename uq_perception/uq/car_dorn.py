@@ -10,7 +10,7 @@ from uq_perception.uq.interface import Cells
 
 class Dorn(Car):
     def logits(self, cells: Cells) -> Tensor:
-        """B x N x K-1. One logit an edge is the same as a softmax over two."""
+        """Returns B x N x K-1 logits. One logit an edge is the same as a softmax over two."""
         edges = self.even_centres[:-1] + self.step / 2
         return self.free(cells.features)[..., :-1] + self.beyond(cells, edges)
 

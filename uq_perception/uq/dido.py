@@ -10,7 +10,7 @@ KL_WEIGHT = 0.001
 
 
 def equal_count_bins(errors: Tensor, bins: int) -> Tensor:
-    """The bin of each of ... x N errors, by its rank among the N."""
+    """Returns the bin of each of ... x N errors, by its rank among the N."""
     return errors.argsort(dim=-1).argsort(dim=-1) * bins // errors.shape[-1]
 
 
@@ -26,7 +26,7 @@ def kl_from_flat(alpha: Tensor) -> Tensor:
 
 
 def dirichlet_loss(alpha: Tensor, target: Tensor, kl_weight: float) -> Tensor:
-    """The expected cross-entropy of the target bins, plus the weighted KL term."""
+    """Returns the expected cross-entropy of the target bins, plus the weighted KL term."""
     return (
         kl_weight * kl_from_flat(alpha) - _expected_log(alpha).gather(-1, target[..., None])[..., 0]
     )
@@ -54,7 +54,7 @@ class Dido(nn.Module):
         self.classifier = nn.Conv2d(context_width, BINS, 1)
 
     def forward(self, features: Tensor, context: Tensor) -> Tensor:
-        """B x h x w x width unit features and B x C x h x w context to B x K x h x w."""
+        """Maps B x h x w x width features and B x C x h x w context to B x K x h x w alphas."""
         similarity = features @ self.prototypes.T
         counts = torch.exp(self.SHARPNESS * (similarity - 1) + self.log_counts).sum(dim=-1)
         return 1 + counts[:, None] * torch.exp(1.5 * torch.tanh(self.classifier(context)))

@@ -23,7 +23,7 @@ class Likelihood:
     outputs = 1
 
     def loss(self, raw: Tensor, error: Tensor) -> Tensor:
-        """Of each error."""
+        """Returns the loss of each error."""
         raise NotImplementedError
 
     def log_scale(self, raw: Tensor) -> Tensor:
@@ -58,16 +58,16 @@ class Head(nn.Module):
         self.axis = axis
 
     def forward(self, cells: Cells) -> PredictiveDistribution:
-        """B x N each."""
+        """Predicts B x N values, with their uncertainties."""
         raise NotImplementedError
 
     def loss(self, cells: Cells, target: Tensor) -> Tensor:
-        """One number, for B x N targets."""
+        """Returns one loss for B x N targets."""
         raise NotImplementedError
 
 
 def quiet_linear(inputs: int, outputs: int) -> nn.Linear:
-    """A layer that starts with nothing to say."""
+    """Makes a linear layer whose weights start at zero."""
     layer = nn.Linear(inputs, outputs)
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)

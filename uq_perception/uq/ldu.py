@@ -10,7 +10,7 @@ PROTOTYPES, EXTRA_WEIGHT, WRONG_WEIGHT = 5, 0.1, 5.0
 
 
 def silog_loss(error: Tensor, share: float = 0.85) -> Tensor:
-    """For errors of a log: `share` of a common offset is forgiven."""
+    """Returns the scale-invariant loss of log errors, forgiving `share` of a common offset."""
     return 10 * torch.sqrt(error.square().mean() - share * error.mean().square() + 1e-8)
 
 
@@ -23,7 +23,7 @@ class PrototypeLayer(nn.Module):
         self.norm, self.doubt = nn.BatchNorm1d(count), nn.Linear(count, 1)
 
     def forward(self, latent: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For N x width: the N x count embedding and similarities, and N logits of uncertainty."""
+        """Maps N x width features to an N x count embedding, similarities, and N logits."""
         similarity = F.normalize(latent, dim=1) @ F.normalize(self.prototypes, dim=1).T
         embedding = self.norm(torch.exp(-similarity))
         return embedding, similarity, self.doubt(embedding)[:, 0]

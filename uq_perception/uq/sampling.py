@@ -13,7 +13,7 @@ FLOOR = 1e-10  # of a variance, so that it has a log
 def total(
     mean: Tensor, data_variance: Tensor, knowledge_variance: Tensor
 ) -> PredictiveDistribution:
-    """The error bar is both parts, and the epistemic score is the second alone."""
+    """Adds both variances for the error bar. The epistemic score is the second alone."""
     knowledge_variance = knowledge_variance + FLOOR
     return PredictiveDistribution(
         mean, (data_variance + knowledge_variance).log() / 2, knowledge_variance.log() / 2
@@ -21,7 +21,7 @@ def total(
 
 
 def mixture(values: Tensor, log_sigmas: Tensor) -> PredictiveDistribution:
-    """Of Gaussians along the first axis, by the law of total variance."""
+    """Mixes Gaussians along the first axis, by the law of total variance."""
     mean = values.mean(dim=0)
     return total(mean, torch.exp(2 * log_sigmas).mean(dim=0), (values - mean).square().mean(dim=0))
 

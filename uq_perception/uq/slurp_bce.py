@@ -23,5 +23,5 @@ class SquashedError(Likelihood):
         return F.binary_cross_entropy_with_logits(self.logit(raw), target, reduction="none")
 
     def log_scale(self, raw: Tensor) -> Tensor:
-        """Of atanh(sigmoid(logit)) / gain, in a form that does not saturate."""
+        """Returns the log of atanh(sigmoid(logit)) / gain, in a form that does not saturate."""
         return torch.log(F.softplus(self.logit(raw) + math.log(2)) / (2 * self.gain) + 1e-6)

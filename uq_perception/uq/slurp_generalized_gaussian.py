@@ -21,7 +21,7 @@ class GeneralizedGaussian(Likelihood):
     outputs = 2
 
     def parameters(self, raw: Tensor) -> tuple[Tensor, Tensor]:
-        """log alpha and beta."""
+        """Returns log alpha and beta."""
         beta = SHAPES[0] + (SHAPES[1] - SHAPES[0]) * torch.sigmoid(raw[..., 1] - 1)
         return LOG_TYPICAL_SCALE + raw[..., 0], beta
 
@@ -31,6 +31,6 @@ class GeneralizedGaussian(Likelihood):
         return distance + math.log(2) + log_alpha - beta.log() + torch.lgamma(1 / beta)
 
     def log_scale(self, raw: Tensor) -> Tensor:
-        """Of the mean absolute error."""
+        """Returns the log of the mean absolute error."""
         log_alpha, beta = self.parameters(raw)
         return log_alpha + log_gamma(2 / beta) - log_gamma(1 / beta)

@@ -9,7 +9,7 @@ from uq_perception.uq.interface import Likelihood
 
 
 def laplace_loss(log_scale: Tensor, error: Tensor) -> Tensor:
-    """The negative log likelihood of each error."""
+    """Returns the negative log likelihood of each error."""
     return math.log(2) + log_scale + error.abs() * torch.exp(-log_scale)
 
 

@@ -15,12 +15,12 @@ class NormalInverseGamma(Likelihood):
     outputs = 3
 
     def parameters(self, raw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """nu, alpha and beta."""
+        """Returns nu, alpha and beta."""
         nu, alpha = F.softplus(raw[..., 1]) + 1e-3, F.softplus(raw[..., 2]) + 1.001
         return nu, alpha, torch.exp(2 * (LOG_TYPICAL_SCALE + raw[..., 0]))
 
     def loss(self, raw: Tensor, error: Tensor) -> Tensor:
-        """That of the Student's t which it predicts, and a charge on evidence where it errs."""
+        """Returns the predicted Student's t's loss, plus a charge on evidence where it errs."""
         nu, alpha, beta = self.parameters(raw)
         omega = 2 * beta * (1 + nu)
         surprise = (alpha + 0.5) * torch.log1p(nu * error.square() / omega)
@@ -28,11 +28,11 @@ class NormalInverseGamma(Likelihood):
         return surprise + normaliser + EVIDENCE_WEIGHT * error.abs() * (2 * nu + alpha)
 
     def log_scale(self, raw: Tensor) -> Tensor:
-        """That Student's t's width: its variance is unbounded as alpha nears 1."""
+        """Returns the log of the Student's t's width, as its variance may be unbounded."""
         nu, alpha, beta = self.parameters(raw)
         return torch.log(beta * (1 + nu) / (nu * alpha)) / 2
 
     def log_epistemic(self, raw: Tensor) -> Tensor:
-        """The standard deviation of the mean."""
+        """Returns the log of the standard deviation of the mean."""
         nu, alpha, beta = self.parameters(raw)
         return torch.log(beta / (nu * (alpha - 1))) / 2

@@ -16,14 +16,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_model(parser)
     add = parser.add_argument
     add("--camera-info", metavar="YAML", required=True, help="gives the frame size")
-    add("--camera-roll", type=values.finite, metavar="DEGREES", help="which changes that size")
+    text = "as the node will have it; it can change the engine's size"
+    add("--camera-pitch", type=values.finite, metavar="DEGREES", help=text)
+    add("--camera-roll", type=values.finite, metavar="DEGREES", help=text)
     add("--out", type=Path, required=True, help="the node looks in the model folder")
 
 
 def run(arguments: Namespace) -> None:
     model = ModelFolder(arguments.model)
     info = read_calibration(arguments.camera_info)
-    mount = model.manifest.network_mount(Mount(roll_deg=arguments.camera_roll))
+    mount = model.manifest.network_mount(Mount(None, arguments.camera_pitch, arguments.camera_roll))
     pinhole = info.lens(info.image_size, rectified=False).pinhole
     level = levelling(mounted(pinhole, mount), info.image_size)
     size = model.manifest.input_size(level.upright, level.upright_size)

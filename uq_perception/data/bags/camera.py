@@ -41,7 +41,7 @@ class PlaybackClock:
 
 
 class BagCamera:
-    """The mount is read from TF once, at the first image, as a camera is fixed to its vehicle."""
+    """One camera of a bag. Its mount is read from TF once, at the first image."""
 
     def __init__(self, bag: Bag, flags: CameraFlags, topics: Topics) -> None:
         self.topic = image_topic(bag, topics.image)

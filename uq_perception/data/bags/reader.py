@@ -34,7 +34,7 @@ def is_bag(path: Path) -> bool:
 
 @contextmanager
 def _naming(subject: object) -> Iterator[None]:
-    """A damaged bag surfaces as an error of rosbags, SQLite, zstd, lz4 or struct."""
+    """Names `subject` in whatever rosbags, SQLite, zstd, lz4 or struct raise for a bad bag."""
     try:
         yield
     except PerceptionError:
@@ -70,7 +70,7 @@ class Bag:
         self._reader.close()
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
-        """In time order. Fewer than the bag says it holds is an error."""
+        """Yields the topics' records in time order. Fewer than the bag declares is an error."""
         # rosbags silently skips a topic whose QoS in metadata.yaml is not the storage file's,
         # so ask for the storage files' own connections.
         parts = self._reader.storage.storages if self.path.is_dir() else [self._reader]

@@ -18,7 +18,7 @@ NO_TRUTH = "none"
 
 @dataclass(frozen=True)
 class Topics:
-    """Those that the user named."""
+    """The topics that the user named."""
 
     image: str | None = None
     info: str | None = None
@@ -74,7 +74,7 @@ def _is_colour(image: Any) -> bool:
 
 
 def info_topic(bag: Bag, asked: str | None, image: str) -> str | None:
-    """The image's sibling, or the bag's only one if the bag has only this image."""
+    """Finds the image's sibling camera_info, or the only one in a bag with only this image."""
     infos = _of_kind(bag, INFO)
     if asked:
         return _named(bag, asked, infos, "camera_info")
@@ -88,7 +88,7 @@ def cloud_topics(bag: Bag) -> list[str]:
 
 
 def truth_topic(bag: Bag, asked: str | None, image: str) -> str | None:
-    """A point cloud or, in a bag with none, a depth image."""
+    """Finds the bag's point cloud or, if it has none, its depth image."""
     if asked == NO_TRUTH:
         return None
     depths = [

@@ -60,7 +60,7 @@ class BagWriter:
 
 @contextmanager
 def new_bag(path: Path) -> Iterator[BagWriter]:
-    """The bag appears at `path` only once it is complete."""
+    """Opens a bag to write, which appears at `path` only once it is complete."""
     require_unused(path)
     # Humble cannot parse the QoS of metadata version 9, and has no mcap by default.
     with staged(path) as scratch, rosbag2.Writer(scratch, version=8) as writer:

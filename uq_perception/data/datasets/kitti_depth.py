@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def open_selection(folder: Path) -> Source:
-    """The benchmark's val_selection_cropped: image/, groundtruth_depth/ and intrinsics/."""
+    """Opens the benchmark's val_selection_cropped: image/, groundtruth_depth/, intrinsics/."""
     images = sorted((folder / "image").glob("[!.]*.png"))
     return Source(folder.name, len(images), lambda: (_selected(folder, path) for path in images))
 
@@ -49,7 +49,7 @@ def _selected(folder: Path, image: Path) -> Sample:
 
 
 def open_list(path: Path) -> Source:
-    """A split list that lies beside KITTI's day folders.
+    """Opens a split list that lies beside KITTI's day folders.
 
     Truth is the annotated depth, unpacked there too (train/ and val/). Frames without it are
     left out, as is usual. Where none is unpacked at all, truth is the single scan.
@@ -70,7 +70,7 @@ def open_list(path: Path) -> Source:
 
 
 def open_annotated(split: Path) -> Source:
-    """The benchmark's train/ or val/, unpacked beside KITTI's day folders."""
+    """Opens the benchmark's train/ or val/, unpacked beside KITTI's day folders."""
     split, frames = split.resolve(), []
     for truth in sorted(split.glob("*_sync/proj_depth/groundtruth/image_02/*.png")):
         drive = truth.parents[3].name

@@ -35,7 +35,7 @@ def read_camera(day: Path, number: int = 2) -> Camera:
 
 
 def _camera_from_lidar(day: Path) -> np.ndarray:
-    """Includes camera 2's offset from camera 0, so the P that goes with it has none."""
+    """Reads the LiDAR's pose. It includes camera 2's offset, so its P must have none."""
     cameras, lidar = day / "calib_cam_to_cam.txt", day / "calib_velo_to_cam.txt"
     rectify, p = _entry(cameras, "R_rect_00", (3, 3)), _entry(cameras, "P_rect_02", (3, 4))
     transform = np.eye(4)
@@ -45,7 +45,7 @@ def _camera_from_lidar(day: Path) -> np.ndarray:
 
 
 def project(scan: Scan, camera: Camera, shape: tuple[int, ...]) -> np.ndarray:
-    """float32 H x W depth of the nearest return in each pixel; 0 where there is none."""
+    """Returns the float32 H x W depth of the nearest return in each pixel; 0 where none is."""
     size, xyz_m = (shape[1], shape[0]), scan.points[:, :3].astype(float)
     return depth_map(in_frame(transformed(xyz_m, scan.camera_from_lidar), camera, size), size)
 
@@ -65,7 +65,7 @@ def _scan(path: Path, camera_from_lidar: np.ndarray) -> Scan:
 
 
 def read_frame(drive: Path, image: Path, stamp_ns: int | None = None) -> Sample:
-    """The frame at `image`, with its scan where the drive has one."""
+    """Reads the frame at `image`, with its scan where the drive has one."""
     rgb, camera = read_rgb(image), read_camera(drive.parent)
     scan_path = drive / "velodyne_points" / "data" / f"{image.stem}.bin"
     scan = _scan(scan_path, _camera_from_lidar(drive.parent)) if scan_path.is_file() else None

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def open_images(name: str, paths: list[Path]) -> Source:
-    """In the order that a person would number them: 2 before 10."""
+    """Opens images in the order that a person would number them: 2 before 10."""
     paths = sorted(paths, key=lambda p: re.sub(r"\d+", lambda m: m[0].zfill(24), p.name))
     return Source(
         name, len(paths), lambda: (Sample(p.stem, read_rgb(p), drive=name) for p in paths)

@@ -49,7 +49,7 @@ def open_split(split: Path, flags: CameraFlags) -> Source:
 
 
 def _paired(folder: Path, suffix: str, images: list[Path]) -> list[Path | None]:
-    """In sorted order, since the depth files' names are not documented."""
+    """Pairs files with images in sorted order, as the depth files' names are not documented."""
     files = sorted(folder.glob(f"[!.]*.{suffix}"))
     if files and len(files) != len(images):
         raise PerceptionError(f"{folder} has {len(files)} files for {len(images)} images")

@@ -55,7 +55,7 @@ class Stream:
         call("cudaStreamSynchronize", self.handle)
 
     def capture(self, enqueue: Callable[[], None]) -> Graph | None:
-        """None where the work cannot be captured, as when an engine's shapes depend on its data."""
+        """Captures work as a CUDA graph, or gives None if its shapes depend on its data."""
         mode = cudart.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
         call("cudaStreamBeginCapture", self.handle, mode)
         try:

@@ -77,7 +77,7 @@ class Planner:
         return Plan(self._onnx, {"image": (1, size[1], size[0], 3)}, name, purpose)
 
     def maps(self, coarse: Shapes, size: Size) -> Plan:
-        """The small second engine, apart so that a new output size costs only seconds."""
+        """Plans the small second engine, kept apart so that a new output size costs seconds."""
         shapes: Shapes = {
             f"coarse_{n}": shape for n, shape in coarse.items() if len(shape) == 4 and n in OUTPUTS
         }
@@ -88,7 +88,7 @@ class Planner:
 
 
 def build_engine(plan: Plan, path: Path) -> None:
-    """The build is strongly typed: precision is the graph's own."""
+    """Builds a strongly typed engine, whose precision is the graph's own."""
     trt = import_tensorrt()
     log.info("building a TensorRT engine for %s; this can take minutes", plan.purpose)
     builder = trt.Builder(trt_logger())

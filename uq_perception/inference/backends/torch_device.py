@@ -136,5 +136,5 @@ class _Session:
         return {name: self._host[name].numpy().copy() for name in names}
 
     def tensors(self) -> Tensors:
-        """The graph's own outputs for the last frame."""
+        """Returns the graph's own outputs for the last frame."""
         return {name: values.cpu().numpy().copy() for name, values in self._coarse.items()}

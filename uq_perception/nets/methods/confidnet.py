@@ -21,7 +21,7 @@ class Confidence(Likelihood):
         return (torch.sigmoid(raw[..., 0]) - torch.exp(-error.abs() / TOLERANCE)).square()
 
     def log_scale(self, raw: Tensor) -> Tensor:
-        """Of the error that has this confidence."""
+        """Returns the log size of the error that has this confidence."""
         return math.log(TOLERANCE) + torch.log(F.softplus(-raw[..., 0]) + 1e-6)
 
 
@@ -35,7 +35,7 @@ class ConfidNet(nn.Module):
         self.split = nn.Sequential(nn.Conv2d(WIDTH, 4 * outputs, 1), nn.PixelShuffle(2))
 
     def forward(self, tokens: Tensor, log_depth: Tensor, camera: Tensor) -> tuple[Tensor, Tensor]:
-        """As `Slurp`."""
+        """Returns the raw confidence and the patch features, as `Slurp` does."""
         local = self.image(tokens)
         context = self.body(local + self.place(geometry(camera, local, PATCH_PX)))
         return resize_like(self.split(context), log_depth), context

@@ -53,7 +53,7 @@ class _Probe:
         self._statuses[stamp_ns(message)] = status_values(message.status[0])
 
     def camera(self, rgb: np.ndarray, camera: Camera) -> Callable[[], int]:
-        """Each call sends the frame, and gives its stamp."""
+        """Returns a function that sends the frame and gives its stamp."""
         image = image_message(Header(), rgb)
         info = camera_info_message(Header(), camera_info_of(camera, (rgb.shape[1], rgb.shape[0])))
 
@@ -82,7 +82,7 @@ class _Probe:
         return self._arrivals_ns[answered[0]][-1]
 
     def _drain(self, last_ns: int) -> None:
-        """The newest frame wins, so once it is answered the node is idle."""
+        """Waits for the newest frame's answer, after which the node is idle."""
         deadline_s = time.monotonic() + DRAIN_S
         while not self._answered(last_ns) and time.monotonic() < deadline_s:
             time.sleep(0.01)
@@ -115,7 +115,7 @@ def _peak_memory_mb(pid: int) -> int:
 def load_test(
     model: Path, backend: str, frames: list[tuple[tuple[np.ndarray, Camera], int]], seconds: float
 ) -> list[dict[str, Any]]:
-    """A row for each frame and rate. `start_s` is from the process's launch to its first answer."""
+    """Measures the node for each frame and rate. `start_s` runs from launch to first answer."""
     isolate()
     keep_freed_memory()  # the listener shares the node's cores
     namespace, rows = f"/load_{os.getpid()}", []

@@ -29,13 +29,13 @@ def _mirrored_depth(net: nn.Module, batch: Batch) -> Tensor:
 
 @contextmanager
 def _changing_features(net: nn.Module, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
-    """Those at the end of the decoder's patch-level blocks."""
+    """Catches the features at the end of the decoder's patch-level blocks."""
     with net.get_submodule("context").register_forward_hook(lambda _, __, maps: change(maps)):
         yield
 
 
 def flip(net: nn.Module, batch: Batch) -> PredictiveDistribution:
-    """How far the depth of the mirrored frame disagrees."""
+    """Measures how far the depth of the mirrored frame disagrees."""
     depth = _depth(net, batch)
     return PredictiveDistribution(
         depth, torch.log((depth - _mirrored_depth(net, batch)).abs() + FLOOR)
@@ -43,14 +43,14 @@ def flip(net: nn.Module, batch: Batch) -> PredictiveDistribution:
 
 
 def injected_dropout(net: nn.Module, batch: Batch) -> PredictiveDistribution:
-    """The spread under dropout in a layer that was trained with none (Mi et al., 2022)."""
+    """Measures the spread under dropout in a layer trained with none (Mi et al., 2022)."""
     with _changing_features(net, lambda maps: F.dropout(maps, INJECTED_RATE)):
         samples = torch.stack([_depth(net, batch) for _ in range(INJECTED_PASSES)])
     return PredictiveDistribution(_depth(net, batch), torch.log(samples.std(dim=0) + FLOOR))
 
 
 def gradient(net: nn.Module, batch: Batch) -> PredictiveDistribution:
-    """How hard that disagreement pulls on the features (Hornauer and Belagiannis, 2022).
+    """Measures the flip disagreement's pull on the features (Hornauer and Belagiannis, 2022).
 
     It has no unit, so each frame's is scaled to a typical mean.
     """

@@ -72,7 +72,7 @@ class _Trainer:
         return depths, evidence_prototypes(self.run, self.side_views)
 
     def __call__(self, name: str) -> tuple[Predictor, bool]:
-        """Also whether the method samples. DIDO is left off a net that has no side net to share."""
+        """Trains a method, and says whether it samples. Only a side net gets DIDO."""
         if name in BASELINES:
             return partial(BASELINES[name].run, self._plain), False
         method = METHODS[name]
@@ -87,7 +87,7 @@ class _Trainer:
 
 @torch.no_grad()
 def _costs(names: Sequence[str], encoder: nn.Module, batch: Batch) -> dict[str, dict[str, float]]:
-    """Of each method as deployed, less the masks, in eager torch. Weights make no difference."""
+    """Times and counts each method as deployed, less the masks, in eager torch."""
     device, costs = batch["tokens"].device, {}
     calls: dict[str, Callable[[], object]] = {"": lambda: encoder(normalise(batch["image"])).cpu()}
     for name in names:

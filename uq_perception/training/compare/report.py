@@ -20,7 +20,7 @@ LEGEND = (
 
 
 def _summary(frames: list[dict[str, Any]], default: list[dict[str, Any]] | None) -> dict[str, Any]:
-    """Each figure's mean and spread, and those of its frame-by-frame gap to the default method."""
+    """Gives each figure's mean and spread, and those of its gap to the default method."""
     drives, summary = np.array([frame["drive"] for frame in frames]), {"frames": len(frames)}
     figures: dict[str, Any] = {}
     for key in (key for key in frames[0] if key != "drive"):
@@ -89,7 +89,7 @@ def table(summary: dict[str, Any]) -> str:
 
 
 def _plot(methods: dict[str, Any], path: Path) -> None:
-    """A line a method: its clean figure with the spread over drives, then each severity's."""
+    """Plots a line for each method: its clean figure and spread, then each severity's."""
     figure = Figure(figsize=(13, 1.8 + 0.24 * len(methods)), layout="constrained")
     titles = {
         "d1": "d1",

@@ -42,7 +42,7 @@ class Frame:
 def _view_inputs(
     sample: Sample, recipe: Recipe, manifest: Manifest, rng: np.random.Generator
 ) -> tuple[Tensors, np.ndarray | None]:
-    """The graph's inputs, and the truth as a training view's points."""
+    """Returns the graph's inputs, and the truth as a training view's points."""
     rgb = sample.rgb
     camera = sample.required_camera
     depth_m = sample.depth_m

@@ -102,7 +102,7 @@ def fit_model(
 def _encode(
     sources: Sequence[Source], base: ModelFolder, size: Size | None, folder: Path, run: Run
 ) -> tuple[Heads, DepthCache, list[Frame], bytes | None]:
-    """The base model's heads, the frozen net's depth, the frames, and their overlay as a JPEG."""
+    """Returns the base model's heads, its depth, the encoded frames, and an overlay JPEG."""
     # The scale is found from the net's own, whatever the base model or the data say of height.
     neutral = base.manifest.changed(depth_scale=1.0, depth_net_size=size)
     seal(folder, neutral)
@@ -125,7 +125,7 @@ def _encode(
 
 @contextmanager
 def _pointing_to(picture: bytes | None) -> Iterator[None]:
-    """A refusal leaves no model folder, but the overlay may show its cause."""
+    """Adds the overlay's path to a refusal, as it may show the cause."""
     try:
         yield
     except PerceptionError as error:
@@ -164,7 +164,7 @@ def _depth_net(
 
 
 def _noting(samples: Iterator[Sample], count: int, overlays: list[np.ndarray]) -> Iterator[Sample]:
-    """The samples, with an overlay kept of a few from end to end."""
+    """Passes the samples on, and keeps an overlay of a few from end to end."""
     due = evenly(count, OVERLAY_FRAMES)
     for number, sample in enumerate(samples):
         if sample.depth_m is not None and due and number >= due[0]:
@@ -174,7 +174,7 @@ def _noting(samples: Iterator[Sample], count: int, overlays: list[np.ndarray]) -
 
 
 def _usable(frames: list[Frame], *, truth_expected: bool) -> list[Frame]:
-    """Those with truth or, from data that has none, all."""
+    """Keeps the frames that have truth, or all of them if the data has none."""
     if truth_expected:
         frames = [
             frame

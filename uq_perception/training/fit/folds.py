@@ -15,7 +15,7 @@ class StretchFold(NamedTuple):
 
 
 def split_into_folds(drives: Sequence[str]) -> list[StretchFold]:
-    """For frames of these drives, in recorded order. A cut moves to a drive's end if near."""
+    """Cuts frames, given by drive in recorded order, into folds that end with a drive if near."""
     first = {drive: number for number, drive in reversed(list(enumerate(drives)))}
     order = sorted(range(len(drives)), key=lambda number: first[drives[number]])
     names, length = [drives[number] for number in order], len(order) / STRETCHES

@@ -49,7 +49,7 @@ def _load(name: str) -> Any:
 
 
 def _convention(name: str, frame: Size, given: Convention) -> Convention:
-    """What the user gave, over what the net's processor would do with such a frame."""
+    """Works out the net's input convention from its processor, unless the user gave one."""
     from transformers import AutoImageProcessor
 
     try:
@@ -73,7 +73,7 @@ def _convention(name: str, frame: Size, given: Convention) -> Convention:
 
 
 def export_hub_net(name: str, frame: Size, given: Convention, path: Path) -> Convention:
-    """From an id or a folder. It runs none of the repository's code, and loads no pickle."""
+    """Exports a net by id or folder. It runs none of its code, and loads no pickle."""
     net, convention = _DepthOnly(_load(name)), _convention(name, frame, given)
     assert convention.size is not None
     width, height = convention.size

@@ -64,7 +64,7 @@ class Refit:
         return [view for number in numbers for view in self.frames[number].views]
 
     def _anomaly(self, numbers: Sequence[int]) -> Anomaly:
-        """What is normal here, as well as what was normal before."""
+        """Returns the anomaly model with these frames' features added to what is normal."""
         rng, anomaly = self.run.rng("prototypes"), copy.deepcopy(self.heads.anomaly)
         views = [view for view in self._views(numbers) if view.recipe.plain]
         local = k_means(sample_features(views, rng, self.run.device), LOCAL_PROTOTYPES, rng)
@@ -89,12 +89,12 @@ class Refit:
         return errors, depths
 
     def _scenes(self, anomaly: Anomaly, numbers: Sequence[int]) -> list[HeldOut]:
-        """As `measure`, for frames with no truth."""
+        """Measures how strange these frames are, where they have no truth."""
         nothing = AtPoints(*np.zeros((4, 0)))
         return [measure_scene(self.run, anomaly, view, nothing) for view in self._views(numbers)]
 
     def held_out(self) -> list[list[HeldOut]]:
-        """For each stretch, its frames under heads that were fitted without it."""
+        """Measures each stretch's frames under heads that were fitted without that stretch."""
         results = []
         for number, stretch in enumerate(split_into_folds([frame.drive for frame in self.frames])):
             anomaly = self._anomaly(stretch.seen)
@@ -108,7 +108,7 @@ class Refit:
         return results
 
     def before(self, *, same_net: bool) -> list[Figures]:
-        """The base model as it would have run. Its intervals say nothing of another net."""
+        """Scores the base model, without its road check. Its intervals suit only its own net."""
         base, figures = self.base, []
         if not self.with_depth:
             found = self._scenes(self.heads.anomaly, range(len(self.frames)))

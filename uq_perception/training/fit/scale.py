@@ -20,7 +20,7 @@ MAX_FACTOR = 3.0
 
 
 class Agreement(NamedTuple):
-    """On one frame."""
+    """How one frame's depth relates to its truth."""
 
     log_scale: float  # the median of log(truth / depth)
     slope: float  # of log depth against log truth

@@ -68,7 +68,7 @@ def _one(ends: list[Any], name: str | None, what: str, remedy: str) -> Any:
 
 
 def _layout(image: Any, size: Size | None) -> tuple[bool, Size]:
-    """Whether channels come first, and the input's size."""
+    """Reads from the net whether its channels come first, and its input's size."""
     sides = [side.dim_value or None for side in image.type.tensor_type.shape.dim]
     if len(sides) != 4 or sides[0] not in (1, None) or 3 not in (sides[1], sides[3]):
         raise PerceptionError(f"the depth net's input is {sides}, not 1x3xHxW or 1xHxWx3")
@@ -82,7 +82,7 @@ def _layout(image: Any, size: Size | None) -> tuple[bool, Size]:
 
 
 def _chain(source: str, steps: list[tuple[Any, ...]], target: str) -> tuple[list[Any], list[Any]]:
-    """The nodes and constants for steps of an operator, a second operand or None, attributes."""
+    """Chains ONNX nodes from steps of an operator, a second operand or None, and attributes."""
     nodes, constants = [], []
     for number, (operator, operand, attributes) in enumerate(steps, start=1):
         inputs, name = [source], f"{PREFIX}wrap/{target}/{number}"
