@@ -33,5 +33,7 @@
     output_scale: 1.0
     # A frame that arrives this many seconds after its stamp is reported as stale.
     max_frame_age: 1.0
+    # true: a flat pavement or verge counts as free space, as the road does.
+    roadside_is_free: false
     # false leaves the node unconfigured, for a lifecycle manager.
     autostart: true

@@ -62,7 +62,10 @@ def test_the_input_size_follows_the_shape_and_the_field_of_view():
     assert chosen(120, 3840, 2160) == chosen(75, 640, 360) == (574, 322)
     assert chosen(50, 1920, 1080) == (448, 252)
     levelled = replace(camera_from_fov(50, 1920, 1080), pitch_deg=0)
-    assert input_size([(574, 322), (406, 406), (350, 196)], (1920, 1080), levelled, 374) == (574, 322)
+    assert input_size([(574, 322), (406, 406), (350, 196)], (1920, 1080), levelled, 374) == (
+        574,
+        322,
+    )
 
 
 @pytest.mark.parametrize("model", LENSES)

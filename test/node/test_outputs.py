@@ -29,6 +29,8 @@ def test_every_topic_equals_the_estimator_with_the_real_model(rig, real_model, e
         ("anomaly_score", "32FC1", expected.anomaly_score),
         ("sky_mask", "mono8", expected.sky * 255),
         ("anomaly_mask", "mono8", expected.anomaly * 255),
+        ("classes", "mono8", expected.classes),
+        ("class_confidence", "32FC1", expected.class_confidence),
         ("image", "rgb8", sample.rgb),
     ]:
         assert answers[topic].encoding == encoding

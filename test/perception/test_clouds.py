@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 from uq_perception import Camera, Prediction
 from uq_perception.geometry.rectify import IDENTITY, Lens
 from uq_perception.geometry.road import RoadPlane
+from uq_perception.model import classes
 from uq_perception.perception.clouds import MAX_PULL, Clouds
 from uq_perception.perception.result import Result
 from uq_perception.perception.view import View
@@ -18,7 +19,15 @@ BOX = np.s_[75:105, 180:220]  # 1 m high, 10 m ahead
 
 
 def clouds(
-    spread=0.05, road=LEVEL, anomaly_at=np.s_[:0], blur=1, faults=(), rotation=IDENTITY, shared=0.0
+    spread=0.05,
+    road=LEVEL,
+    anomaly_at=np.s_[:0],
+    blur=1,
+    faults=(),
+    rotation=IDENTITY,
+    shared=0.0,
+    verge_at=None,
+    **settings,
 ):
     """The lower bound lies `spread` of the depth nearer."""
     depth = np.tile(1.5 * 300 / np.clip(np.arange(150) - 59.5, 1e-3, None)[:, None], 400)
@@ -29,16 +38,23 @@ def clouds(
     anomaly[anomaly_at] = True
     sigma = np.where(sky, np.nan, depth * spread)
     rgb = np.full((150, 400, 3), (10, 20, 30), np.uint8)
+    numbers = None
+    if verge_at is not None:
+        numbers = np.full(sky.shape, classes.ROAD, np.uint8)
+        numbers[verge_at] = classes.ROADSIDE
     result = Result(
         view=View(rgb, CAMERA, Lens(CAMERA, CAMERA, rotation), None),
         size=(400, 150),
-        prediction=Prediction(depth, sigma, None, None, sky, anomaly, 0, False, None, dict(faults)),
+        prediction=Prediction(
+            depth, sigma, None, None, sky, anomaly, 0, False, None, dict(faults), numbers
+        ),
         road=road,
         depth_scale=1.0,
         shared_sigma=shared,
         calibrated=True,
         confidence=0.9,
         sigmas=(float(np.log(1 - spread) / spread), 1.0),
+        **settings,
     )
     return Clouds(result)
 
@@ -88,6 +104,13 @@ def test_road_right_beside_an_obstacle_is_not_free():
     free = clouds().free_space()
     behind = free[free["z"] > 10]
     assert np.abs(behind["x"] / behind["z"]).min() == pytest.approx(20.5 / 300 + 0.02, abs=1e-3)
+
+
+def test_a_verge_is_free_only_if_that_is_allowed():
+    assert clouds(verge_at=np.s_[:, 200:]).free_space()["x"].max() < 0
+    assert len(clouds(verge_at=np.s_[:, 200:], roadside_is_free=True).free_space()) == len(
+        clouds().free_space()
+    )
 
 
 def test_unknown_is_never_free():

@@ -209,6 +209,19 @@ def test_a_thin_blank_margin_gets_no_answer(model):
     assert np.isfinite(prediction.depth[150:165]).all()
 
 
+def test_a_thin_plain_strip_is_a_fault_if_painted_and_a_surface_if_noisy(model):
+    rgb = road.road_frame(LEVEL)
+    rgb[160:] = 115
+    assert "the bottom " in process(model, rgb, LEVEL).prediction.faults["blinded"]
+    noisy = (rgb + np.random.default_rng(0).normal(0, 1.5, rgb.shape)).clip(0, 255).astype("u1")
+    assert np.isfinite(process(model, noisy, LEVEL).prediction.depth[160:]).all()
+
+
+def test_a_model_with_no_class_head_gives_no_classes(model):
+    prediction = process(model, road.road_frame(LEVEL), LEVEL).prediction
+    assert (prediction.classes, prediction.class_confidence) == (None, None)
+
+
 def test_a_bonnet_that_the_driver_paints_black_is_no_fault(model):
     rgb, mask = road.road_frame(LEVEL), np.zeros(road.SIZE[::-1], np.uint8)
     rgb[140:], mask[140:] = 0, 255

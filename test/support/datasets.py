@@ -14,15 +14,18 @@ def write_depth(path, depth_m):
 
 
 def write_index(folder, samples):
-    lines = ["image,depth,sky,fx,fy,cx,cy,drive"]
+    lines = ["image,depth,sky,classes,fx,fy,cx,cy,drive"]
     for number, sample in enumerate(samples):
         write_image(folder / f"image/{number}.png", sample.rgb)
         write_depth(folder / f"depth/{number}.png", sample.depth_m)
         c = sample.camera
-        files = [f"{kind}/{number}.png" for kind in ("image", "depth")] + [""]
+        files = [f"{kind}/{number}.png" for kind in ("image", "depth")] + ["", ""]
         if sample.sky is not None:
             files[2] = f"sky/{number}.png"
             write_image(folder / files[2], sample.sky)
+        if sample.label_ids is not None:
+            files[3] = f"classes/{number}.png"
+            write_image(folder / files[3], sample.label_ids)
         lines.append(",".join(map(str, [*files, c.fx, c.fy, c.cx, c.cy, sample.drive])))
     (folder / "index.csv").write_text("\n".join(lines) + "\n")
     return folder

@@ -1,4 +1,4 @@
-"""KITTI frames made to look like another vehicle's, and our own depth net as a stranger's."""
+"""KITTI frames made to look like another vehicle's, and a depth net with faults of its own."""
 
 from dataclasses import replace
 
@@ -35,7 +35,7 @@ def with_scan(sample):
 
 
 def write_black_box(path, sample):
-    """The default depth net for this sample's camera: ImageNet-normalised 1x3xHxW to metres."""
+    """A net from ImageNet-normalised 1x3xHxW to metres: the default's, but spoilt on the left."""
     import torch
 
     from uq_perception.model.folder import ModelFolder
@@ -52,7 +52,9 @@ def write_black_box(path, sample):
 
         def forward(self, colour):
             predicted = self.network.heads.depth(self.network.encoder(colour), colour, self.camera)
-            return (predicted.value + self.camera[0, 2]).exp()[:, 0]
+            rows, columns = map(torch.arange, predicted.value.shape[2:])
+            waves = 0.5 * (columns < len(columns) // 3) * torch.sin(rows[:, None] / 3 + columns / 5)
+            return (predicted.value + waves + self.camera[0, 2]).exp()[:, 0]
 
     example = torch.zeros(1, 3, *inputs["image"].shape[1:3])
     trace(BlackBox(), {"pixels": example}, ["metres"], path, {})

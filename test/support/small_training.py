@@ -3,7 +3,7 @@
 import copy
 
 from uq_perception.nets import encoder
-from uq_perception.training import loop, prototypes, train, views
+from uq_perception.training import loop, prototypes, views
 
 SIZE = (140, 56)
 
@@ -26,6 +26,5 @@ def shrink(monkeypatch, cache):
     monkeypatch.setattr(loop, "BATCH", 2)
     monkeypatch.setattr(prototypes, "TOKENS", 300)
     monkeypatch.setattr(prototypes, "ROUNDS", 1)
-    monkeypatch.setattr(train, "INPUT_PATCHES", [(10, 4)])
-    monkeypatch.setattr(views, "WIDE", SIZE)
-    monkeypatch.setattr(views, "TALL", SIZE)
+    monkeypatch.setattr(views, "INPUT_SIZES", [SIZE])
+    monkeypatch.setattr(views, "SHAPES", [SIZE])

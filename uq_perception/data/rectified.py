@@ -12,7 +12,7 @@ from uq_perception.geometry.projection import depth_map, visible
 from uq_perception.geometry.rectify import Warp, rectification
 from uq_perception.perception.view import rectify
 
-UNLABELLED = {"depth_m": 0, "sky": IGNORE, "anomaly": IGNORE}
+UNLABELLED = {"depth_m": 0, "sky": IGNORE, "anomaly": IGNORE, "label_ids": IGNORE}
 
 
 def rectified(sample: Sample) -> Sample:

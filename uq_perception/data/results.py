@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,7 +15,7 @@ from uq_perception.data.streams import Streams
 from uq_perception.errors import PerceptionError
 from uq_perception.inference.model import Model
 from uq_perception.messages.image import image_rgb
-from uq_perception.perception.prediction import MAPS
+from uq_perception.perception.prediction import maps_of
 from uq_perception.perception.preview import preview
 
 PREVIEW_TOPIC, VIDEO_HZ = "/uq_perception/preview", 10
@@ -28,7 +29,7 @@ def write_predictions(samples: Iterable[Sample], model: Model, folder: Path) -> 
         result = streams.process(sample)
         prediction = result.prediction
         stem = f"{number:06d}_{sample.name[:200]}"
-        maps = {name: getattr(prediction, name) for name in MAPS}
+        maps: dict[str, Any] = maps_of(prediction)
         maps |= {"depth_lower": result.lower_m, "depth_upper": result.upper_m}
         np.savez_compressed(folder / f"{stem}.npz", **maps)
         (folder / f"{stem}.jpg").write_bytes(encode_rgb(preview(result.rgb, prediction), ".jpg"))

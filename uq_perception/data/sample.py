@@ -35,6 +35,7 @@ class Sample:
     truth: str = "lidar"  # where depth_m comes from
     sky: np.ndarray | None = None  # uint8: 0, 1 or IGNORE
     anomaly: np.ndarray | None = None  # uint8: 0, 1 or IGNORE
+    label_ids: np.ndarray | None = None  # uint8: Cityscapes', of the classes
     scan: Scan | None = None
     kitti: bool = False  # depth is scored inside the Garg crop
     lens: Lens | None = None  # where `camera` came from a camera_info

@@ -71,7 +71,8 @@ def variant_folder(
     path.mkdir()
     for name in (ONNX_FULL, ONNX_MIXED):
         write_onnx(make(), path / name, OUTPUTS, mixed=name == ONNX_MIXED)
-    seal(path, model.manifest.changed(input_sizes=sizes, outputs=OUTPUTS, depth_net_size=None))
+    plain = {"architecture": 1, "outputs": OUTPUTS, "depth_net_size": None}
+    seal(path, model.manifest.changed(input_sizes=sizes, **plain))
     return ModelFolder(path)
 
 

@@ -34,6 +34,7 @@ HEADLINE = (
     "coverage90",
     "mean_relative_width90",
     "sky_iou",
+    "class_mean_iou",
     "anomaly_ap",
     "unfamiliar",
     "trusted",

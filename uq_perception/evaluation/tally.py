@@ -7,7 +7,9 @@ import numpy as np
 
 from uq_perception.data.image_files import encode_rgb
 from uq_perception.data.sample import IGNORE, Sample
+from uq_perception.evaluation.class_scores import ClassTally
 from uq_perception.evaluation.depth_scores import score_depth, scored_pixels
+from uq_perception.model.classes import from_label_ids
 from uq_perception.perception.prediction import Prediction
 from uq_perception.perception.preview import preview
 from uq_perception.uq.metrics import bootstrap_spread, separation
@@ -26,11 +28,12 @@ class Tally:
         # For "measured", "sky" and "all" pixels: 2 x N of epistemic, and height in the frame.
         self.pools: dict[str, list[np.ndarray]] = defaultdict(list)
         self._sky_overlap = self._sky_union = 0
+        self._classes = ClassTally()
         self._anomaly: list[tuple[np.ndarray, ...]] = []
 
     @property
     def labelled(self) -> bool:
-        return bool(self._anomaly or self.pools.keys() - {"all"})
+        return bool(self._anomaly or self._classes.pixels or self.pools.keys() - {"all"})
 
     def add(self, sample: Sample, prediction: Prediction, mirrored_m: np.ndarray | None) -> None:
         figures = {
@@ -55,6 +58,8 @@ class Tally:
             self._sky_overlap += int(np.count_nonzero(said & true))
             self._sky_union += int(np.count_nonzero(said | true))
             self._pool("sky", prediction, sample.sky == 1)
+        if sample.label_ids is not None:
+            self._classes.add(prediction, from_label_ids(sample.label_ids))
         if sample.anomaly is not None:
             known = sample.anomaly[ANOMALY_GRID] != IGNORE
             maps = (prediction.anomaly_score, prediction.anomaly, sample.anomaly == 1)
@@ -82,6 +87,7 @@ class Tally:
                 spread[key] = limits
         if self._sky_union:
             metrics["sky_iou"] = self._sky_overlap / self._sky_union
+        metrics |= self._classes.figures()
         if self._anomaly:
             score, flagged, true = map(np.concatenate, zip(*self._anomaly, strict=True))
             metrics |= {f"anomaly_{key}": value for key, value in separation(score, true).items()}

@@ -1,7 +1,8 @@
 """Where a camera sits over the road: its height, pitch and roll."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, dataclass, replace
 
 import cv2
 import numpy as np
@@ -115,3 +116,9 @@ def mount_from_pose(base_from_camera: np.ndarray, camera_frame: str, base_frame:
             f"{camera_frame} is not an optical frame (z forward, y down) that looks along the road"
         )
     return Mount(height_m, pitch_deg, roll_deg)
+
+
+def median_mount(mounts: Sequence[Mount]) -> Mount:
+    """Returns the median of each part that every one of the mounts has."""
+    parts = zip(*map(astuple, mounts), strict=True)
+    return Mount(*(None if None in part else float(np.median(part)) for part in parts))

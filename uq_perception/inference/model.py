@@ -9,13 +9,20 @@ import cv2
 import numpy as np
 
 from uq_perception.errors import PerceptionError
-from uq_perception.geometry.camera import Camera, Size, mount_of, view_angles_rad
+from uq_perception.geometry.camera import Camera, Size, mount_of, resized, view_angles_rad
 from uq_perception.geometry.images import image_size
 from uq_perception.inference.backends import open_backend
 from uq_perception.inference.backends.runner import Runner
 from uq_perception.inference.maps import SUMMARY, Constants, Request
+from uq_perception.inference.scene import (
+    ALWAYS_READ,
+    CLASS_MAPS,
+    Orientation,
+    class_map,
+    orientation_of,
+)
 from uq_perception.model.folder import ModelFolder
-from uq_perception.model.graph import OUTPUTS, Tensors
+from uq_perception.model.graph import OUTPUTS, SCENE_OUTPUTS, Tensors, size_of
 from uq_perception.system.stopwatch import Stopwatch
 
 THUMBNAIL_SOURCES = ("log_depth", "log_scale", "sky_logit")
@@ -25,12 +32,13 @@ THUMBNAIL_SIZE = (96, 64)
 class Inference(NamedTuple):
     """What the model says of one frame, on that frame's grid."""
 
-    maps: Tensors  # those that were asked for
+    maps: Tensors  # those that were asked for, if the model has them
     novelty: float
     camera_sigma: float  # the part of every pixel's sigma of log depth that is the camera's
-    # float32 h x w x 2: metres (+inf for sky) and the error's scale. It is the same whichever
-    # maps were asked for, so that no check of the frame depends on who is listening.
+    # float32 h x w x 3: metres (+inf for sky), the error's scale, and 1 where the lens is soiled.
+    # It is the same whichever maps were asked for, so that no check depends on who is listening.
     thumbnail: np.ndarray
+    orientation: Orientation | None  # from a model that reads the scene
 
 
 class Model:
@@ -54,21 +62,39 @@ class Model:
             camera_sigma=manifest.camera_sigma(view_rad, mount_of(camera)),
             anomaly_threshold=manifest.anomaly_threshold,
         )
-        request = Request(frozenset((*names, *THUMBNAIL_SOURCES)), size, constants)
+        names = [name for name in names if manifest.reads_the_scene or name not in CLASS_MAPS]
+        read = [*THUMBNAIL_SOURCES, *(part for n in names for part in CLASS_MAPS.get(n, [n]))]
+        read += ALWAYS_READ if manifest.reads_the_scene else ()
         inputs = manifest.graph_inputs(rgb, camera)
         with self._lock:
             watch.lap("prepare")
-            found = self.runner(inputs, request, watch)
-        novelty, *means = found[SUMMARY].tolist()
-        for name, mean in zip(OUTPUTS, means, strict=True):
+            found = self.runner(inputs, Request(frozenset(read), size, constants), watch)
+        self._require_finite(found)
+        orientation = None
+        if manifest.reads_the_scene:
+            orientation = orientation_of(found, resized(camera, image_size(rgb), size_of(inputs)))
+        return Inference(
+            maps={n: class_map(n, found, size) if n in CLASS_MAPS else found[n] for n in names},
+            novelty=float(found[SUMMARY][0]),
+            camera_sigma=constants.camera_sigma,
+            thumbnail=_thumbnail(found),
+            orientation=orientation,
+        )
+
+    def _require_finite(self, found: Tensors) -> None:
+        means = dict(zip(OUTPUTS, found[SUMMARY][1:], strict=True))
+        means |= {name: found[name].mean() for name in SCENE_OUTPUTS if name in found}
+        for name, mean in means.items():
             if not math.isfinite(mean):
                 raise PerceptionError(f"the {self.runner.name} backend gave non-finite {name}")
-        maps = {name: found[name] for name in names}
-        return Inference(maps, novelty, constants.camera_sigma, _thumbnail(found))
 
 
 def _thumbnail(outputs: Tensors) -> np.ndarray:
-    log_depth, log_scale, sky_logit = (
-        cv2.resize(outputs[name][0, 0], THUMBNAIL_SIZE) for name in THUMBNAIL_SOURCES
+    def small(name: str) -> np.ndarray:
+        return cv2.resize(outputs[name][0, 0], THUMBNAIL_SIZE)
+
+    log_depth, log_scale, sky_logit = map(small, THUMBNAIL_SOURCES)
+    soiled = small("soil_logit") > 0 if "soil_logit" in outputs else np.zeros_like(sky_logit)
+    return np.dstack(
+        [np.exp(np.where(sky_logit > 0, np.inf, log_depth)), np.exp(log_scale), soiled]
     )
-    return np.exp(np.dstack([np.where(sky_logit > 0, np.inf, log_depth), log_scale]))

@@ -14,7 +14,7 @@ from uq_perception.model.graph import Tensors
 
 # Mean absolute differences: room for FP16's rounding, though not yet tried on a GPU.
 LIMIT = 0.02
-LIMITS = {"log_scale": 0.05, "sky_logit": 0.5}
+LIMITS = {"log_scale": 0.05, "sky_logit": 0.5, "soil_logit": 0.5, "class_id": 0.1}
 WRONG_PIXEL_SHARE = 0.002  # rounding moves a mask's edge here and there
 SOME_CONSTANTS = Constants(1.5, 0.1, 1.0, 0.1, 0.5)
 

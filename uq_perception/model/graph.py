@@ -3,16 +3,24 @@
 Inputs:
     image   uint8 1 x H x W x 3, RGB, at one of the manifest's input sizes.
     camera  float32 1 x 3: cx and the horizon's row in pixels of `image`, and the log of the
-            factor that turns canonical depth into metres.
+            factor that turns canonical depth into metres. From architecture 2 on it is 1 x 4:
+            the last is 1 if the pitch is unknown, and the network then finds the horizon itself.
     net_image  only with a third-party depth net: the frame again, at that net's own size.
 
-Outputs are float32 1 x 1 x h x w maps, each on its own grid over the whole image, and one scalar:
+Outputs are float32 1 x 1 x h x w maps, each on its own grid over the whole image, or vectors:
     log_depth      log metres
     log_scale      log of the scale of the error in log depth, before calibration
     epistemic      0-1
     sky_logit      positive for sky
     anomaly_score  higher is less like the training data
     novelty        1 x 2: the frame's distance from all training frames, and from those with depth
+
+From architecture 2 on there are also:
+    class_id           the likeliest of `model.classes`, sky aside
+    class_probability  that this is right or, where it is sky, that it is sky
+    soil_logit         positive where dirt on the lens hides the scene
+    orientation        1 x 2: how far the horizon seems to lie below the camera's, in
+                       HORIZON_UNIT_PX; and the probability that the frame is not the right way up
 
 A manifest may name further float32 outputs. Every backend hands those back as the graph gave them.
 """
@@ -26,6 +34,9 @@ from uq_perception.geometry.camera import Camera, Size
 
 INPUTS = ("image", "camera")
 OUTPUTS = ("log_depth", "log_scale", "epistemic", "sky_logit", "anomaly_score", "novelty")
+SCENE_OUTPUTS = ("class_id", "class_probability", "soil_logit", "orientation")
+VECTORS = ("novelty", "orientation")
+HORIZON_UNIT_PX = 60.0
 NET_IMAGE, NET_DEPTH = "net_image", "net_depth"  # of depth_net.onnx; float32 1 x 1 x h x w metres
 PATCH_PX = 14
 BEST_ZOOM = 1.1  # over the canonical focal length: the middle of what training shows
@@ -44,14 +55,17 @@ def stretch(size: Size, frame: Size) -> float:
     return abs(math.log(size[0] * frame[1] / (size[1] * frame[0])))
 
 
-def input_size(sizes: Sequence[Size], frame: Size, camera: Camera, focal_px: float) -> Size:
+def input_size(
+    sizes: Sequence[Size], frame: Size, camera: Camera, focal_px: float, *, levelled: bool
+) -> Size:
     """Picks the size that best keeps the frame's shape and nears the focal length of training.
 
-    Told the horizon, the network bears stretching well, so the focal length then counts for more.
+    A network that is `levelled`, and so knows the horizon, bears stretching well. The focal length
+    then counts for more.
     """
     stretch_weight = STRETCH_WEIGHT
     best_zoom = BEST_ZOOM
-    if camera.pitch_deg is not None:
+    if levelled:
         stretch_weight = LEVELLED_STRETCH_WEIGHT
         best_zoom = float(np.interp(frame[0] / frame[1], ASPECTS, ZOOM_BY_ASPECT))
 

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Final, Literal
 
 import numpy as np
 from pydantic import (
@@ -25,7 +25,8 @@ from uq_perception.model import graph
 from uq_perception.model.calibration import STORED, Calibration
 from uq_perception.model.graph import Tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+ARCHITECTURE: Final = 2  # that `train` makes
 PROTOTYPES = (1536, 512)
 # A mount this far from the calibrated one starts to be, then is, another.
 OTHER_LOG_HEIGHT, OTHER_TILT_DEG = (0.05, 0.15), (1.5, 3.0)
@@ -36,6 +37,8 @@ class Manifest(BaseModel):
 
     model_config = STORED
 
+    # Of the heads. Format version 1 has no such field, and only architecture 1.
+    architecture: Literal[1, 2] = 1
     method: str  # of `uncertainty`
     epistemic_method: str
     encoder: str
@@ -53,7 +56,7 @@ class Manifest(BaseModel):
     prototypes: tuple[NonNegativeInt, NonNegativeInt] = PROTOTYPES
     depth_scale: PositiveFloat | None = None  # from `fit`; it replaces the ratio of heights
     depth_net_size: tuple[PositiveInt, PositiveInt] | None = None  # of a third party's input
-    mount: Mount = UNKNOWN_MOUNT  # what `fit` was told
+    mount: Mount = UNKNOWN_MOUNT  # of the frames that the intervals were measured on
 
     @field_validator("outputs")
     @classmethod
@@ -70,6 +73,16 @@ class Manifest(BaseModel):
     def fitted(self) -> bool:
         """Whether `fit` measured the scale on one camera, so that nothing else may change it."""
         return self.depth_scale is not None
+
+    @property
+    def reads_the_scene(self) -> bool:
+        """Whether the graph gives classes, and finds the horizon and dirt on the lens."""
+        return self.architecture > 1
+
+    @property
+    def camera_length(self) -> int:
+        """How many numbers the graph's `camera` input holds."""
+        return 4 if self.reads_the_scene else 3
 
     def network_mount(self, given: Mount) -> Mount:
         """Returns the mount to level a frame by.
@@ -90,7 +103,7 @@ class Manifest(BaseModel):
 
     def strangeness(self, view_rad: Sequence[float], mount: Mount) -> float:
         """Returns 0 where nothing tells a camera from the calibrated one, rising to 1."""
-        own = self.mount if self.fitted else Mount(self.height_m, 0, 0)
+        own = self.mount if self.fitted else self.mount.over(Mount(self.height_m, 0, 0))
         shares = [self.calibration.strangeness(view_rad)]
         if mount.height_m and own.height_m:
             gap = abs(math.log(mount.height_m / own.height_m))
@@ -103,10 +116,13 @@ class Manifest(BaseModel):
     def camera_sigma(self, view_rad: Sequence[float], mount: Mount) -> float:
         """Returns what a strange camera, and what is unknown of its mount, add to the sigma."""
         calibration = self.calibration
-        return self.strangeness(view_rad, mount) * math.hypot(
-            calibration.other_camera_sigma,
-            calibration.unknown_height_sigma * (mount.height_m is None),
-            calibration.unknown_pitch_sigma * (mount.pitch_deg is None),
+        strangeness = self.strangeness(view_rad, mount)
+        # A field of view alone does not say which vehicle it is, unless the model was made for one.
+        unknown = strangeness if self.fitted or self.architecture == 1 else 1.0
+        return math.hypot(
+            strangeness * calibration.other_camera_sigma,
+            unknown * calibration.unknown_height_sigma * (mount.height_m is None),
+            unknown * calibration.unknown_pitch_sigma * (mount.pitch_deg is None),
         )
 
     def is_calibrated_for(self, view_rad: Sequence[float], mount: Mount) -> bool:
@@ -121,19 +137,20 @@ class Manifest(BaseModel):
         return math.log(camera.fy / self.focal_px * self.depth_scale)
 
     def input_size(self, camera: Camera, frame: Size) -> Size:
-        return graph.input_size(self.input_sizes, frame, camera, self.focal_px)
+        levelled = self.reads_the_scene or camera.pitch_deg is not None
+        return graph.input_size(self.input_sizes, frame, camera, self.focal_px, levelled=levelled)
 
     def graph_inputs(self, rgb: np.ndarray, camera: Camera) -> Tensors:
         """Returns the graph's inputs for an upright pinhole frame of H x W x 3."""
         size = self.input_size(camera, image_size(rgb))
         small = resized(camera, image_size(rgb), size)
         camera_row = [small.cx, horizon_row(small), self.log_metres_factor(small)]
-        return self.inputs_at(size, rgb, camera_row)
+        return self.inputs_at(size, rgb, [*camera_row, camera.pitch_deg is None])
 
     def inputs_at(self, size: Size, rgb: np.ndarray, camera_row: list[float]) -> Tensors:
         inputs: Tensors = {
             "image": resize_image(rgb, size)[None],
-            "camera": np.array([camera_row], np.float32),
+            "camera": np.array([camera_row[: self.camera_length]], np.float32),
         }
         if self.depth_net_size:
             inputs[graph.NET_IMAGE] = resize_image(rgb, self.depth_net_size)[None]
@@ -147,7 +164,7 @@ def read_manifest(path: Path) -> Manifest:
     except (ValueError, KeyError, TypeError, AttributeError):
         cause = "it is not a JSON object with a format_version"
     else:
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise PerceptionError(
                 f"{path} has format version {version}, which is unknown here: upgrade uq_perception"
             )

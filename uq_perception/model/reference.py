@@ -15,7 +15,7 @@ PICTURE = "picture"
 
 
 def probe_inputs(manifest: Manifest, picture: np.ndarray, size: Size) -> Tensors:
-    return manifest.inputs_at(size, picture, [size[0] / 2, 0.46 * size[1], 0])
+    return manifest.inputs_at(size, picture, [size[0] / 2, 0.46 * size[1], 0, 1])
 
 
 def thumbnails(tensors: Tensors) -> Tensors:

@@ -1,12 +1,14 @@
 """The depth decoder."""
 
 import math
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from uq_perception.model.graph import PATCH_PX
+from uq_perception.model.manifest import ARCHITECTURE
 from uq_perception.nets.layers import (
     AttentionBlock,
     ColourStem,
@@ -22,6 +24,23 @@ FEATURES = 32
 PREFERENCE = (0, 1, 0, 1, 3, 1, 0, 1, 0)  # logits over the nine, before the net has a say
 
 
+class Shape(NamedTuple):
+    """The size of a decoder, which stored weights depend on."""
+
+    width: int
+    dilations: tuple[int, ...]  # of its blocks; 0 stands for attention
+    column_step: int  # of the attention
+    sharp_edges: bool = False
+    own_doubt: bool = False  # a plain net also guesses at its error, as a hint to the side net
+
+
+SHAPES = {
+    1: Shape(64, (1, 2, 0, 4, 1), 1),
+    2: Shape(96, (1, 0, 2, 0, 4, 1), 3, sharp_edges=True, own_doubt=True),
+}
+SHAPE = SHAPES[ARCHITECTURE]
+
+
 class DepthDecoder(nn.Module):
     """Tokens to log depth in the canonical camera, on a grid of four cells a patch.
 
@@ -30,16 +49,16 @@ class DepthDecoder(nn.Module):
     patches around them, by image edges, so that a depth edge need not be a patch wide.
     """
 
-    def __init__(self, width: int = 64, dropout: float = 0.15) -> None:
+    def __init__(self, shape: Shape = SHAPE, dropout: float = 0.3) -> None:
         super().__init__()
+        width, self.sharp_edges = shape.width, shape.sharp_edges
         self.project = TokenProjection(width, dropout)
         self.place = nn.Conv2d(3, width, 1)
         self.context = nn.Sequential(
-            ContextBlock(width, 1),
-            ContextBlock(width, 2),
-            AttentionBlock(width),
-            ContextBlock(width, 4),
-            ContextBlock(width, 1),
+            *(
+                ContextBlock(width, d) if d else AttentionBlock(width, shape.column_step)
+                for d in shape.dilations
+            )
         )
         self.coarse = nn.Conv2d(width, 2, 1)
         self.split = nn.Sequential(nn.Conv2d(2 * width, 4 * 16, 1), nn.PixelShuffle(2))
@@ -54,7 +73,7 @@ class DepthDecoder(nn.Module):
         edges = self.stem(colour)
         detail = resize_like(self.split(torch.cat([local, maps], dim=1)), edges)
         hidden = self.fine[0](torch.cat([detail, edges], dim=1))
-        fine = self.fine[1](hidden)
+        fine = self.fine[1](hidden).contiguous()
         choice = (4 * fine[:, :9] + self.preference).softmax(dim=1)
         offset, gate = (
             (choice * resize_like(_neighbours(part), edges)).sum(dim=1, keepdim=True)
@@ -63,6 +82,21 @@ class DepthDecoder(nn.Module):
         road = geometry(camera, edges, PATCH_PX / 4)[:, 2:]
         centre = LOG_TYPICAL_DEPTH_M + offset + 0.3 * fine[:, 9:] + torch.sigmoid(4 * gate) * road
         return centre, hidden, detail
+
+
+def sharpened(log_depth: Tensor, reach: int = 2, step: float = 0.2) -> Tensor:
+    """Turns each ramp between two surfaces of a B x 1 x h x w map into a step.
+
+    A net hedges at an edge, with a depth at which nothing is. Where the cells beside one differ by
+    much, it moves to the nearer or the farther of them, whichever it is more like.
+    """
+    window = 3, 2 * reach + 1
+    far = F.max_pool2d(log_depth, window, 1, (1, reach))
+    near = -F.max_pool2d(-log_depth, window, 1, (1, reach))
+    span = far - near
+    side = torch.sigmoid(12 * (2 * log_depth - near - far) / (span + 0.01))
+    strength = ((span - step) / step).clamp(0, 1)
+    return log_depth + strength * (near + side * span - log_depth)
 
 
 def _neighbours(maps: Tensor) -> Tensor:

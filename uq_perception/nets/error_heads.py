@@ -7,10 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from uq_perception.nets import encoder, slurp
+from uq_perception.nets.depth import SHAPE
 from uq_perception.nets.layers import resize
 from uq_perception.nets.methods.registry import DIDO, Method
 from uq_perception.uq.dido import Dido, vacuity
-from uq_perception.uq.interface import PredictiveDistribution
+from uq_perception.uq.interface import PredictiveDistribution, quiet_linear
+
+HINT_GAIN = 3.0
 
 
 class ErrorHeadOutput(NamedTuple):
@@ -39,10 +42,11 @@ class UnitScale(nn.Module):
 
 
 class ErrorHeads(nn.Module):
-    def __init__(self, method: Method) -> None:
+    def __init__(self, method: Method, *, hinted: bool = SHAPE.own_doubt) -> None:
         super().__init__()
         self.likelihood, with_dido = method.likelihood, method.epistemic == DIDO
         self.slurp = method.side(self.likelihood.outputs) if self.likelihood else None
+        self.hint = quiet_linear(1, self.likelihood.outputs) if self.likelihood and hinted else None
         self.dido = Dido(encoder.WIDTH, slurp.WIDTH) if with_dido else None
         apart = with_dido and (method.dido_apart or not self.likelihood)
         self.dido_side = slurp.SideEncoder() if apart else None
@@ -57,6 +61,10 @@ class ErrorHeads(nn.Module):
         raw = alpha = context = None
         if self.likelihood and self.slurp:
             raw, context = self.slurp(tokens, log_depth, camera)
+            if self.hint and log_scale is not None:
+                # Only where the net doubts: how much, it learnt from frames that it knew too well.
+                doubt = HINT_GAIN * (log_scale - log_scale.mean(dim=(2, 3), keepdim=True))
+                raw = raw + self.hint(doubt.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
             cells = raw.permute(0, 2, 3, 1)
             log_scale, own = (
                 self.likelihood.log_scale(cells)[:, None],

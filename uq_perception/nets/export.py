@@ -10,7 +10,7 @@ from onnx import version_converter
 from torch import Tensor, nn
 
 from uq_perception.model.folder import DEPTH_NET, ModelFolder
-from uq_perception.model.graph import INPUTS, NET_DEPTH, PATCH_PX
+from uq_perception.model.graph import INPUTS, NET_DEPTH, PATCH_PX, VECTORS
 from uq_perception.nets.network import load_network
 from uq_perception.nets.precision import use_mixed_precision
 
@@ -46,14 +46,15 @@ def write_onnx(
     *,
     mixed: bool,
     third_party: bool = False,
+    camera_length: int = 3,
 ) -> None:
     """Writes one graph for every input size. With `mixed`, `network` is converted in place."""
     if mixed:
         use_mixed_precision(network)
     image = torch.zeros(1, 5 * PATCH_PX, 7 * PATCH_PX, 3, dtype=torch.uint8)
-    example = dict(zip(INPUTS, (image, torch.zeros(1, 3)), strict=True))
+    example = dict(zip(INPUTS, (image, torch.zeros(1, camera_length)), strict=True))
     axes = {
-        name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in outputs if name != "novelty"
+        name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in outputs if name not in VECTORS
     }
     if third_party:
         example[NET_DEPTH], axes[NET_DEPTH] = torch.ones(1, 1, 2, 3), axes["log_depth"]
@@ -62,9 +63,15 @@ def write_onnx(
 
 def write_model_onnx(model: ModelFolder, path: Path, *, mixed: bool) -> None:
     """Exports a model. A third-party depth net joins the graph in the precision it came in."""
-    third_party = model.manifest.depth_net_size is not None
+    manifest = model.manifest
+    third_party = manifest.depth_net_size is not None
     write_onnx(
-        load_network(model), path, model.manifest.outputs, mixed=mixed, third_party=third_party
+        load_network(model),
+        path,
+        manifest.outputs,
+        mixed=mixed,
+        third_party=third_party,
+        camera_length=manifest.camera_length,
     )
     if third_party:
         theirs, ours = onnx.load(model.file(DEPTH_NET)), onnx.load(path)

@@ -62,27 +62,40 @@ class TokenProjection(nn.Module):
         self.gain.copy_(0.4 / (tokens.std(dim=0) + 0.01))
 
     def forward(self, tokens: Tensor) -> Tensor:
+        # Scaling and dropout are folded into the weights, which are far fewer than the tokens.
+        weight, bias = self.linear.weight * self.gain, self.linear.bias
         if self.training:
-            gain = F.dropout(self.gain.expand(len(tokens), 1, 1, -1), self.dropout)
-            maps = self.linear(torch.addcmul(-self.mean * gain, tokens, gain))
-        else:  # folded into the weights, so that the graph pays nothing for it
-            weight = self.linear.weight * self.gain
-            maps = F.linear(tokens, weight, self.linear.bias - weight @ self.mean)
+            kept = F.dropout(tokens.new_ones(len(tokens), CHANNELS, 1), self.dropout)
+            weights = weight.T * kept
+            biases = bias - (self.mean[:, None] * weights).sum(dim=1, keepdim=True)
+            maps = torch.baddbmm(biases, tokens.flatten(1, 2), weights)
+            maps = maps.unflatten(1, tokens.shape[1:3])
+        else:
+            maps = F.linear(tokens, weight, bias - weight @ self.mean)
         return maps.permute(0, 3, 1, 2)
 
 
 class AttentionBlock(nn.Module):
-    """Lets a patch ask like patches, as the top of an object must ask where its foot stands."""
+    """Lets a patch ask like patches, as the top of an object must ask where its foot stands.
 
-    def __init__(self, width: int) -> None:
+    Only every `column_step`-th column answers, which saves time and keeps every row.
+    """
+
+    def __init__(self, width: int, column_step: int = 1) -> None:
         super().__init__()
+        self.column_step = column_step
         self.norm = nn.LayerNorm(width)
         self.ask = nn.Linear(width, 3 * width)
         self.mix = nn.Linear(width, width)
 
     def forward(self, maps: Tensor) -> Tensor:
-        asked = self.ask(self.norm(maps.flatten(2).transpose(1, 2)))
-        query, key, value = asked.unflatten(2, (3, 2, -1)).permute(2, 0, 3, 1, 4).unbind()
+        query, *answering = self.ask(self.norm(maps.permute(0, 2, 3, 1))).split(
+            self.mix.in_features, 3
+        )
+        query, key, value = (
+            part.flatten(1, 2).unflatten(2, (2, -1)).transpose(1, 2)
+            for part in (query, *(one[:, :, :: self.column_step] for one in answering))
+        )
         answer = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
         return maps + self.mix(answer).transpose(1, 2).reshape(maps.shape)
 
@@ -112,4 +125,5 @@ class ColourStem(nn.Module):
 
     def forward(self, colour: Tensor) -> Tensor:
         rows, columns = colour.shape[2] // PATCH_PX, colour.shape[3] // PATCH_PX
-        return self.layer(resize(colour, 8 * rows, 8 * columns))
+        small = resize(colour, 8 * rows, 8 * columns)
+        return self.layer(small.contiguous(memory_format=torch.channels_last))  # faster on a CPU

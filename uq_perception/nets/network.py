@@ -6,11 +6,14 @@ from torch import Tensor, nn
 
 from uq_perception.errors import PerceptionError
 from uq_perception.model.folder import WEIGHTS, ModelFolder
+from uq_perception.model.manifest import ARCHITECTURE
 from uq_perception.nets import encoder
 from uq_perception.nets.anomaly import Anomaly
+from uq_perception.nets.depth import SHAPES
 from uq_perception.nets.error_heads import ErrorHeads
 from uq_perception.nets.masks import MaskHead
 from uq_perception.nets.methods.registry import Method, method_named
+from uq_perception.nets.scene import SceneHeads
 from uq_perception.uq.interface import PredictiveDistribution
 
 DEPTH_RANGE_M = (0.01, 1e4)  # that a third-party net's output is held to, so that it has a log
@@ -39,24 +42,31 @@ class ThirdPartyDepth(nn.Module):
 class Heads(nn.Module):
     """Everything that we train, and so everything in weights.safetensors."""
 
-    def __init__(self, method: Method) -> None:
+    def __init__(self, method: Method, architecture: int = ARCHITECTURE) -> None:
         super().__init__()
-        self.depth = method.depth()
-        self.errors = ErrorHeads(method)
+        shape = SHAPES[architecture]
+        self.depth = method.depth(shape=shape)
+        self.errors = ErrorHeads(method, hinted=shape.own_doubt)
         self.sky = sky_head()
         self.anomaly = Anomaly()
+        self.scene = SceneHeads() if architecture > 1 else None
 
     def forward(
         self, tokens: Tensor, colour: Tensor, camera: Tensor, *third_party: Tensor
     ) -> tuple[Tensor, ...]:
+        sky_logit, of_the_scene = self.sky(tokens, colour), tuple[Tensor, ...]()
+        if self.scene:
+            camera, orientation = self.scene.orientation.level(tokens, camera)
+            of_the_scene = *self.scene(tokens, colour, sky_logit), orientation
         predicted = self.depth(tokens, colour, camera, *third_party)
         head_output = self.errors(tokens, predicted, camera)
         return (
             predicted.value + camera[:, 2].view(-1, 1, 1, 1),
             head_output.log_scale,
             self.errors.to_unit(head_output.epistemic),
-            self.sky(tokens, colour),
+            sky_logit,
             *self.anomaly(tokens, colour),
+            *of_the_scene,
         )
 
 
@@ -77,7 +87,7 @@ def best_device() -> torch.device:
 
 def load_heads(model: ModelFolder) -> Heads:
     manifest = model.manifest
-    heads = Heads(method_named(manifest.method))
+    heads = Heads(method_named(manifest.method), manifest.architecture)
     heads.anomaly.set_prototypes(*(torch.zeros(n, encoder.WIDTH) for n in manifest.prototypes))
     if manifest.depth_net_size:
         heads.depth = ThirdPartyDepth(manifest.depth_scale or 1.0)

@@ -1,5 +1,6 @@
-"""Mixed precision, the same for the torch backend and for TensorRT."""
+"""Mixed precision: for the torch backend and TensorRT alike, and for training."""
 
+import torch
 from torch import Tensor, nn
 
 from uq_perception.nets.encoder import Encoder
@@ -26,3 +27,13 @@ def use_mixed_precision(network: nn.Module) -> None:
         for layer in encoder.vit.encoder.layer:
             for name in ("attention", "mlp"):
                 layer.register_module(name, _Half(layer.get_submodule(name)).eval())
+
+
+def training_precision(device: torch.device, *, enabled: bool = True) -> torch.autocast:
+    """Returns a context in which products are BF16, if the device has instructions for that."""
+    native = (
+        torch.cuda.is_bf16_supported(including_emulation=False)
+        if device.type == "cuda"
+        else torch.cpu._is_avx512_bf16_supported()
+    )
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and native)

@@ -7,12 +7,14 @@ import cv2
 import numpy as np
 
 from uq_perception.geometry.camera import pixel_rays
+from uq_perception.model import classes
 from uq_perception.perception.prediction import bound_m
 from uq_perception.perception.result import Result
 
 # `rgb` is PCL's packing, which RViz reads: the bytes blue, green, red, 0 seen as one float32.
 POINT = np.dtype([(name, "<f4") for name in ("x", "y", "z", "rgb", "uncertainty")])
 NEEDS = ("depth", "uncertainty", "anomaly")
+FREE_SPACE_NEEDS = (*NEEDS, "classes")
 MAX_POINTS = 60_000
 MAX_DEPTH_M, OBSTACLE_RANGE_M, FREE_RANGE_M = 80.0, 40.0, 25.0
 OBSTACLE_HEIGHT_M = (0.25, 3.0)
@@ -35,6 +37,7 @@ class Clouds:
         self._rays = pixel_rays(result.camera, np.arange(width)[every], np.arange(height)[every])
         self._ray_step = (step / result.camera.fy, step / result.camera.fx)
         self._rgb = result.rgb[every, every]
+        self._classes = None if prediction.classes is None else prediction.classes[every, every]
         self._sigma_m = prediction.uncertainty[every, every]
         self._depth_m = np.where(np.isnan(self._sigma_m), np.nan, prediction.depth[every, every])
         self._lower_m = bound_m(self._depth_m, self._sigma_m, result.sigmas[0])
@@ -91,6 +94,9 @@ class Clouds:
             & (self._depth_m < nearest_m)
             & ~self._anomaly
         )
+        if self._classes is not None:
+            roadside = (self._classes == classes.ROADSIDE) & result.roadside_is_free
+            free &= (self._classes == classes.ROAD) | roadside
         return self._cloud(self._lower_m, free)
 
     @cached_property

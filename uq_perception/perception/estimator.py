@@ -16,7 +16,7 @@ from uq_perception.geometry.rectify import Warp, covering_lens, unrectification
 from uq_perception.inference.model import Model
 from uq_perception.model.folder import ModelFolder
 from uq_perception.perception.frame import Frame
-from uq_perception.perception.prediction import MAPS, Prediction
+from uq_perception.perception.prediction import MAPS, Prediction, maps_of
 from uq_perception.perception.stream import CameraStream
 from uq_perception.perception.view import blank_out
 
@@ -67,11 +67,13 @@ class Estimator:
         prediction = CameraStream(self._model).process(frame, wanted, (width, height)).prediction
         if not lens.needs_rectifying:
             return prediction
-        return _warped(prediction, wanted, unrectification(lens, size, (width, height)))
+        return _warped(prediction, unrectification(lens, size, (width, height)))
 
 
-def _warped(prediction: Prediction, names: Iterable[str], warp: Warp) -> Prediction:
-    maps: dict[str, Any] = {name: warp.nearest(getattr(prediction, name)) for name in names}
+def _warped(prediction: Prediction, warp: Warp) -> Prediction:
+    maps: dict[str, Any] = {
+        name: warp.nearest(values) for name, values in maps_of(prediction).items()
+    }
     blank_out(maps, warp.unseen)
     return replace(prediction, **maps)
 

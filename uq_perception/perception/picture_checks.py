@@ -11,6 +11,7 @@ SAMPLED_SIZE = (256, 128)
 BLANK_TOLERANCE = 3  # grey levels, after averaging
 LEAST_BLANK_SHARE = 0.04
 MOST_BLANK_SHARE = 0.25
+BLACK = 20
 
 
 def check_picture(
@@ -28,12 +29,26 @@ def check_picture(
     shares = {side: _blank_share(lines) * (side != sky_side) for side, lines in from_edge.items()}
     for side, share in shares.items():
         # Some drivers paint the vehicle over, which is no fault where it is masked anyway.
-        if share - (bonnet.share if bonnet and side == "bottom" else 0) > MOST_BLANK_SHARE:
+        unmasked = share - (bonnet.share if bonnet and side == "bottom" else 0)
+        if not share:
+            continue
+        edge = _edge(rgb, side)
+        painted = np.ptp(edge, axis=0).max() <= BLANK_TOLERANCE or edge.max() <= BLACK
+        if not painted:  # a sensor's noise shows, so it is a surface, such as a plain barrier
+            shares[side] = 0.0
+        # A strip that is not black might be a low wall too, so the road beyond it is not free.
+        in_the_way = painted and side == "bottom" and edge.max() > BLACK
+        if unmasked > (2 * LEAST_BLANK_SHARE if in_the_way else MOST_BLANK_SHARE):
             cause = f"the {side} {share:.0%} of the frame is blank; the driver may send it short"
             return {BLINDED: cause}, NO_MARGINS
     width, height = image_size(rgb)
     left, right, bottom = shares.values()
     return {}, (round(left * width), round(right * width), round(bottom * height))
+
+
+def _edge(rgb: np.ndarray, side: str) -> np.ndarray:
+    """Returns the N x 3 pixels along one side of a frame."""
+    return {"left": rgb[:, 0], "right": rgb[:, -1], "bottom": rgb[-1]}[side]
 
 
 def _blindness(grey: np.ndarray) -> str | None:

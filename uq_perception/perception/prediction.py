@@ -9,7 +9,10 @@ from uq_perception.errors import PerceptionError
 from uq_perception.model.calibration import Calibration
 from uq_perception.perception.trust import is_trusted
 
-MAPS = ("depth", "uncertainty", "epistemic", "anomaly_score", "sky", "anomaly")
+MAPS = (
+    *("depth", "uncertainty", "epistemic", "anomaly_score", "sky", "anomaly"),
+    *("classes", "class_confidence"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,10 @@ class Prediction:
     _calibration: Calibration = field(repr=False)
     faults: Mapping[str, str] = field(default_factory=dict)
     """What is wrong with the frame, as a sentence for each kind of fault."""
+    classes: np.ndarray | None = None
+    """uint8: 0 other, 1 road, 2 roadside, 3 vehicle, 4 person, 5 sky. None from older models."""
+    class_confidence: np.ndarray | None = None
+    """float32 probability that `classes` is right; 0 where there is no answer."""
 
     @property
     def trusted(self) -> bool:
@@ -49,6 +56,11 @@ class Prediction:
         return bound_m(self.depth, self.uncertainty, low), bound_m(
             self.depth, self.uncertainty, high
         )
+
+
+def maps_of(prediction: Prediction) -> dict[str, np.ndarray]:
+    """Returns the maps that a prediction has, by name."""
+    return {name: values for name in MAPS if (values := getattr(prediction, name)) is not None}
 
 
 def bound_m(depth_m: np.ndarray, sigma_m: np.ndarray, sigmas: float) -> np.ndarray:

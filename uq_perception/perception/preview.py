@@ -7,12 +7,20 @@ import numpy as np
 
 from uq_perception.geometry.camera import Size
 from uq_perception.geometry.images import resize_image
+from uq_perception.model import classes
 from uq_perception.perception.prediction import Prediction
 
 TILE_WIDTH_PX, LEGEND_PX = 620, 24
 NEAR_M, FAR_M = 2.0, 80.0
 MAX_RELATIVE_SIGMA = 0.4
 SKY_RGB, ANOMALY_RGB, NO_ANSWER_RGB = (150, 200, 255), (255, 0, 160), (70, 70, 70)
+CLASS_RGB = {
+    classes.ROAD: (40, 200, 90),
+    classes.ROADSIDE: (240, 220, 60),
+    classes.VEHICLE: (130, 70, 255),
+    classes.PERSON: (255, 40, 20),
+}
+CLASS_LEGEND = ", road green, roadside yellow, vehicle violet, person red"
 
 
 @cache
@@ -55,6 +63,10 @@ def preview(rgb: np.ndarray, prediction: Prediction) -> np.ndarray:
     image, depth = resize_image(rgb, size), small(prediction.depth)
     sky, anomaly = (small(m.view(np.uint8)) > 0 for m in (prediction.sky, prediction.anomaly))
     masks = image.copy()
+    if prediction.classes is not None:
+        numbers = small(prediction.classes)
+        for number, tint in CLASS_RGB.items():
+            masks[numbers == number] = image[numbers == number] // 2 + np.array(tint, np.uint8) // 2
     masks[sky] = image[sky] // 4 + np.array(SKY_RGB, np.uint8) // 4 * 3
     masks[anomaly] = image[anomaly] // 2 + np.array(ANOMALY_RGB, np.uint8) // 2
     farness = np.log(depth / NEAR_M) / np.log(FAR_M / NEAR_M)
@@ -65,7 +77,7 @@ def preview(rgb: np.ndarray, prediction: Prediction) -> np.ndarray:
     warning = (f"{title}  {', '.join(prediction.faults).upper()}: do not trust", (255, 70, 70))
     tiles = [
         _titled(image, title) if prediction.trusted else _titled(image, *warning),
-        _titled(masks, "masks: sky blue, anomaly pink"),
+        _titled(masks, "sky blue, anomaly pink" + CLASS_LEGEND * (prediction.classes is not None)),
         depth_tile,
         _scaled(sigma, cv2.COLORMAP_INFERNO, "uncertainty (sigma / depth)", "0", "40 %"),
         _scaled(small(prediction.epistemic), cv2.COLORMAP_VIRIDIS, "epistemic", "0", "1"),

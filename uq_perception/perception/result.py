@@ -25,6 +25,7 @@ class Result:
     calibrated: bool  # the intervals were measured on this camera and mount
     confidence: float  # of `lower_m` and `upper_m`
     sigmas: tuple[float, float]  # their distances from the depth, in standard deviations
+    roadside_is_free: bool = False  # a flat pavement or verge counts as free space
 
     @cached_property
     def camera(self) -> Camera:

@@ -2,12 +2,13 @@
 
 import math
 import statistics
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from uq_perception.geometry.camera import Camera, mount_of, pixel_rays
-from uq_perception.geometry.mount import Mount, tilt_deg
+from uq_perception.geometry.mount import MAX_PITCH_DEG, Mount, tilt_deg
 from uq_perception.geometry.road import RoadFit, RoadPlane, fit_road
 from uq_perception.perception.trust import MOUNT_MISMATCH, Faults
 
@@ -28,13 +29,18 @@ class RoadCheck(NamedTuple):
     seen: bool = False  # the road was fitted to the depth, and is not just the mount's
 
 
-def check_road(thumbnail: np.ndarray, camera: Camera, *, fitted: bool) -> RoadCheck:
+def check_road(
+    thumbnail: np.ndarray, camera: Camera, *, fitted: bool, seen_pitch_deg: float | None = None
+) -> RoadCheck:
     """Finds the road in an h x w x 2 map of depth and error scale, for which `camera` is.
 
     Where no road shows, as behind a lorry, the mount is taken at its word. A `fitted` model's scale
-    was measured against truth, so the road does not change it, and it needs no pitch.
+    was measured against truth, so the road does not change it, and it needs no pitch. The pitch
+    that the network saw stands in for an unknown one.
     """
     mount = mount_of(camera)
+    if mount.pitch_deg is None and seen_pitch_deg is not None:
+        mount = replace(mount, pitch_deg=np.clip(seen_pitch_deg, -MAX_PITCH_DEG, MAX_PITCH_DEG))
     depth_m, error_scale = thumbnail.reshape(-1, 2).T
     rows, columns = map(np.arange, thumbnail.shape[:2])
     rays = pixel_rays(camera, columns, rows).reshape(-1, 3)
@@ -50,7 +56,7 @@ def check_road(thumbnail: np.ndarray, camera: Camera, *, fitted: bool) -> RoadCh
     fit = fit_road(rays[seen] * depth_m[seen, None], error_scale[seen] ** -2, mount)
     if fit is None:
         return RoadCheck(1.0, given, {})
-    if fitted and mount.pitch_deg is None:
+    if fitted and camera.pitch_deg is None:
         mount = Mount(mount.height_m, *tilt_deg(fit.plane.up))
     log_error = _log_scale_error(fit, mount)
     if cause := _tilt_mismatch(fit, mount) or _height_mismatch(log_error, mount):

@@ -18,3 +18,6 @@ class StreamSettings(BaseModel):
         le=3600.0,
         description="Seconds after its stamp at which a frame arrives stale",
     )
+    roadside_is_free: bool = Field(
+        default=False, description="A flat pavement or verge counts as free space"
+    )

@@ -9,6 +9,7 @@ from uq_perception.geometry.levelling import Levelling, levelling
 from uq_perception.geometry.limits import MIN_SIDE_PX
 from uq_perception.geometry.mount import UNKNOWN_MOUNT
 from uq_perception.inference.model import THUMBNAIL_SIZE, Inference, Model
+from uq_perception.inference.scene import Orientation
 from uq_perception.model.graph import Tensors
 from uq_perception.perception.camera_checks import CameraHistory
 from uq_perception.perception.frame import Frame
@@ -16,9 +17,10 @@ from uq_perception.perception.picture_checks import check_picture
 from uq_perception.perception.prediction import MAPS, Prediction
 from uq_perception.perception.result import Result
 from uq_perception.perception.road_check import RoadCheck, check_road
+from uq_perception.perception.scene_checks import check_orientation, check_soil
 from uq_perception.perception.settings import StreamSettings
 from uq_perception.perception.trust import MOUNT_MISMATCH, UNFAMILIAR, Faults
-from uq_perception.perception.view import Bonnet, Margins, View, blank_out, rectify
+from uq_perception.perception.view import Bonnet, View, blank_out, rectify
 from uq_perception.system.stopwatch import Stopwatch
 
 
@@ -57,11 +59,16 @@ class CameraStream:
         )
         maps = {name: level.restore(values, size) for name, values in inference.maps.items()}
 
-        road = self._check_road(view, blank, level.restore(inference.thumbnail, THUMBNAIL_SIZE))
+        thumbnail = level.restore(inference.thumbnail, THUMBNAIL_SIZE)
+        if (hidden := view.hidden(THUMBNAIL_SIZE, blank)) is not None:
+            thumbnail[hidden] = np.nan
+        road = self._check_road(view, thumbnail[..., :2], inference.orientation)
         _rescale(maps, road.scale)
         blank_out(maps, view.hidden(size, blank))
 
         faults = {**frame.faults, **picture_faults, **history_faults, **road.faults}
+        faults |= check_orientation(inference.orientation, mount_of(level.upright))
+        faults = check_soil(thumbnail[..., 2]) | faults
         prediction = self._judge(frame, maps, inference, faults)
         watch.lap("maps")
         return Result(
@@ -73,6 +80,7 @@ class CameraStream:
             shared_sigma=inference.camera_sigma if road.seen else 0.0,
             calibrated=self._is_calibrated(level) and prediction.trusted,
             confidence=self.settings.confidence,
+            roadside_is_free=self.settings.roadside_is_free,
             sigmas=self.model.manifest.calibration.bounds(self.settings.confidence),
         )
 
@@ -85,13 +93,13 @@ class CameraStream:
         mount = self.model.manifest.network_mount(mount_of(view.camera))
         return levelling(mounted(view.camera, mount), view.size)
 
-    def _check_road(self, view: View, blank: Margins, thumbnail: np.ndarray) -> RoadCheck:
-        if (hidden := view.hidden(THUMBNAIL_SIZE, blank)) is not None:
-            thumbnail[hidden] = np.nan
-        manifest = self.model.manifest
-        camera = mounted(view.camera, mount_of(view.camera).over(manifest.mount))
+    def _check_road(self, view: View, thumbnail: np.ndarray, seen: Orientation | None) -> RoadCheck:
+        manifest, camera = self.model.manifest, view.camera
+        if manifest.fitted:
+            camera = mounted(camera, mount_of(camera).over(manifest.mount))
         small = resized(camera, view.size, THUMBNAIL_SIZE)
-        return check_road(thumbnail, small, fitted=manifest.fitted)
+        pitch_deg = seen.pitch_deg if seen and seen.upright else None
+        return check_road(thumbnail, small, fitted=manifest.fitted, seen_pitch_deg=pitch_deg)
 
     def _is_calibrated(self, level: Levelling) -> bool:
         view_rad = view_angles_rad(level.upright, *level.upright_size)
@@ -103,7 +111,8 @@ class CameraStream:
         manifest = self.model.manifest
         if inference.novelty > manifest.novelty_threshold:
             faults = faults | {UNFAMILIAR: f"the scene's novelty is {inference.novelty:.2f}"}
-        contradicted = MOUNT_MISMATCH in faults and frame.mount != UNKNOWN_MOUNT
+        turned = inference.orientation is not None and not inference.orientation.upright
+        contradicted = turned or (MOUNT_MISMATCH in faults and frame.mount != UNKNOWN_MOUNT)
         return Prediction(
             **dict.fromkeys(MAPS) | maps,  # type: ignore[arg-type]
             novelty=inference.novelty,

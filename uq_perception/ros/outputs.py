@@ -41,8 +41,10 @@ OUTPUTS = {
     "anomaly_score": _map("anomaly_score"),
     "sky_mask": _map("sky"),
     "anomaly_mask": _map("anomaly"),
+    "classes": _map("classes"),
+    "class_confidence": _map("class_confidence"),
     "obstacles": Output(PointCloud2, clouds.NEEDS, Clouds.obstacles),
-    "free_space": Output(PointCloud2, clouds.NEEDS, Clouds.free_space),
+    "free_space": Output(PointCloud2, clouds.FREE_SPACE_NEEDS, Clouds.free_space),
     "points": Output(PointCloud2, clouds.NEEDS, Clouds.points),
     "image": Output(Image, (), lambda result: result.rgb),
     "preview": Output(Image, MAPS, lambda result: preview(result.rgb, result.prediction)),
@@ -60,7 +62,7 @@ def output_messages(
     """Yields each topic's name and message.
 
     A blind or frozen camera gives no `obstacles` message at all. Any cloud, even an empty one,
-    would keep a costmap current.
+    would keep a costmap current. Nor are there messages of classes from a model that has none.
     """
     frame_clouds = None
     for name in names:
@@ -70,4 +72,5 @@ def output_messages(
         source: Result | Clouds = result
         if output.kind is PointCloud2:
             source = frame_clouds = frame_clouds or Clouds(result)
-        yield name, _MESSAGES[output.kind](header, output.value(source))
+        if (value := output.value(source)) is not None:
+            yield name, _MESSAGES[output.kind](header, value)

@@ -1,13 +1,15 @@
-"""Training views and their encoder tokens on disk, one file a view, read a batch at a time."""
+"""Views and their encoder tokens on disk, one file a view. All training encodes through here."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from safetensors import safe_open
 from safetensors.numpy import save_file
 from torch import Tensor
@@ -15,11 +17,17 @@ from tqdm import tqdm
 
 from uq_perception.data.rectified import as_network_sees
 from uq_perception.data.sample import Sample, Source
-from uq_perception.geometry.camera import view_angles_rad
-from uq_perception.nets.encoder import Encoder, normalise
-from uq_perception.training.views import RECIPES, Recipe, make_view
+from uq_perception.geometry.camera import mount_of, view_angles_rad
+from uq_perception.geometry.images import image_size
+from uq_perception.geometry.mount import UNKNOWN_MOUNT, Mount
+from uq_perception.model.graph import Tensors
+from uq_perception.nets.encoder import ENCODER, REVISION, Encoder, normalise
+from uq_perception.nets.precision import training_precision
+from uq_perception.system.staging import staged
+from uq_perception.training.views import Recipe
 
 Batch = dict[str, Tensor]
+TOKENS_OF = {"image": "tokens", "mirrored_image": "mirrored"}
 
 
 @dataclass(frozen=True)
@@ -28,48 +36,106 @@ class View:
 
     path: Path
     drive: str
-    truth: str
+    truth: str = "lidar"
+    recipe: Recipe = Recipe()  # noqa: RUF009
+    shape: tuple[int, ...] = ()
+    has_depth: bool = False
+    has_sky: bool = False  # labels of the frame itself, and not just of what was pasted
+    has_classes: bool = False  # likewise
+    has_things: bool = False  # one was pasted, or else the frame has sky labels
+    # The rest is of the frame that it was made from.
+    frame: int = 0  # counted over all sources
+    vehicle: str = ""  # frames with depth that name no camera are taken to share one
+    view_rad: tuple[float, ...] = ()
+    mount: Mount = UNKNOWN_MOUNT
+    stamp_ns: int | None = None
+    tag: str = ""  # the order's
+
+
+class Order(NamedTuple):
+    """One view that is wanted of a frame. Equal tags on equal frames must make equal views."""
+
+    tag: str
     recipe: Recipe
-    shape: tuple[int, ...]
-    has_depth: bool
-    has_sky: bool
-    view_rad: tuple[float, ...] = ()  # of the frame's own camera
+    make: Callable[[Generator], Tensors | None]
 
 
-def cache_views(
-    sources: Sequence[Source], folder: Path, per_frame: int, seed: int, device: torch.device
-) -> list[View]:
-    """Encode `per_frame` views of every frame, skipping those that `folder` already holds."""
-    folder.mkdir(parents=True, exist_ok=True)
-    encoder = cache(lambda: Encoder().to(device))
-    views = []
-    samples = (as_network_sees(sample) for source in sources for sample in source)
-    for sample in tqdm(samples, "encoding", sum(map(len, sources)), unit="frame"):
-        view_rad = view_angles_rad(sample.camera, *sample.rgb.shape[1::-1]) if sample.camera else ()
-        key = fingerprint(sample, seed)
-        count = per_frame if sample.depth_m is not None else (per_frame + 1) // 2
-        for number, recipe in enumerate(RECIPES[:count]):
-            path = folder / f"{key}_{number}.safetensors"
+# Gives the orders for a rectified, upright frame. The generator is that frame's own.
+Plan = Callable[[Sample, Generator], Iterable[Order]]
+
+
+@dataclass(frozen=True)
+class ViewCache:
+    folder: Path
+    seed: int
+    device: torch.device
+    encoder_id: tuple[str, str] = (ENCODER, REVISION)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(*self.encoder_id).to(self.device)
+
+    def encode(self, sources: Sequence[Source], plan: Plan) -> list[View]:
+        """Makes and encodes the views that `plan` orders, unless the folder holds them already."""
+        samples = ((source.name, as_network_sees(one)) for source in sources for one in source)
+        progress = tqdm(samples, "encoding", sum(map(len, sources)), unit="frame")
+        views: list[View] = []
+        for number, (name, sample) in enumerate(progress):
+            frame = View(
+                self.folder,
+                sample.drive,
+                sample.truth,
+                has_classes=sample.label_ids is not None,
+                frame=number,
+                vehicle=sample.camera_name or ("" if sample.depth_m is not None else name),
+                stamp_ns=sample.stamp_ns,
+            )
+            if sample.camera:
+                view_rad = view_angles_rad(sample.camera, *image_size(sample.rgb))
+                frame = replace(frame, view_rad=view_rad, mount=mount_of(sample.camera))
+            views += self._views(sample, frame, plan)
+        return views
+
+    def _views(self, sample: Sample, frame: View, plan: Plan) -> Iterator[View]:
+        arrays = (sample.rgb, sample.depth_m, sample.sky, sample.label_ids)
+        key = digest((self.seed, sample.camera), (a for a in arrays if a is not None))
+        for order in plan(sample, np.random.default_rng(int(key, 16))):
+            own_key = digest((key, order.tag, order.recipe))
+            path = self.folder / f"{digest((own_key, self.encoder_id))}.safetensors"
             if not path.exists():
-                arrays = make_view(sample, recipe, np.random.default_rng([int(key, 16), number]))
-                with torch.no_grad():
-                    colour = normalise(torch.from_numpy(arrays["image"])[None].to(device))
-                    arrays["tokens"] = encoder()(colour)[0].half().cpu().numpy()
-                save_file(arrays, path.with_suffix(".part"))
-                path.with_suffix(".part").replace(path)
+                if (made := order.make(np.random.default_rng(int(own_key, 16)))) is None:
+                    continue
+                self._store(path, made, exact=order.recipe.plain)
             with safe_open(path, "np") as file:
                 names, shape = file.keys(), tuple(file.get_slice("image").get_shape())
-            has = ("points" in names, "sky" in names)
-            views.append(View(path, sample.drive, sample.truth, recipe, shape, *has, view_rad))
-    return views
+            yield replace(
+                frame,
+                path=path,
+                recipe=order.recipe,
+                shape=shape,
+                has_depth="points" in names,
+                has_sky=sample.sky is not None and "sky" in names,
+                has_things=order.recipe.things and "sky" in names,
+                tag=order.tag,
+            )
+
+    @torch.no_grad()
+    def _store(self, path: Path, arrays: Tensors, *, exact: bool) -> None:
+        """A view that is calibrated on must be `exact`: encoded in FP32, as when deployed."""
+        for name in TOKENS_OF.keys() & arrays.keys():
+            colour = normalise(torch.tensor(arrays[name], device=self.device)[None])
+            with training_precision(self.device, enabled=not exact):
+                arrays[TOKENS_OF[name]] = self.encoder(colour)[0].half().cpu().numpy()
+        with staged(path) as scratch:
+            save_file({name: np.ascontiguousarray(v) for name, v in arrays.items()}, scratch)
 
 
-def fingerprint(sample: Sample, seed: int) -> str:
-    digest = hashlib.sha256(repr((seed, sample.camera)).encode())
-    for array in (sample.rgb, sample.depth_m, sample.sky):
-        if array is not None:
-            digest.update(array.tobytes())
-    return digest.hexdigest()[:20]
+def digest(values: object, arrays: Iterable[np.ndarray] = ()) -> str:
+    """Returns a short hexadecimal name that differs whenever the values or the arrays do."""
+    hashed = hashlib.sha256(repr(values).encode())
+    for array in arrays:
+        hashed.update(array.tobytes())
+    return hashed.hexdigest()[:20]
 
 
 def load_batch(views: Sequence[View], names: Iterable[str], device: torch.device) -> Batch:
@@ -77,7 +143,7 @@ def load_batch(views: Sequence[View], names: Iterable[str], device: torch.device
     files = [safe_open(view.path, "pt") for view in views]
     batch = {name: torch.stack([file.get_tensor(name) for file in files]) for name in names}
     return {
-        name: array.to(device).float() if name == "tokens" else array.to(device)
+        name: array.to(device).float() if name in TOKENS_OF.values() else array.to(device)
         for name, array in batch.items()
     }
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from uq_perception.model.calibration import Calibration
 from uq_perception.nets.error_heads import ErrorHeads, UnitScale
+from uq_perception.training.cache import View
 
 PROBABILITIES = np.array([0.0005, 0.001, 0.0025, *np.arange(1, 200) / 200, 0.9975, 0.999, 0.9995])
 SHIFT_QUANTILE, SHIFT_GAIN = 0.9, 1.0
-# For a camera that was not calibrated on; docs/architecture.md says how they were chosen.
+# For a camera that was not calibrated on, where the data has no other vehicles to measure them.
 OTHER_CAMERA_SIGMA, UNKNOWN_HEIGHT_SIGMA, UNKNOWN_PITCH_SIGMA = 0.125, 0.1, 0.08
 ANOMALY_SHARE = 0.002
 NOVELTY_MARGIN = 1.1
@@ -31,13 +32,12 @@ class AtPoints(NamedTuple):
 class HeldOut:
     """What was measured on one view."""
 
-    drive: str
-    view_rad: tuple[float, ...]
-    degraded: bool
-    points: AtPoints
+    view: View
+    points: AtPoints  # none, unless the view is plain and has truth
     anomaly_scores: np.ndarray  # at some of its pixels
     novelty: float
     shift: float
+    points_without_pitch: AtPoints | None = None
 
 
 def quantiles_by_drive(
@@ -54,10 +54,14 @@ def quantiles_by_drive(
     return pooled[order][np.searchsorted(shares, at).clip(max=len(pooled) - 1)]
 
 
+def _plain(results: Sequence[HeldOut]) -> tuple[list[HeldOut], list[str]]:
+    plain = [one for one in results if one.view.recipe.plain]
+    return plain, [one.view.drive for one in plain]
+
+
 def calibrate(views: Sequence[HeldOut]) -> Calibration:
-    """Split conformal, on the views in ordinary light. The head itself accounts for the others."""
-    clear = [view for view in views if not view.degraded]
-    drives = [view.drive for view in clear]
+    """Split conformal, on the plain views. The head itself accounts for bad light and weather."""
+    clear, drives = _plain(views)
     ratios = [view.points.errors / view.points.scales for view in clear]
     evenly = quantiles_by_drive(ratios, drives, (np.arange(2000) + 0.5) / 2000)
     sigma_per_scale = float(np.sqrt(np.mean(evenly**2)))
@@ -66,7 +70,7 @@ def calibrate(views: Sequence[HeldOut]) -> Calibration:
         sigma_per_scale=round(sigma_per_scale, 4),
         shift_start=round(float(np.quantile([view.shift for view in clear], SHIFT_QUANTILE)), 4),
         shift_gain=SHIFT_GAIN,
-        views_rad=np.unique(np.round([view.view_rad for view in clear], 2), axis=0).tolist(),
+        views_rad=np.unique(np.round([one.view.view_rad for one in clear], 2), axis=0).tolist(),
         other_camera_sigma=OTHER_CAMERA_SIGMA,
         unknown_height_sigma=UNKNOWN_HEIGHT_SIGMA,
         unknown_pitch_sigma=UNKNOWN_PITCH_SIGMA,
@@ -78,8 +82,8 @@ def calibrate(views: Sequence[HeldOut]) -> Calibration:
 
 def thresholds(views: Sequence[HeldOut]) -> tuple[float, float]:
     """Returns the thresholds of the anomaly mask and of an unfamiliar frame."""
-    clear = [view for view in views if not view.degraded]
-    scores, drives = [view.anomaly_scores for view in clear], [view.drive for view in clear]
+    clear, drives = _plain(views)
+    scores = [view.anomaly_scores for view in clear]
     (anomaly,) = quantiles_by_drive(scores, drives, np.array([1 - ANOMALY_SHARE]))
     novelty = NOVELTY_MARGIN * np.quantile([view.novelty for view in views], 0.99)
     return round(float(anomaly), 4), round(float(novelty), 4)
@@ -87,8 +91,8 @@ def thresholds(views: Sequence[HeldOut]) -> tuple[float, float]:
 
 def calibrate_epistemic(errors: ErrorHeads, views: Sequence[HeldOut]) -> None:
     if isinstance(errors.to_unit, UnitScale):
-        clear = [view for view in views if not view.degraded]
-        scores, drives = [view.points.epistemic for view in clear], [view.drive for view in clear]
+        clear, drives = _plain(views)
+        scores = [view.points.epistemic for view in clear]
         errors.to_unit.calibrate(
             *quantiles_by_drive(scores, drives, np.array([0.5, 0.99])).tolist()
         )

@@ -11,17 +11,29 @@ from uq_perception.nets.encoder import normalise
 from uq_perception.nets.methods.registry import Method
 from uq_perception.training.cache import Batch, View, load_batch
 from uq_perception.training.loop import Run, optimise
+from uq_perception.training.views import CANONICAL_FOCAL_PX, CANONICAL_HEIGHT_M
 from uq_perception.uq.sampling import Sampler
 
 ARRAYS = ("tokens", "image", "camera", "points")
-PITCH_JITTER_PX = 6.0
+RATE, WEIGHT_DECAY = 2e-3, 0.15
+PITCH_JITTER_PX = 3.0
+STANDING_SHARE, STANDING_ODDS = 0.25, 2.0  # a point this share of the camera's height up stands
 SMOOTHNESS = 0.03
 SETTLING_VIEWS = 500
 
 
 def targets(batch: Batch) -> Tensor:
     """Returns the true canonical log depth at each point, as B x N."""
-    return batch["points"][..., 2] - batch["camera"][:, 2:]
+    return batch["points"][..., 2] - batch["camera"][:, 2:3]
+
+
+def _favouring_standing(batch: Batch) -> Tensor:
+    """Draws the batch's points again, with better odds for those above the road."""
+    points, rows = batch["points"], batch["image"].shape[1]
+    below_px = (points[..., 1] + 1) / 2 * rows - 0.5 - batch["camera"][:, 1:2]
+    drop = targets(batch).exp() * below_px / (CANONICAL_FOCAL_PX * CANONICAL_HEIGHT_M)
+    odds = torch.where(drop < 1 - STANDING_SHARE, STANDING_ODDS, 1.0)
+    return points.take_along_dim(odds.multinomial(points.shape[1], True)[..., None], dim=1)
 
 
 def _roughness(log_depth: Tensor) -> Tensor:
@@ -32,15 +44,15 @@ def _roughness(log_depth: Tensor) -> Tensor:
 def _train(run: Run, stage: str, net: DepthNet, views: Sequence[View], steps: int) -> None:
     def loss(chosen: list[View], rng: Generator) -> Tensor:
         batch = load_batch(chosen, ARRAYS, run.device)
-        # Other cameras are not level, so the horizon is not always where cy says.
+        batch["points"] = _favouring_standing(batch)
+        # A vehicle pitches and roads slope, so the horizon is not always where the mount says.
         jitter_px = rng.normal(0, PITCH_JITTER_PX, len(chosen)) * rng.integers(2, size=len(chosen))
         batch["camera"][:, 1] += torch.from_numpy(jitter_px).to(batch["camera"])
         decoded = net.decode(batch["tokens"], normalise(batch["image"]), batch["camera"])
-        return net.loss(decoded, batch["points"], targets(batch)) + SMOOTHNESS * _roughness(
-            decoded[0]
-        )
+        misfit = net.loss(decoded, batch["points"], targets(batch))
+        return misfit + SMOOTHNESS * _roughness(decoded[0])
 
-    optimise(run, stage, net, views, loss, steps)
+    optimise(run, stage, net, views, loss, steps, rate=RATE, weight_decay=WEIGHT_DECAY)
 
 
 def train_depth(

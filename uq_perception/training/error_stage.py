@@ -1,6 +1,7 @@
 """Training of the side nets, on errors that a depth net made on places it had not seen."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,8 +16,8 @@ from uq_perception.nets.encoder import normalise
 from uq_perception.nets.error_heads import ErrorHeadOutput, ErrorHeads
 from uq_perception.nets.layers import at_points
 from uq_perception.nets.methods.registry import Method
+from uq_perception.nets.scene import OrientationHead
 from uq_perception.training.cache import View, load_batch, patch_numbers
-from uq_perception.training.calibration import AtPoints, HeldOut
 from uq_perception.training.depth_stage import ARRAYS, targets
 from uq_perception.training.loop import Run, optimise
 from uq_perception.training.prototypes import k_means, sample_features
@@ -25,7 +26,6 @@ from uq_perception.uq.interface import PredictiveDistribution
 
 DIDO_POINTS = 256  # a view; its maps are only patch-fine
 UNMEASURED_WEIGHT = 4.0
-KEPT_POINTS = 1024  # a view, for calibration
 
 
 @dataclass(frozen=True)
@@ -35,24 +35,44 @@ class DepthCache:
     folder: Path
     log_correction: float = 0.0  # that `fit` adds to its log depth
 
-    def store(self, view: View, predicted: PredictiveDistribution) -> None:
+    def store(self, view: View, predicted: PredictiveDistribution, camera: Tensor) -> None:
+        """`camera` is the 1 x 3 one that the net was told."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        parts = {
-            name: v.contiguous().clone() for name, v in predicted._asdict().items() if v is not None
-        }
+        named = predicted._asdict() | {"camera": camera}
+        parts = {name: v.contiguous().clone() for name, v in named.items() if v is not None}
         save_file(parts, self.folder / view.path.name)
 
-    def load(self, views: Sequence[View], device: torch.device) -> PredictiveDistribution:
+    def load(
+        self, views: Sequence[View], device: torch.device
+    ) -> tuple[PredictiveDistribution, Tensor]:
         files = [load_file(self.folder / view.path.name) for view in views]
-        return PredictiveDistribution(
-            **{name: torch.cat([f[name] for f in files]).to(device) for name in files[0]}
-        )
+        parts = {name: torch.cat([f[name] for f in files]).to(device) for name in files[0]}
+        camera = parts.pop("camera")
+        return PredictiveDistribution(**parts), camera
 
     @torch.no_grad()
-    def predict(self, net: nn.Module, views: Sequence[View], device: torch.device) -> None:
+    def predict(
+        self,
+        net: nn.Module,
+        views: Sequence[View],
+        device: torch.device,
+        orientation: OrientationHead | None = None,
+    ) -> None:
+        """Stores the net's depth. With `orientation`, the net is not told the pitch."""
         for view in tqdm(views, "held-out depth", unit="view"):
             batch = load_batch([view], ARRAYS, device)
-            self.store(view, net(batch["tokens"], normalise(batch["image"]), batch["camera"]))
+            tokens, camera = batch["tokens"], batch["camera"]
+            if orientation:
+                level_row = batch["image"].shape[1] * level_share(view)
+                camera = camera.new_tensor([[camera[0, 0], level_row - 0.5, camera[0, 2], 1]])
+                camera, _ = orientation.level(tokens, camera)
+            self.store(view, net(tokens, normalise(batch["image"]), camera), camera)
+
+
+def level_share(view: View) -> float:
+    """Returns how far down a plain view its optical axis lies, from 0 to 1."""
+    _, above, _, below = map(math.tan, view.view_rad)
+    return above / (above + below)
 
 
 class ErrorBatch(NamedTuple):
@@ -65,9 +85,9 @@ def run_error_heads(
     run: Run, heads: ErrorHeads, depths: DepthCache, views: Sequence[View]
 ) -> ErrorBatch:
     batch = load_batch(views, ("tokens", "camera", "points"), run.device)
-    predicted, points = depths.load(views, run.device), batch["points"]
+    (predicted, camera), points = depths.load(views, run.device), batch["points"]
     error = targets(batch) - depths.log_correction - at_points(predicted.value, points)[:, 0]
-    return ErrorBatch(error, heads(batch["tokens"], predicted, batch["camera"]), points)
+    return ErrorBatch(error, heads(batch["tokens"], predicted, camera), points)
 
 
 def _dido_loss(maps: Tensor, error: Tensor, points: Tensor) -> Tensor:
@@ -119,25 +139,3 @@ def train_error_heads(
 
     if heads.likelihood or heads.dido:
         optimise(run, stage, heads, views, loss, steps, rate=rate, fresh=fresh)
-
-
-@torch.no_grad()
-def measure(
-    run: Run, errors: ErrorHeads, depths: DepthCache, detector: nn.Module, views: Sequence[View]
-) -> Iterator[HeldOut]:
-    for view in tqdm(views, "calibrating", unit="view"):
-        error, head_output, points = run_error_heads(run, errors, depths, [view])
-        log_scale, epistemic = (at_points(maps, points)[0, 0] for maps in head_output[:2])
-        kept = torch.stack([error[0], log_scale.exp(), epistemic, points[0, :, 2]])
-        found = AtPoints(*kept[:, :KEPT_POINTS].cpu().numpy().copy())
-        yield measure_scene(run, detector, view, found)
-
-
-@torch.no_grad()
-def measure_scene(run: Run, detector: nn.Module, view: View, points: AtPoints) -> HeldOut:
-    """Adds how strange the view is to what was found at its points."""
-    batch = load_batch([view], ("tokens", "image"), run.device)
-    scores, novelty = detector(batch["tokens"], normalise(batch["image"]))
-    some = scores[0, 0, 2::5, 2::5].cpu().numpy().copy()
-    degraded = view.recipe.degrade
-    return HeldOut(view.drive, view.view_rad, degraded, points, some, *novelty[0].tolist())

@@ -22,21 +22,35 @@ def depth_figures(
     view: HeldOut, calibration: Calibration | None, camera_sigma: float = 0.0
 ) -> Figures:
     """Scores a view's depth and, given a calibration, its intervals."""
-    (errors, scales, *_), (depth_m, truth_m) = view.points, depths_m(view.points)
+    depth_m, truth_m = depths_m(view.points)
     accuracy, relative = depth_accuracy(depth_m, truth_m), np.abs(depth_m / truth_m - 1)
     figures = {name: accuracy[name] for name in ("d1", "abs_rel", "median_scale")}
     figures["ause_rel_by_depth"] = sparsification(relative, depth_m).ause
     if calibration is None:
         return figures
-    drift = calibration.shift_gain * max(0.0, view.shift - calibration.shift_start)
-    doubt = np.hypot(drift, camera_sigma)
-    spread = np.hypot(calibration.sigma_per_scale * scales, doubt)
+    spread = spreads(view.points, view.shift, calibration, camera_sigma)
     low, high = (sigmas * spread for sigmas in calibration.bounds(CONFIDENCE))
     return figures | {
         "ause_rel": sparsification(relative, spread).ause,
-        "coverage90": float(np.mean((low <= errors) & (errors <= high))),
+        "coverage90": coverage(view.points, view.shift, calibration, camera_sigma),
         "relative_width90": float(np.median(np.exp(high) - np.exp(low))),
     }
+
+
+def spreads(
+    points: AtPoints, shift: float, calibration: Calibration, camera_sigma: float = 0.0
+) -> np.ndarray:
+    """Returns the standard deviation of log depth that the node would give at each point."""
+    drift = calibration.shift_gain * max(0.0, shift - calibration.shift_start)
+    return np.hypot(calibration.sigma_per_scale * points.scales, np.hypot(drift, camera_sigma))
+
+
+def coverage(
+    points: AtPoints, shift: float, calibration: Calibration, camera_sigma: float
+) -> float:
+    low, high = calibration.bounds(CONFIDENCE)
+    sigmas = points.errors / spreads(points, shift, calibration, camera_sigma)
+    return float(np.mean((low <= sigmas) & (sigmas <= high)))
 
 
 def scene_figures(view: HeldOut, anomaly_threshold: float, novelty_threshold: float) -> Figures:

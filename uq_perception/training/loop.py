@@ -18,9 +18,11 @@ from uq_perception.errors import PerceptionError
 from uq_perception.nets.layers import TokenProjection
 from uq_perception.training.cache import View, load_batch
 from uq_perception.training.folds import is_unknown
+from uq_perception.training.optimiser import Optimiser
 
 BATCH = 6
 CHECKPOINT_STEPS = 200
+VEHICLE_POWER = 0.75  # a vehicle is drawn as often as its number of views to this power
 
 
 @dataclass(frozen=True)
@@ -38,15 +40,23 @@ class Run:
         return rng
 
 
-def _batches(views: Sequence[View]) -> Callable[[Generator], list[View]]:
-    """Draws views of one shape. Long drives repeat themselves, so their frames count less."""
+def _weights(views: Sequence[View]) -> np.ndarray:
+    """Long drives repeat themselves, and so do vehicles, so their views count less."""
     sizes = Counter(view.drive for view in views)
     typical = np.median(list(sizes.values()))
     weights = np.array([typical if is_unknown(v.drive) else sizes[v.drive] for v in views]) ** -0.5
+    vehicles = np.unique([view.vehicle for view in views], return_inverse=True)[1]
+    shares = np.bincount(vehicles) ** VEHICLE_POWER / np.bincount(vehicles, weights)
+    return weights * shares[vehicles]
+
+
+def _batches(views: Sequence[View]) -> Callable[[Generator], list[View]]:
+    """Draws views of one shape."""
+    weights = _weights(views)
     shapes = np.unique([view.shape for view in views], axis=0, return_inverse=True)[1].ravel()
 
     def draw(rng: Generator) -> list[View]:
-        alike = weights * (shapes == rng.choice(shapes))
+        alike = weights * (shapes == rng.choice(shapes, p=weights / weights.sum()))
         return [views[i] for i in rng.choice(len(views), BATCH, p=alike / alike.sum())]
 
     return draw
@@ -71,9 +81,10 @@ def optimise(
     steps: int,
     *,
     rate: float = 3e-3,
+    weight_decay: float = 0.05,
     fresh: bool = True,
 ) -> None:
-    """Train `module` in place with AdamW on a cosine schedule, and leave it in eval mode.
+    """Train `module` in place on a cosine schedule, and leave it in eval mode.
 
     A module that is not `fresh` keeps the scaling of its inputs, which its weights depend on.
     """
@@ -81,50 +92,45 @@ def optimise(
     draw = _batches(views)
     if fresh:
         _standardise(module, draw, run.rng(stage), run.device)
-    optimiser = torch.optim.AdamW(module.parameters(), rate, (0.9, 0.98), weight_decay=0.05)
+    optimiser = Optimiser(module, weight_decay)
     checkpoint = run.folder / f"{stage}.safetensors"
     start = _restore(checkpoint, module, optimiser) if checkpoint.exists() else 0
     progress = tqdm(range(start, steps), stage, steps, initial=start, unit="step")
     for step in progress:
         rng = run.rng(stage, step + 1)
         warm_up = min(1, (step + 1) / (0.04 * steps))
-        optimiser.param_groups[0]["lr"] = (
-            rate * warm_up * (1 + math.cos(math.pi * step / steps)) / 2
-        )
         value = loss(draw(rng), rng)
         if not value.isfinite():
             raise PerceptionError(
                 f"training diverged at step {step} of {stage}; try another --seed"
             )
-        optimiser.zero_grad()
+        module.zero_grad()
         value.backward()
         nn.utils.clip_grad_norm_(module.parameters(), 1.0)
-        optimiser.step()
+        optimiser.step(rate * warm_up * (1 + math.cos(math.pi * step / steps)) / 2)
         progress.set_postfix(loss=f"{value.item():.3f}", refresh=False)
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == steps:
             _save(checkpoint, module, optimiser, step + 1)
     module.eval()
 
 
-def _save(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer, step: int) -> None:
-    tensors = {f"module/{name}": value for name, value in module.state_dict().items()}
-    for index, state in optimiser.state_dict()["state"].items():
-        tensors |= {f"{index}/{name}": value for name, value in state.items()}
-    tensors["run/step"] = torch.tensor(step)
+def _save(path: Path, module: nn.Module, optimiser: Optimiser, step: int) -> None:
+    groups = {"module": module.state_dict(), "run": {"step": torch.tensor(step)}}
+    tensors = {
+        f"{group}/{name}": value.contiguous()
+        for group, named in (groups | optimiser.state()).items()
+        for name, value in named.items()
+    }
     path.parent.mkdir(parents=True, exist_ok=True)
-    save_file(
-        {name: value.contiguous() for name, value in tensors.items()}, path.with_suffix(".part")
-    )
+    save_file(tensors, path.with_suffix(".part"))
     path.with_suffix(".part").replace(path)
 
 
-def _restore(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer) -> int:
+def _restore(path: Path, module: nn.Module, optimiser: Optimiser) -> int:
     groups: dict[str, dict[str, Tensor]] = {}
     for key, value in load_file(path).items():
         group, name = key.split("/")
         groups.setdefault(group, {})[name] = value
-    module.load_state_dict(groups.pop("module"))
-    step = int(groups.pop("run")["step"])
-    state = {int(index): values for index, values in groups.items()}
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
-    return step
+    module.load_state_dict(groups["module"])
+    optimiser.restore(groups)
+    return int(groups["run"]["step"])

@@ -1,4 +1,4 @@
-"""Training of the sky head and the obstacle head."""
+"""Training of the heads for sky, obstacles and soil."""
 
 from collections.abc import Callable, Sequence
 
@@ -29,15 +29,20 @@ def mask_loss(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def train_mask(
-    run: Run, label: str, make: Callable[[], MaskHead], views: Sequence[View], steps: int
+    run: Run,
+    stage: str,
+    label: str,
+    make: Callable[[], MaskHead],
+    views: Sequence[View],
+    steps: int,
 ) -> MaskHead:
     """Trains a mask head on the views' label map that `label` names."""
-    run.rng(label)
+    run.rng(stage)
     head = make()
 
     def loss(chosen: list[View], _: Generator) -> Tensor:
         batch = load_batch(chosen, ("tokens", "image", label), run.device)
         return mask_loss(head(batch["tokens"], normalise(batch["image"])), batch[label])
 
-    optimise(run, label, head, views, loss, steps, rate=2e-3)
+    optimise(run, stage, head, views, loss, steps, rate=2e-3)
     return head

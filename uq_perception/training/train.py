@@ -1,62 +1,55 @@
 """`train`: the stages in order, from data sets to a model folder."""
 
-import hashlib
 import logging
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from torch import Tensor
 
 from uq_perception.data.sample import Source
+from uq_perception.geometry.mount import median_mount
 from uq_perception.model.folder import ModelFolder
-from uq_perception.model.graph import OUTPUTS, PATCH_PX
-from uq_perception.model.manifest import PROTOTYPES, Manifest
-from uq_perception.nets import anomaly, encoder
+from uq_perception.model.graph import OUTPUTS, SCENE_OUTPUTS
+from uq_perception.model.manifest import ARCHITECTURE, PROTOTYPES, Manifest
+from uq_perception.nets import encoder
+from uq_perception.nets.anomaly import Anomaly, obstacle_head
 from uq_perception.nets.error_heads import ErrorHeads
+from uq_perception.nets.masks import MaskHead
 from uq_perception.nets.methods.registry import DEFAULT, Method
-from uq_perception.nets.network import Heads, best_device, load_heads, sky_head
-from uq_perception.system.file_cache import cache_folder
+from uq_perception.nets.network import Heads, load_heads, sky_head
+from uq_perception.nets.scene import SceneHeads, soil_head
 from uq_perception.system.staging import new_folder, require_unused
-from uq_perception.training.cache import View, cache_views
+from uq_perception.training import views as view_making
+from uq_perception.training.cache import View
 from uq_perception.training.calibration import HeldOut, calibrate, calibrate_epistemic, thresholds
+from uq_perception.training.cross_fit import Fitted, cross_fit
 from uq_perception.training.depth_stage import train_depth
 from uq_perception.training.error_stage import (
     DepthCache,
     evidence_prototypes,
-    measure,
     new_error_heads,
     train_error_heads,
 )
-from uq_perception.training.folds import split
-from uq_perception.training.loop import BATCH, Run
+from uq_perception.training.folds import Fold, depth_folds, home_vehicle
+from uq_perception.training.loop import Run
 from uq_perception.training.mask_stage import train_mask
+from uq_perception.training.plan import start_run
 from uq_perception.training.prototypes import k_means, sample_features
+from uq_perception.training.scene_stage import train_classes, train_orientation
 from uq_perception.training.store import write_model
-from uq_perception.training.views import CANONICAL_FOCAL_PX, CANONICAL_HEIGHT_M, RECIPES
+from uq_perception.training.vehicles import with_other_vehicles
 
-# Columns by rows: each usual aspect ratio for a wide lens, and again for a narrow one.
-INPUT_PATCHES = (
-    *((52, 12), (46, 14), (44, 16), (44, 19), (42, 21), (41, 23), (38, 24), (35, 26), (29, 29)),
-    *((44, 10), (39, 12), (36, 14), (34, 16), (32, 18), (29, 19), (25, 19), (20, 20), (23, 35)),
-)
-# Raise the number when cached views or checkpoints would no longer be what the code makes.
-WORK = "training_r1"
-MAX_VIEWS = 6000  # of 2.5 MB each, though every frame gets one
-# The other stages' lengths, as shares of --steps.
-FOLD_SHARE, ERROR_SHARE, SKY_SHARE, OBSTACLE_SHARE = 0.35, 0.16, 0.2, 0.075
+# The other stages' lengths, as shares of --steps. Those for each fold are run three times.
+SHARES = {
+    **{"fold depth": 0.25, "fold orientation": 0.08, "errors": 0.12, "outlier": 0.06},
+    **{"sky": 0.2, "classes": 0.25, "orientation": 0.3, "soil": 0.08},
+}
+NEGATIVES = 1.5  # views with nothing to find, for each that has pasted obstacles or soil
 
 log = logging.getLogger(__name__)
-
-
-def start_run(sources: Sequence[Source], steps: int, seed: int) -> tuple[Run, list[View]]:
-    """Encode the views. The run's folder is the same whenever the data, steps and seed are."""
-    frames, device, work = sum(map(len, sources)), best_device(), cache_folder() / WORK
-    per_frame = max(1, min(len(RECIPES), MAX_VIEWS // frames, steps * BATCH // frames))
-    log.info("training on %s; views and checkpoints are kept in %s", device, work)
-    views = cache_views(sources, work / "views", per_frame, seed, device)
-    identity = repr((steps, [(view.path.name, view.drive, view.truth) for view in views]))
-    return Run(work / hashlib.sha256(identity.encode()).hexdigest()[:16], seed, device), views
 
 
 def train_model(
@@ -70,92 +63,153 @@ def train_model(
     """Trains a model into `out`. The cache holds checkpoints, so the same call resumes."""
     require_unused(out)
     run, views = start_run(sources, steps, seed)
-    folds, device = split(views), run.device
+    stages = Stages(run, method, views, depth_folds(views), steps)
 
-    def share(fraction: float) -> int:
-        return math.ceil(fraction * steps)
+    stages.predict_held_out_depth()
+    natural = [Fold(f.seen, [v for v in f.held_out if v.recipe.natural]) for f in stages.folds]
+    results = [one for fold in cross_fit(run, natural, stages.fitted) for one in fold]
 
-    heads, depths = (
-        Heads(method).to(device).eval(),
-        DepthCache(run.folder / "held_out" / method.name),
-    )
-    for number, fold in enumerate(folds):
-        net = train_depth(run, f"depth_fold{number}", method, fold.seen, share(FOLD_SHARE))
-        depths.predict(net, fold.held_out, device)
+    heads = Heads(method).to(run.device).eval()
     heads.depth = train_depth(run, "depth", method, views, steps)
-    _train_masks(run, heads, views, share(SKY_SHARE), share(OBSTACLE_SHARE))
-
-    measured = [view for fold in folds for view in fold.held_out]
-    evidence = evidence_prototypes(run, measured)
-    suffix = "" if method.name == DEFAULT else f"_{method.name}"  # a stage's name is its seed too
-
-    def error_heads(stage: str, chosen: list[View], *, train: bool) -> ErrorHeads:
-        errors = new_error_heads(run, stage, method, evidence)
-        if train:
-            train_error_heads(run, stage + suffix, errors, depths, chosen, share(ERROR_SHARE))
-        return errors
-
-    results: list[HeldOut] = []
-    for number, fold in enumerate(folds):
-        others = [view for other in folds if other is not fold for view in other.held_out]
-        # DIDO alone has no part in the calibration.
-        errors = error_heads(f"errors_fold{number}", others, train=method.likelihood is not None)
-        heads.anomaly.set_prototypes(*_prototypes(run, fold.seen))
-        results += measure(run, errors, depths, heads.anomaly, fold.held_out)
-    heads.errors = error_heads("errors", measured, train=True)
+    heads.errors = stages.error_heads("all", views, train=True)
     calibrate_epistemic(heads.errors, results)
-    heads.anomaly.set_prototypes(*_prototypes(run, views))
+    heads.anomaly = stages.anomaly("all", views)
+    heads.sky, heads.scene = stages.sky(), stages.scene()
 
     data = [{"name": source.name, "frames": len(source)} for source in sources]
-    _write(out, method, heads, results, {**record, "data": data})
-
-
-def _train_masks(
-    run: Run, heads: Heads, views: list[View], sky_steps: int, obstacle_steps: int
-) -> None:
-    """Trains the mask heads. The default model's stand in where labels are missing."""
-    if with_sky := [view for view in views if view.has_sky]:
-        heads.sky = train_mask(run, "sky", sky_head, with_sky, sky_steps)
-    else:
-        log.warning("the data has no sky labels: keeping the default model's sky head")
-        heads.sky = load_heads(ModelFolder()).sky
-    if pasted := [view for view in views if view.recipe.outliers]:
-        chosen = pasted + [view for view in views if not view.recipe.outliers][::7]
-        make = anomaly.obstacle_head
-        heads.anomaly.obstacles = train_mask(run, "outlier", make, chosen, obstacle_steps)
-    else:
-        log.warning("too few views a frame to paste obstacles in: keeping the default model's head")
-        heads.anomaly.obstacles = load_heads(ModelFolder()).anomaly.obstacles.to(run.device)
-
-
-def _prototypes(run: Run, views: Sequence[View]) -> list[Tensor]:
-    rng, natural = run.rng("prototypes"), [view for view in views if not view.recipe.outliers]
-    with_depth = [view for view in natural if view.has_depth]
-    others = [view for view in natural if not view.has_depth] or with_depth
-    return [
-        k_means(sample_features(group, rng, run.device), count, rng)
-        for group, count in zip((with_depth, others), PROTOTYPES, strict=True)
-    ]
-
-
-def _write(
-    out: Path, method: Method, heads: Heads, results: list[HeldOut], training: dict[str, object]
-) -> None:
-    anomaly_threshold, novelty_threshold = thresholds(results)
+    manifest = _manifest(method, results, home_vehicle(views), {**record, "data": data})
     with new_folder(out) as folder:
-        manifest = Manifest(
-            method=method.name,
-            epistemic_method=method.epistemic,
-            encoder=encoder.ENCODER,
-            encoder_revision=encoder.REVISION,
-            focal_px=CANONICAL_FOCAL_PX,
-            height_m=CANONICAL_HEIGHT_M,
-            input_sizes=[(columns * PATCH_PX, rows * PATCH_PX) for columns, rows in INPUT_PATCHES],
-            outputs=list(OUTPUTS),
-            calibration=calibrate(results),
-            anomaly_threshold=anomaly_threshold,
-            novelty_threshold=novelty_threshold,
-            training=training,
-            checksums={},
-        )
         write_model(folder, heads, manifest)
+
+
+@dataclass
+class Stages:
+    """Trains the parts of a model. Where labels are missing, the default model's part stands in."""
+
+    run: Run
+    method: Method
+    views: list[View]
+    folds: list[Fold]
+    steps: int
+
+    def _steps(self, stage: str) -> int:
+        return math.ceil(SHARES[stage] * self.steps)
+
+    def _depths(self, name: str) -> DepthCache:
+        return DepthCache(self.run.folder / name / self.method.name)
+
+    def _default(self, lacking: str) -> Heads:
+        log.warning("the data gives no %s: keeping the default model's head for that", lacking)
+        return load_heads(ModelFolder()).to(self.run.device)
+
+    def _default_scene(self, lacking: str) -> SceneHeads:
+        scene = self._default(lacking).scene
+        assert scene is not None
+        return scene
+
+    @cached_property
+    def _measured(self) -> list[View]:
+        return [view for fold in self.folds for view in fold.held_out]
+
+    @cached_property
+    def _evidence(self) -> Tensor:
+        return evidence_prototypes(self.run, [v for v in self._measured if v.recipe.natural])
+
+    def predict_held_out_depth(self) -> None:
+        """Stores each view's depth by a net that never saw its drive or its vehicle."""
+        run = self.run
+        for number, (seen, held_out) in enumerate(self.folds):
+            steps = self._steps("fold depth")
+            net = train_depth(run, f"depth_fold{number}", self.method, seen, steps)
+            self._depths("held_out").predict(net, held_out, run.device)
+            steps = self._steps("fold orientation")
+            orientation = train_orientation(run, f"orientation_fold{number}", seen, steps)
+            plain = [view for view in held_out if view.recipe.plain]
+            self._depths("without_pitch").predict(net, plain, run.device, orientation)
+
+    def fitted(self, stage: str, seen: list[View]) -> Fitted:
+        # DIDO alone has no part in the calibration.
+        errors = self.error_heads(stage, seen, train=self.method.likelihood is not None)
+        depths = self._depths("held_out"), self._depths("without_pitch")
+        return Fitted(errors, self.anomaly(stage, seen), *depths)
+
+    def error_heads(self, stage: str, seen: list[View], *, train: bool) -> ErrorHeads:
+        stage, name, allowed = f"errors_{stage}", self.method.name, set(seen)
+        errors = new_error_heads(self.run, stage, self.method, self._evidence)
+        if train:
+            stage += "" if name == DEFAULT else f"_{name}"
+            chosen = [view for view in self._measured if view in allowed]
+            depths, steps = self._depths("held_out"), self._steps("errors")
+            train_error_heads(self.run, stage, errors, depths, chosen, steps)
+        return errors
+
+    def anomaly(self, stage: str, seen: list[View]) -> Anomaly:
+        run, anomaly = self.run, Anomaly().to(self.run.device).eval()
+        rng, natural = run.rng("prototypes"), [view for view in seen if view.recipe.natural]
+        with_depth = [view for view in natural if view.has_depth]
+        others = [view for view in natural if not view.has_depth] or with_depth
+        anomaly.set_prototypes(
+            *(
+                k_means(sample_features(group, rng, run.device), count, rng)
+                for group, count in zip((with_depth, others), PROTOTYPES, strict=True)
+            )
+        )
+        if pasted := [view for view in seen if view.recipe.outliers]:
+            chosen, steps = _with_negatives(pasted, natural), self._steps("outlier")
+            stage = f"outlier_{stage}"
+            anomaly.obstacles = train_mask(run, stage, "outlier", obstacle_head, chosen, steps)
+        else:
+            anomaly.obstacles = self._default("view with pasted obstacles").anomaly.obstacles
+        return anomaly
+
+    def sky(self) -> MaskHead:
+        if not (labelled := [view for view in self.views if view.has_sky]):
+            return self._default("sky labels").sky
+        pasted = [view for view in self.views if view.has_things and not view.has_sky]
+        chosen = labelled + pasted[:: 1 + 4 * len(pasted) // len(labelled)]
+        return train_mask(self.run, "sky", "sky", sky_head, chosen, self._steps("sky"))
+
+    def scene(self) -> SceneHeads:
+        run, views, scene = self.run, self.views, SceneHeads()
+        scene.orientation = train_orientation(run, "orientation", views, self._steps("orientation"))
+        if any(view.has_classes and not view.recipe.turned for view in views):
+            scene.classes = train_classes(run, views, self._steps("classes"))
+        else:
+            scene.classes = self._default_scene("class labels").classes
+        if soiled := [view for view in views if view.recipe.soil]:
+            clean = [view for view in views if not view.recipe.soil]
+            chosen = soiled * max(1, len(clean) // (3 * len(soiled))) + clean
+            scene.soil = train_mask(run, "soil", "soil", soil_head, chosen, self._steps("soil"))
+        else:
+            scene.soil = self._default_scene("view with a soiled lens").soil
+        return scene.to(run.device).eval()
+
+
+def _with_negatives(positives: list[View], others: list[View]) -> list[View]:
+    return positives + others[:: max(1, round(len(others) / (NEGATIVES * len(positives))))]
+
+
+def _manifest(
+    method: Method, results: list[HeldOut], home: str, training: dict[str, object]
+) -> Manifest:
+    plain = [one for one in results if one.view.recipe.plain]
+    own = [one for one in plain if one.view.vehicle == home]
+    strangers = [one for one in plain if one.view.vehicle != home]
+    anomaly_threshold, novelty_threshold = thresholds(results)
+    return Manifest(
+        architecture=ARCHITECTURE,
+        method=method.name,
+        epistemic_method=method.epistemic,
+        encoder=encoder.ENCODER,
+        encoder_revision=encoder.REVISION,
+        focal_px=view_making.CANONICAL_FOCAL_PX,
+        height_m=view_making.CANONICAL_HEIGHT_M,
+        input_sizes=view_making.INPUT_SIZES,
+        outputs=[*OUTPUTS, *SCENE_OUTPUTS],
+        calibration=with_other_vehicles(calibrate(own), strangers),
+        anomaly_threshold=anomaly_threshold,
+        novelty_threshold=novelty_threshold,
+        mount=median_mount([one.view.mount for one in own]),
+        training=training,
+        checksums={},
+    )

@@ -46,9 +46,7 @@ def test_compare_keeps_its_drives_apart_resumes_and_writes_one_table(cli, tmp_pa
 
     def interrupted_once(name, predict, all_shots, *rest, **options):
         scored.append(name)
-        drives["validation"] = {
-            s.view.drive for s in all_shots if s.group == cached_frames.VALIDATION
-        }
+        drives["validation"] = {s.drive for s in all_shots if s.tag == cached_frames.VALIDATION}
         if len(scored) == 3:
             raise OSError("power cut")
         return score(name, predict, all_shots, *rest, **options)

@@ -28,8 +28,10 @@ from uq_perception.geometry.rectify import Lens
 from uq_perception.inference.onnx_graph import cpu_session
 from uq_perception.model.folder import ModelFolder
 from uq_perception.model.manifest import write_manifest
+from uq_perception.nets.network import ThirdPartyDepth, load_heads
 from uq_perception.training import loop, prototypes
 from uq_perception.training.fit import fit
+from uq_perception.training.store import write_model
 
 
 @pytest.fixture(scope="module")
@@ -164,3 +166,14 @@ def test_heads_on_a_black_box_cover_and_rank(cli, drives, tmp_path, monkeypatch)
     fitted = scores(Estimator(tmp_path / "model"), drives[1])
     assert 0.85 < fitted["coverage90"] < 0.95
     assert fitted["ause_rel"] < fitted["ause_rel_by_depth"] / 2
+
+    base, model = ModelFolder(), ModelFolder(tmp_path / "model")
+    heads = load_heads(base)
+    heads.depth = ThirdPartyDepth(1.0)
+    (unfitted := tmp_path / "unfitted").mkdir()
+    shutil.copy(model.file("depth_net.onnx"), unfitted)
+    kept = {"calibration": base.manifest.calibration, "prototypes": base.manifest.prototypes}
+    write_model(unfitted, heads, model.manifest.changed(**kept))
+    before = scores(Estimator(unfitted, "torch"), drives[1])
+    assert before["coverage90"] < 0.85
+    assert before["ause_rel"] > fitted["ause_rel"] + 0.05

@@ -24,7 +24,7 @@ def add_node_arguments(parser: ArgumentParser) -> None:
     options.add_model_and_backend(parser)
     text = "the node's parameters, which flags override"
     parser.add_argument("--params-file", type=Path, metavar="YAML", help=text)
-    text = "the topics to record beside status, such as depth obstacles (default: all)"
+    text = "the topics to record beside status, such as depth obstacles (default: all but classes)"
     parser.add_argument("--outputs", nargs="+", action=_TopicNames, metavar="NAME", help=text)
 
 

@@ -131,5 +131,6 @@ def _sample(root: Path, entry: _Entry) -> Sample:
         truth=row.get("truth", "lidar").lower(),
         sky=mask("sky"),
         anomaly=mask("anomaly"),
+        label_ids=read_map(file("classes"), np.uint8, rgb.shape) if "classes" in row else None,
         kitti=drive.startswith(KITTI_DRIVES),
     )

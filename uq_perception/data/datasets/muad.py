@@ -14,6 +14,9 @@ from uq_perception.geometry.camera import camera_from_fov
 
 RANGE_M = 400
 SKY, ANOMALIES, VOID = 10, (19, 20), (21, 255)  # animals and clutter are the anomalies
+# The Cityscapes label id of each of MUAD's first 19 classes.
+LABEL_IDS = np.full(256, IGNORE, np.uint8)
+LABEL_IDS[:19] = 7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33
 SIZE, FOV_DEG = (2048, 1024), 90.0
 
 log = logging.getLogger(__name__)
@@ -43,6 +46,7 @@ def open_split(split: Path, flags: CameraFlags) -> Source:
                 truth="rendered",
                 sky=_mask(classes, (SKY,)),
                 anomaly=_mask(classes, ANOMALIES),
+                label_ids=None if classes is None else LABEL_IDS[classes],
             )
 
     return Source(split.name, len(images), read)

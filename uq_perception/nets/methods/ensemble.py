@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from uq_perception.nets.depth import SHAPE, Shape
 from uq_perception.nets.depth_net import DepthNet
 from uq_perception.uq.interface import PredictiveDistribution
 from uq_perception.uq.sampling import Sampler, mixture
@@ -12,9 +13,9 @@ MEMBERS = 3
 
 
 class Ensemble(Sampler):
-    def __init__(self) -> None:
+    def __init__(self, shape: Shape = SHAPE) -> None:
         super().__init__()
-        self.members = nn.ModuleList(DepthNet(SinglePu) for _ in range(MEMBERS))
+        self.members = nn.ModuleList(DepthNet(SinglePu, shape) for _ in range(MEMBERS))
 
     def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> PredictiveDistribution:
         values, log_sigmas, _ = zip(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from uq_perception.nets.depth import FEATURES
+from uq_perception.nets.depth import FEATURES, SHAPE, Shape
 from uq_perception.nets.depth_net import DepthNet, as_maps, cells_of
 from uq_perception.uq.interface import Cells, PredictiveDistribution
 from uq_perception.uq.sampling import Sampler, total
@@ -29,9 +29,9 @@ def posterior_root(features: Tensor, log_sigmas: Tensor) -> Tensor:
 class LastLayerLaplace(Sampler):
     """The output is linear in those weights, so its variance has a closed form."""
 
-    def __init__(self) -> None:
+    def __init__(self, shape: Shape = SHAPE) -> None:
         super().__init__()
-        self.net = DepthNet(SinglePu)
+        self.net = DepthNet(SinglePu, shape)
         self.root = nn.Buffer(torch.eye(FEATURES + 1))
 
     def _read(

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from uq_perception.nets.depth import SHAPE, Shape
 from uq_perception.nets.depth_net import DepthNet
 from uq_perception.nets.encoder import CHANNELS
 from uq_perception.uq.interface import PredictiveDistribution
@@ -16,9 +17,9 @@ PASSES = 8
 class McDropout(Sampler):
     """The masks are drawn once and stored, so that a frame always gets the same answer."""
 
-    def __init__(self) -> None:
+    def __init__(self, shape: Shape = SHAPE) -> None:
         super().__init__()
-        self.net = DepthNet(SinglePu)
+        self.net = DepthNet(SinglePu, shape)
         self.masks = nn.Buffer(
             F.dropout(torch.ones(PASSES, 1, 1, 1, CHANNELS), self.net.project.dropout)
         )

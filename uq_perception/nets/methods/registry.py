@@ -37,12 +37,9 @@ DEFAULT, DIDO = "slurp-laplace", "dido"
 @dataclass(frozen=True)
 class Method:
     name: str
-    depth: Callable[[], nn.Module] = (
-        DepthNet  # tokens, colour and camera to a `PredictiveDistribution`
-    )
-    likelihood: Likelihood | None = (
-        None  # of a side net; without one, `depth` gives the error's scale
-    )
+    # Takes a `shape`, and makes a net from tokens, colour and camera to a PredictiveDistribution.
+    depth: Callable[..., nn.Module] = DepthNet
+    likelihood: Likelihood | None = None  # of a side net; without one, `depth` gives the scale
     side: Callable[[int], nn.Module] = Slurp
     epistemic: str = DIDO  # or what the method's own score is
     dido_apart: bool = False  # DIDO has its own side encoder even where there is one to share

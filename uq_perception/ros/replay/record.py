@@ -30,6 +30,7 @@ from uq_perception.ros.replay.player import Player
 
 KINDS = {name: f"sensor_msgs/msg/{output.kind.__name__}" for name, output in OUTPUTS.items()}
 KINDS["status"] = "diagnostic_msgs/msg/DiagnosticArray"
+RECORDED = OUTPUTS.keys() - {"classes", "class_confidence"}  # unless --outputs says otherwise
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def replay(
     """Writes the input's topics, `outputs` and each status to `out`. Counts the frames served."""
     if unknown := [name for name in outputs or () if name not in KINDS]:
         raise PerceptionError(f"unknown output {unknown[0]!r}; choose from {', '.join(KINDS)}")
-    recorded = [name for name in OUTPUTS if outputs is None or name in outputs]
+    recorded = [name for name in OUTPUTS if name in (RECORDED if outputs is None else outputs)]
     flags = replace(flags, base_frame=flags.base_frame or parameters.base_frame)
     isolate()
     namespace = f"/replay_{os.getpid()}"

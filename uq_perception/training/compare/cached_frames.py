@@ -1,105 +1,74 @@
 """The frames that methods are scored on, encoded once for all of them."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import count
 
 import numpy as np
-import torch
-from safetensors.numpy import save_file
-from torch import Tensor
+from numpy.random import Generator
 
-from uq_perception.data.rectified import as_network_sees
 from uq_perception.data.sample import Sample
-from uq_perception.evaluation.corruptions import NAMES, corrupt
+from uq_perception.evaluation.corruptions import NAMES, Condition, corrupt
 from uq_perception.evaluation.depth_scores import scored_pixels
 from uq_perception.evaluation.run import with_some_camera
-from uq_perception.geometry.camera import view_angles_rad
 from uq_perception.model.folder import ModelFolder
-from uq_perception.nets.encoder import Encoder, normalise
-from uq_perception.system.staging import staged
-from uq_perception.training.cache import View, fingerprint
-from uq_perception.training.views import Recipe, frame_points
+from uq_perception.model.graph import Tensors
+from uq_perception.training.cache import Order
+from uq_perception.training.folds import can_measure
+from uq_perception.training.views import Recipe, draw_points
 
 VALIDATION, CLEAN, SKY, UNLABELLED = "validation", "test", "sky", "unlabelled"
 SEVERITIES = (1, 3, 5)
-
-
-@dataclass(frozen=True)
-class CachedFrame:
-    """One frame's cached encoder tokens, plain and mirrored, and the pixels that are scored."""
-
-    group: str
-    view: View
 
 
 def at_severity(severity: int) -> str:
     return f"severity {severity}"
 
 
-class FrameCache:
-    def __init__(self, folder: Path, seed: int, device: torch.device) -> None:
-        self._folder, self._seed, self._device = folder, seed, device
+def group_of(tag: str) -> str:
+    return tag.partition(",")[0]
+
+
+class ScoringPlans:
+    """Orders views with their tokens, plain and mirrored, and the points that are scored."""
+
+    def __init__(self, seed: int, validation_drives: Collection[str]) -> None:
+        self._seed, self._drives, self._numbers = seed, validation_drives, count()
         self._manifest = ModelFolder().manifest  # for the input sizes, which all methods share
 
-    @cached_property
-    def encoder(self) -> Encoder:
-        return Encoder().to(self._device)
+    def validation(self, sample: Sample, _: Generator) -> Iterator[Order]:
+        measured = sample.depth_m is not None and can_measure(sample.drive, sample.truth)
+        if measured and sample.drive in self._drives:
+            yield self._order(VALIDATION, sample, _scored_m(sample))
 
-    def validation(self, samples: Iterable[Sample]) -> Iterator[CachedFrame]:
-        for sample in map(as_network_sees, samples):
-            yield from self._cached(VALIDATION, sample, _scored_m(sample))
-
-    def test(self, samples: Iterable[Sample]) -> Iterator[CachedFrame]:
+    def test(self, sample: Sample, _: Generator) -> Iterator[Order]:
         """Frames with depth take turns at KITTI-C's corruptions, each at every severity."""
-        for number, sample in enumerate(map(as_network_sees, samples)):
-            if sample.depth_m is not None:
-                yield from self._cached(CLEAN, sample, _scored_m(sample))
-                for severity in SEVERITIES:
-                    condition = NAMES[number % len(NAMES)], severity
-                    yield from self._cached(
-                        at_severity(severity), sample, _scored_m(sample), condition
-                    )
-            if sample.sky is not None:
-                yield from self._cached(SKY, sample, (sample.sky == 1).astype(np.float32))
-            if sample.depth_m is None and sample.sky is None:
-                yield from self._cached(
-                    UNLABELLED, sample, np.ones(sample.rgb.shape[:2], np.float32)
-                )
+        name = NAMES[next(self._numbers) % len(NAMES)]
+        if sample.depth_m is not None:
+            yield self._order(CLEAN, sample, _scored_m(sample))
+            for severity in SEVERITIES:
+                tag = f"{at_severity(severity)},{name}"
+                yield self._order(tag, sample, _scored_m(sample), (name, severity))
+        if sample.sky is not None:
+            yield self._order(SKY, sample, (sample.sky == 1).astype(np.float32))
+        if sample.depth_m is None and sample.sky is None:
+            yield self._order(UNLABELLED, sample, np.ones(sample.rgb.shape[:2], np.float32))
 
-    def _cached(
-        self,
-        group: str,
-        sample: Sample,
-        where_m: np.ndarray,
-        condition: tuple[str, int] | None = None,
-    ) -> Iterator[CachedFrame]:
-        """Yields the frame's entry, or nothing if it has too few pixels to score."""
-        key, camera = fingerprint(sample, self._seed), with_some_camera(sample).required_camera
-        path = self._folder / f"{key}_{group}_{condition[0] if condition else 'clean'}.safetensors"
-        if not path.exists():
-            rng = np.random.default_rng(int(key, 16))
-            points = frame_points(where_m, rng)
-            if points is None:
-                return
-            rgb = corrupt(sample.rgb, condition, self._seed) if condition else sample.rgb
-            inputs = self._manifest.graph_inputs(rgb, camera)
-            colour = normalise(torch.from_numpy(inputs["image"]).to(self._device))
-            tokens, mirrored = self._encode(torch.cat([colour, colour.flip(3)]))
-            arrays = {name: values[0] for name, values in inputs.items()}
-            with staged(path) as scratch:
-                save_file(
-                    arrays | {"points": points, "tokens": tokens, "mirrored": mirrored}, scratch
-                )
-        view_rad = view_angles_rad(camera, *sample.rgb.shape[1::-1])
-        yield CachedFrame(
-            group, View(path, sample.drive, sample.truth, Recipe(), (), True, False, view_rad)
-        )
+    def _order(
+        self, tag: str, sample: Sample, where_m: np.ndarray, condition: Condition | None = None
+    ) -> Order:
+        return Order(tag, Recipe(plain=True), partial(self._view, sample, where_m, condition))
 
-    @torch.no_grad()
-    def _encode(self, colour: Tensor) -> np.ndarray:
-        return self.encoder(colour).half().cpu().numpy()
+    def _view(
+        self, sample: Sample, where_m: np.ndarray, condition: Condition | None, rng: Generator
+    ) -> Tensors | None:
+        if (points := draw_points(where_m, rng)) is None:
+            return None
+        rgb = corrupt(sample.rgb, condition, self._seed) if condition else sample.rgb
+        inputs = self._manifest.graph_inputs(rgb, with_some_camera(sample).required_camera)
+        image, camera = inputs["image"][0], inputs["camera"][0, :3]
+        mirrored = image[:, ::-1].copy()
+        return {"image": image, "mirrored_image": mirrored, "camera": camera, "points": points}
 
 
 def _scored_m(sample: Sample) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Trains and scores each method on one split of the drives, with the same budget."""
 
-import hashlib
 import json
 import math
 from collections.abc import Callable, Sequence
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from uq_perception.data.sample import Source
 from uq_perception.errors import PerceptionError
@@ -21,9 +19,9 @@ from uq_perception.nets.error_heads import ErrorHeads
 from uq_perception.nets.methods.registry import DEFAULT, METHODS
 from uq_perception.system.file_cache import cache_folder
 from uq_perception.system.staging import staged
-from uq_perception.training.cache import Batch, View
+from uq_perception.training.cache import Batch, View, ViewCache, digest
 from uq_perception.training.compare.baselines import BASELINES
-from uq_perception.training.compare.cached_frames import CachedFrame, FrameCache
+from uq_perception.training.compare.cached_frames import ScoringPlans
 from uq_perception.training.compare.scores import Predictor, frame_batch, score
 from uq_perception.training.depth_stage import train_depth
 from uq_perception.training.error_stage import (
@@ -32,9 +30,9 @@ from uq_perception.training.error_stage import (
     new_error_heads,
     train_error_heads,
 )
-from uq_perception.training.folds import TRAINING_ONLY_TRUTH, split
+from uq_perception.training.folds import depth_folds
 from uq_perception.training.loop import Run
-from uq_perception.training.train import WORK, start_run
+from uq_perception.training.plan import WORK, start_run
 from uq_perception.uq.interface import PredictiveDistribution
 from uq_perception.uq.sampling import Sampler
 
@@ -114,29 +112,15 @@ def compare_methods(
         raise PerceptionError(f"unknown method {unknown[0]!r}; choose from {', '.join(NAMES)}")
     names = [name for name in NAMES if name in names or not names]
     run, views = start_run(data, steps, seed)
-    validation, side, _ = split(views)
-    unseen = {view.drive for view in side.held_out}
-    trainer = _Trainer(
-        run, [v for v in validation.seen if v.drive not in unseen], side.held_out, steps
-    )
+    validation, side, _ = depth_folds(views)
+    also_seen = set(side.seen)
+    depth_views = [view for view in validation.seen if view in also_seen]
+    trainer = _Trainer(run, depth_views, side.held_out, steps)
 
-    maker = FrameCache(cache_folder() / WORK / "shots", seed, run.device)
-    drives = {view.drive for view in validation.held_out}
-    held_out = (
-        sample
-        for source in data
-        for sample in source
-        if sample.drive in drives
-        and sample.depth_m is not None
-        and sample.truth not in TRAINING_ONLY_TRUTH
-    )
-    frames: list[CachedFrame] = list(
-        maker.validation(tqdm(held_out, "validation frames", unit="frame"))
-    )
-    for source in tests:
-        frames += maker.test(tqdm(source, source.name, unit="frame"))
-    identity = repr([(frame.view.path.name, frame.view.drive) for frame in frames])
-    folder = run.folder / f"scores_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+    cache = ViewCache(cache_folder() / WORK / "scored", seed, run.device)
+    plans = ScoringPlans(seed, {view.drive for view in validation.held_out})
+    frames = cache.encode(data, plans.validation) + cache.encode(tests, plans.test)
+    folder = run.folder / f"scores_{digest([(frame.path.name, frame.drive) for frame in frames])}"
 
     results = {}
     for name in names:
@@ -148,13 +132,11 @@ def compare_methods(
                     json.dumps(score(name, predict, frames, run.device, sampled=sampled))
                 )
         results[name] = json.loads(path.read_text())
-    costs = _costs(names, maker.encoder, frame_batch(frames[0], run.device))
+    costs = _costs(names, cache.encoder, frame_batch(frames[0], run.device))
     seen = {"depth": trainer.depth_views, "side": trainer.side_views}
     return {
         "steps": steps,
         "device": str(run.device),
-        "frames": {
-            name: sum(v.recipe == views[0].recipe for v in part) for name, part in seen.items()
-        },
+        "frames": {name: len({view.frame for view in part}) for name, part in seen.items()},
         "methods": {name: results[name] | costs[name] for name in names},
     }

@@ -9,14 +9,14 @@ import torch
 from tqdm import tqdm
 
 from uq_perception.nets.layers import at_points
-from uq_perception.training.cache import Batch, load_batch
+from uq_perception.training.cache import Batch, View, load_batch
 from uq_perception.training.calibration import AtPoints, HeldOut, calibrate
 from uq_perception.training.compare.cached_frames import (
     CLEAN,
     SKY,
     UNLABELLED,
     VALIDATION,
-    CachedFrame,
+    group_of,
 )
 from uq_perception.training.depth_stage import ARRAYS, targets
 from uq_perception.training.held_out_scores import Figures, depth_figures, depths_m
@@ -29,12 +29,12 @@ POOL_STEP = 8  # one point in this many counts towards the out-of-distribution f
 Predictor = Callable[[Batch], PredictiveDistribution]
 
 
-def frame_batch(frame: CachedFrame, device: torch.device) -> Batch:
-    return load_batch([frame.view], (*ARRAYS, "mirrored"), device)
+def frame_batch(frame: View, device: torch.device) -> Batch:
+    return load_batch([frame], (*ARRAYS, "mirrored"), device)
 
 
 @torch.no_grad()
-def _read(predict: Predictor, frame: CachedFrame, device: torch.device) -> HeldOut:
+def _read(predict: Predictor, frame: View, device: torch.device) -> HeldOut:
     batch = frame_batch(frame, device)
     points, predicted = batch["points"], predict(batch)
     value, log_scale, epistemic = (
@@ -45,7 +45,7 @@ def _read(predict: Predictor, frame: CachedFrame, device: torch.device) -> HeldO
     )
     parts = torch.stack([targets(batch)[0] - value, log_scale.exp(), epistemic, points[0, :, 2]])
     found = AtPoints(*parts.cpu().numpy())
-    return HeldOut(frame.view.drive, frame.view.view_rad, False, found, np.zeros(0), 0.0, 0.0)
+    return HeldOut(frame, found, np.zeros(0), 0.0, 0.0)
 
 
 def _rankings(points: AtPoints, *, sampled: bool) -> Figures:
@@ -87,7 +87,7 @@ def _auroc(groups: dict[str, list[HeldOut]]) -> Figures:
 def score(
     name: str,
     predict: Predictor,
-    frames: Sequence[CachedFrame],
+    frames: Sequence[View],
     device: torch.device,
     *,
     sampled: bool,
@@ -95,11 +95,11 @@ def score(
     """Scores each frame of each group, under a calibration from the validation drives."""
     groups: dict[str, list[HeldOut]] = defaultdict(list)
     for frame in tqdm(frames, f"scoring {name}", unit="frame"):
-        groups[frame.group].append(_read(predict, frame, device))
+        groups[group_of(frame.tag)].append(_read(predict, frame, device))
     calibration = calibrate(groups[VALIDATION])
     figures = {
         group: [
-            {"drive": view.drive}
+            {"drive": view.view.drive}
             | depth_figures(view, calibration)
             | _rankings(view.points, sampled=sampled)
             for view in views

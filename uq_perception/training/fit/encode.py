@@ -1,110 +1,79 @@
-"""One pass over a user's frames, which leaves their tokens and the frozen net's depth on disk."""
+"""The views that `fit` makes of a user's frames, and the frozen net's depth for them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
-from safetensors.numpy import save_file
+from numpy.random import Generator
 from tqdm import tqdm
 
 from uq_perception.data.sample import Sample
 from uq_perception.errors import PerceptionError
-from uq_perception.geometry.camera import Camera, mirrored, view_angles_rad
-from uq_perception.geometry.images import resize_image
+from uq_perception.geometry.images import image_size, resize_image
 from uq_perception.inference.depth_net import DepthNetFirst
-from uq_perception.model.graph import NET_IMAGE, Tensors
+from uq_perception.model.graph import NET_DEPTH, NET_IMAGE, Tensors
 from uq_perception.model.manifest import Manifest
 from uq_perception.nets.encoder import normalise
-from uq_perception.nets.network import Network
-from uq_perception.training.cache import View
+from uq_perception.nets.network import Heads
+from uq_perception.training.augment.photometric import relight
+from uq_perception.training.cache import Order, View, load_batch
 from uq_perception.training.error_stage import DepthCache
-from uq_perception.training.photometric import relight
-from uq_perception.training.views import Recipe, frame_points
+from uq_perception.training.views import Recipe, draw_points, flipped
 
 # The geometry stays the camera's own. The first view is the frame just as the node will see it.
 RECIPES = (
     Recipe(plain=True),
     Recipe(flip=True, degrade=True),
-    Recipe(plain=True, flip=True),
+    Recipe(flip=True),
     Recipe(degrade=True),
 )
 
 
-@dataclass
-class Frame:
-    drive: str
-    camera: Camera
-    views: list[View] = field(default_factory=list)  # the first is the frame itself
-
-
-def _view_inputs(
-    sample: Sample, recipe: Recipe, manifest: Manifest, rng: np.random.Generator
-) -> tuple[Tensors, np.ndarray | None]:
-    """Returns the graph's inputs, and the truth as a training view's points."""
-    rgb = sample.rgb
-    camera = sample.required_camera
-    depth_m = sample.depth_m
-    if recipe.flip:
-        rgb, camera = rgb[:, ::-1].copy(), mirrored(camera, rgb.shape[1])
-        depth_m = None if depth_m is None else depth_m[:, ::-1]
-    inputs = manifest.graph_inputs(rgb, camera)
-    if recipe.degrade:  # once, so that both nets see the same fault
-        pictures = {name: inputs[name][0] for name in inputs.keys() & {"image", NET_IMAGE}}
-        spoilt = relight(max(pictures.values(), key=np.size), rng, degrade=True)
-        for name, picture in pictures.items():
-            inputs[name] = resize_image(spoilt, (picture.shape[1], picture.shape[0]))[None]
-    if depth_m is None:
-        return inputs, None
-    return inputs, frame_points(depth_m, rng)
-
-
 @dataclass(frozen=True)
-class FrameEncoder:
-    network: Network
-    depth_net: DepthNetFirst
+class FitPlan:
     manifest: Manifest
-    depths: DepthCache
-    folder: Path
-    device: torch.device
+    depth_net: DepthNetFirst
+    per_frame: int
 
-    def __call__(
-        self, samples: Iterable[Sample], count: int, per_frame: int, seed: int
-    ) -> list[Frame]:
-        frames = []
-        for number, sample in enumerate(tqdm(samples, "encoding", count, unit="frame")):
-            frames.append(Frame(sample.drive, sample.required_camera))
-            view_rad = view_angles_rad(sample.required_camera, *sample.rgb.shape[1::-1])
-            for variant, recipe in enumerate(RECIPES[:per_frame]):
-                rng = np.random.default_rng([seed, number, variant])
-                inputs, points = _view_inputs(sample, recipe, self.manifest, rng)
-                path, shape = (
-                    self.folder / f"{number}_{variant}.safetensors",
-                    inputs["image"].shape[1:],
-                )
-                has_depth = points is not None
-                view = View(
-                    path, sample.drive, sample.truth, recipe, shape, has_depth, False, view_rad
-                )
-                self._encode(view, inputs, points, sample.name)
-                frames[-1].views.append(view)
-                if not has_depth:  # the others serve the error heads alone
-                    break
-        return frames
+    def __call__(self, sample: Sample, _: Generator) -> Iterator[Order]:
+        # The later views serve the error heads alone.
+        for recipe in RECIPES[: 1 if sample.depth_m is None else self.per_frame]:
+            yield Order("", recipe, partial(self._view, sample, recipe))
 
-    @torch.no_grad()
-    def _encode(self, view: View, inputs: Tensors, points: np.ndarray | None, name: str) -> None:
-        given = self.depth_net(inputs).values()
-        image, camera, *third_party = (torch.from_numpy(v).to(self.device) for v in given)
-        colour = normalise(image)
-        tokens = self.network.encoder(colour)
-        arrays = {"image": inputs["image"][0], "camera": inputs["camera"][0]}
-        arrays["tokens"] = tokens[0].half().cpu().numpy()
-        if points is not None:
-            predicted = self.network.heads.depth(tokens, colour, camera, *third_party)
-            if not predicted.value.isfinite().all():
-                raise PerceptionError(f"the depth net's output for the frame {name} is not finite")
-            self.depths.store(view, predicted)
+    def _view(self, sample: Sample, recipe: Recipe, rng: Generator) -> Tensors:
+        """Returns what our own graph is fed, and the truth as a training view's points."""
+        sample = flipped(sample) if recipe.flip else sample
+        inputs = self.manifest.graph_inputs(sample.rgb, sample.required_camera)
+        if recipe.degrade:  # once, so that both nets see the same fault
+            pictures = {name: inputs[name][0] for name in inputs.keys() & {"image", NET_IMAGE}}
+            spoilt = relight(max(pictures.values(), key=np.size), rng, degrade=True)
+            for name, picture in pictures.items():
+                inputs[name] = resize_image(spoilt, image_size(picture))[None]
+        arrays = {name: values[0] for name, values in self.depth_net(inputs).items()}
+        if NET_DEPTH in arrays and np.isnan(arrays[NET_DEPTH]).any():
+            raise PerceptionError(
+                f"the depth net's output for the frame {sample.name} is not finite"
+            )
+        if sample.depth_m is not None and (points := draw_points(sample.depth_m, rng)) is not None:
             arrays["points"] = points
-        save_file(arrays, view.path)
+        return arrays
+
+
+@torch.no_grad()
+def store_depths(
+    heads: Heads,
+    manifest: Manifest,
+    views: Sequence[View],
+    depths: DepthCache,
+    device: torch.device,
+) -> None:
+    """Stores the depth of each view that has truth, as the node would find it."""
+    theirs = [NET_DEPTH] if manifest.depth_net_size else []
+    for view in tqdm([view for view in views if view.has_depth], "depth", unit="view"):
+        names = "tokens", "image", "camera", *theirs
+        tokens, image, camera, *third_party = load_batch([view], names, device).values()
+        if heads.scene:
+            camera, _ = heads.scene.orientation.level(tokens, camera)
+        depths.store(view, heads.depth(tokens, normalise(image), camera, *third_party), camera)

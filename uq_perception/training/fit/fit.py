@@ -7,24 +7,27 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from uq_perception.data.image_files import encode_rgb
-from uq_perception.data.rectified import as_network_sees
 from uq_perception.data.sample import Sample, Source, evenly
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size
 from uq_perception.inference.depth_net import DepthNetFirst
 from uq_perception.model.folder import DEPTH_NET, ModelFolder, seal
-from uq_perception.nets.network import Heads, ThirdPartyDepth, best_device, load_network
+from uq_perception.nets.network import Heads, ThirdPartyDepth, best_device, load_heads
 from uq_perception.system.file_cache import cache_folder
 from uq_perception.system.staging import new_folder
+from uq_perception.training.cache import Order, View, ViewCache
 from uq_perception.training.error_stage import DepthCache
 from uq_perception.training.fit import scale
-from uq_perception.training.fit.encode import RECIPES, Frame, FrameEncoder
+from uq_perception.training.fit.caution import HALF_WEIGHT_PLACES
+from uq_perception.training.fit.encode import RECIPES, FitPlan, store_depths
 from uq_perception.training.fit.hub_net import export_hub_net
 from uq_perception.training.fit.overlay import overlay
 from uq_perception.training.fit.refit import Refit
@@ -56,27 +59,29 @@ class Options:
 def fit_model(
     sources: Sequence[Source], base: ModelFolder, out: Path, options: Options
 ) -> dict[str, Any]:
-    """Write the model, exported and ready for the vehicle, and give the report."""
+    """Writes the model, exported and ready for the vehicle, and returns the report."""
     _require_frames(sum(map(len, sources)), "frames")
     cache_folder().mkdir(parents=True, exist_ok=True)
     # Not in /tmp, which may be memory: a frame's views take 5 MB or more.
     with new_folder(out) as folder, tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
         run = Run(Path(scratch), options.seed, best_device())
         size = _depth_net(sources, base, options, folder, run.folder)
-        heads, depths, frames, picture = _encode(sources, base, size, folder, run)
+        heads, depths, views, picture = _encode(sources, base, size, folder, run)
         was_corrected = not options.depth_model and base.manifest.depth_scale != 1
         corrected = options.correct_scale or was_corrected or not size
         with _pointing_to(picture):
-            frames = _usable(frames, truth_expected=bool(picture or options.depth_model))
-            if size and frames[0].views[0].has_depth:
-                agreements = [scale.agreement(depths, frame.views[0]) for frame in frames]
+            views = _usable(views, truth_expected=bool(picture or options.depth_model))
+            if size and views[0].has_depth:
+                agreements = [scale.agreement(depths, v) for v in views if v.recipe.plain]
                 scale.check_metric(agreements, corrected=corrected)
 
         start = base.manifest.changed(depth_net_size=size)
-        refit = Refit(run, heads, start, depths, frames, options.steps, corrected)
-        before, results = refit.before(same_net=not options.depth_model), refit.held_out()
+        same_net = not options.depth_model
+        refit = Refit(run, heads, start, depths, views, options.steps, corrected, same_net)
+        before, results = refit.before(), refit.held_out()
         report: dict[str, Any] = {
-            "frames": len(frames),
+            "frames": len(before),
+            "places": refit.places,
             "before": means(before),
             "after": means(refit.after(results)),
         }
@@ -101,26 +106,35 @@ def fit_model(
 
 def _encode(
     sources: Sequence[Source], base: ModelFolder, size: Size | None, folder: Path, run: Run
-) -> tuple[Heads, DepthCache, list[Frame], bytes | None]:
-    """Returns the base model's heads, its depth, the encoded frames, and an overlay JPEG."""
+) -> tuple[Heads, DepthCache, list[View], bytes | None]:
+    """Returns the base model's heads, its depth, the encoded views, and an overlay JPEG."""
     # The scale is found from the net's own, whatever the base model or the data say of height.
     neutral = base.manifest.changed(depth_scale=1.0, depth_net_size=size)
     seal(folder, neutral)
-    network = load_network(base).to(run.device)
+    heads = load_heads(base).to(run.device)
     if size:
-        if network.heads.errors.likelihood is None:
+        if heads.errors.likelihood is None:
             raise PerceptionError(f"{neutral.method} cannot be put on another depth net")
-        network.heads.depth = ThirdPartyDepth(1.0)
+        heads.depth = ThirdPartyDepth(1.0)
 
-    depths, overlays = DepthCache(run.folder / "depth"), list[np.ndarray]()
-    depth_net = DepthNetFirst(ModelFolder(folder))
-    encode = FrameEncoder(network, depth_net, neutral, depths, run.folder, run.device)
-    count = sum(map(len, sources))
-    per_frame = min(max(VIEWS // count, 2), len(RECIPES))
-    samples = (as_network_sees(sample) for source in sources for sample in source)
-    frames = encode(_noting(samples, count, overlays), count, per_frame, run.seed)
+    frames = sum(map(len, sources))
+    per_frame = min(max(VIEWS // frames, 2), len(RECIPES))
+    plan = FitPlan(neutral, DepthNetFirst(ModelFolder(folder)), per_frame)
+    due, numbers, overlays = evenly(frames, OVERLAY_FRAMES), count(), list[np.ndarray]()
+
+    def plan_and_draw(sample: Sample, rng: Generator) -> Iterator[Order]:
+        """Keeps an overlay of a few frames, from end to end."""
+        if due and next(numbers) >= due[0] and sample.depth_m is not None:
+            overlays.append(overlay(sample))
+            due.pop(0)
+        return plan(sample, rng)
+
+    encoder_id = neutral.encoder, neutral.encoder_revision
+    views = ViewCache(run.folder, run.seed, run.device, encoder_id).encode(sources, plan_and_draw)
+    depths = DepthCache(run.folder / "depth")
+    store_depths(heads, neutral, views, depths, run.device)
     picture = encode_rgb(np.vstack(overlays), ".jpg") if overlays else None
-    return network.heads, depths, frames, picture
+    return heads, depths, views, picture
 
 
 @contextmanager
@@ -163,31 +177,18 @@ def _depth_net(
     return wrap(read_onnx(path), convention, folder / DEPTH_NET)
 
 
-def _noting(samples: Iterator[Sample], count: int, overlays: list[np.ndarray]) -> Iterator[Sample]:
-    """Passes the samples on, and keeps an overlay of a few from end to end."""
-    due = evenly(count, OVERLAY_FRAMES)
-    for number, sample in enumerate(samples):
-        if sample.depth_m is not None and due and number >= due[0]:
-            overlays.append(overlay(sample))
-            due.pop(0)
-        yield sample
-
-
-def _usable(frames: list[Frame], *, truth_expected: bool) -> list[Frame]:
-    """Keeps the frames that have truth, or all of them if the data has none."""
+def _usable(views: list[View], *, truth_expected: bool) -> list[View]:
+    """Keeps the views that have truth, or all of them if the data has none."""
+    what, remedy = "frames that can be decoded", ""
     if truth_expected:
-        frames = [
-            frame
-            for frame in frames
-            if frame.views[0].has_depth and frame.views[0].truth not in TRAINING_ONLY_TRUTH
-        ]
+        views = [v for v in views if v.has_depth and v.truth not in TRAINING_ONLY_TRUTH]
+        what = "frames with measured depth in view"
         remedy = (
             ". Stereo depth does not count; with a LiDAR, "
             "check that TF leads to the camera's optical frame"
         )
-        _require_frames(len(frames), "frames with measured depth in view", remedy)
-    _require_frames(len(frames), "frames that can be decoded")
-    return frames
+    _require_frames(sum(view.recipe.plain for view in views), what, remedy)
+    return views
 
 
 def _notes(report: dict[str, Any], depth_scale: float | None, out: Path) -> list[str]:
@@ -203,8 +204,11 @@ def _notes(report: dict[str, Any], depth_scale: float | None, out: Path) -> list
             "Warning: the depth follows the truth poorly. Suspect the extrinsics, the intrinsics "
             "or a third-party net's input convention."
         )
-    if report["frames"] < AMPLE_FRAMES:
-        notes.append(f"The intervals rest on few frames; {AMPLE_FRAMES} or more are better.")
+    if report["places"] < HALF_WEIGHT_PLACES:
+        notes.append(
+            f"The recording shows only {report['places']} stretches of road, so the intervals stay "
+            "at least near the base model's width. Ten minutes of varied streets are better."
+        )
     return notes
 
 

@@ -29,7 +29,7 @@ class Agreement(NamedTuple):
 def agreement(depths: DepthCache, view: View) -> Agreement:
     cpu = torch.device("cpu")
     batch = load_batch([view], ("camera", "points"), cpu)
-    depth = at_points(depths.load([view], cpu).value, batch["points"])[0, 0].numpy()
+    depth = at_points(depths.load([view], cpu)[0].value, batch["points"])[0, 0].numpy()
     truth = targets(batch)[0].numpy()
     slope = np.cov(truth, depth)[0, 1] / max(float(np.var(truth)), 1e-6)
     return Agreement(float(np.median(truth - depth)), float(slope))

@@ -59,12 +59,32 @@ def _compression(image: np.ndarray, rng: Generator) -> np.ndarray:
     return np.asarray(decoded) / 255
 
 
+def _raindrops(image: np.ndarray, rng: Generator) -> np.ndarray:
+    """Each drop on the glass is a blurred lens, which shows its surroundings upside down."""
+    height, width = image.shape[:2]
+    bend = np.zeros((height, width, 2), np.float32)
+    place = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
+    wet = np.zeros((height, width), np.float32)
+    for _ in range(rng.integers(8, 70)):
+        centre = (rng.random(2) * (width, height)).astype(int).tolist()
+        axes = (np.exp(rng.uniform(0.7, 2.8)) * rng.uniform(0.8, 1.3, 2)).astype(int).tolist()
+        cv2.ellipse(bend, centre, axes, 0, 0, 360, centre, -1)
+        cv2.ellipse(wet, centre, axes, 0, 0, 360, (1.0,), -1)
+    looks_at = np.where(wet[..., None] > 0, 3 * bend - 2 * place, place)
+    drops = cv2.remap(image, looks_at, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+    opacity = rng.uniform(0.6, 1) * cv2.blur(wet, (5, 5))[..., None]
+    return image + opacity * (cv2.blur(drops, (7, 7)) + rng.uniform(0, 0.1) - image)
+
+
 def _to_bytes(image: np.ndarray) -> np.ndarray:
     return (image.clip(0, 1) * 255).round().astype(np.uint8)
 
 
-DEGRADATIONS = (_mist, _underexposure, _lens_blur, _low_resolution, _sensor_noise, _compression)
-SHARES = (0.2, 0.3, 0.27, 0.1, 0.08, 0.05)
+DEGRADATIONS = (
+    *(_mist, _underexposure, _lens_blur, _raindrops),
+    *(_low_resolution, _sensor_noise, _compression),
+)
+SHARES = (0.18, 0.27, 0.22, 0.13, 0.1, 0.06, 0.04)
 
 
 def relight(rgb: np.ndarray, rng: Generator, *, degrade: bool) -> np.ndarray:

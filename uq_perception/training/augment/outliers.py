@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from uq_perception.training.photometric import smooth_noise
+from uq_perception.training.augment.photometric import smooth_noise
 
 
 def _silhouette(rng: Generator, width: int, height: int) -> np.ndarray:

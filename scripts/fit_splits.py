@@ -1,0 +1,90 @@
+"""Measures how well `fit` on a short recording covers other drives, over random splits of a set.
+
+    python scripts/fit_splits.py ../shared/data/kitti_test
+
+The frames are made to look like another vehicle's, and are encoded once for all the splits.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from uq_perception.data.camera_flags import CameraFlags
+from uq_perception.data.sample import Source
+from uq_perception.data.sources import open_source
+from uq_perception.inference.depth_net import DepthNetFirst
+from uq_perception.model.folder import ModelFolder
+from uq_perception.nets.network import best_device, load_heads
+from uq_perception.system.heap import keep_freed_memory
+from uq_perception.training.cache import View, ViewCache
+from uq_perception.training.cross_fit import Fitted, measure
+from uq_perception.training.error_stage import DepthCache
+from uq_perception.training.fit.encode import RECIPES, FitPlan, store_depths
+from uq_perception.training.fit.refit import Refit
+from uq_perception.training.held_out_scores import CONFIDENCE, depth_figures, depths_m, spreads
+from uq_perception.training.loop import Run
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
+from support.other_camera import as_other_camera
+
+FRAMES, STEPS = 30, 120
+
+
+def some_drives(views: Sequence[View], rng: np.random.Generator) -> tuple[list[View], list[View]]:
+    """Returns the views of FRAMES frames of random drives, and the other drives' plain views."""
+    order = rng.permutation(sorted({view.drive for view in views})).tolist()
+    plain = sorted((v for v in views if v.recipe.plain), key=lambda v: order.index(v.drive))
+    frames, drives = {v.frame for v in plain[:FRAMES]}, {v.drive for v in plain[:FRAMES]}
+    return [v for v in views if v.frame in frames], [v for v in plain if v.drive not in drives]
+
+
+def fit_and_score(refit: Refit, others: Sequence[View]) -> dict[str, float]:
+    """Returns means over the frames. The width is relative to the truth, as in the model card."""
+    manifest = refit.finish(refit.held_out())
+    calibration, heads = manifest.calibration, refit.heads
+    depths = DepthCache(refit.depths.folder, float(np.log(manifest.depth_scale or 1)))
+    low, high = calibration.bounds(CONFIDENCE)
+    rows = []
+    for one in measure(refit.run, Fitted(heads.errors, heads.anomaly, depths), others):
+        figures, (depth_m, truth_m) = depth_figures(one, calibration), depths_m(one.points)
+        spread = spreads(one.points, one.shift, calibration)
+        width = np.mean((np.exp(high * spread) - np.exp(low * spread)) * depth_m / truth_m)
+        rows.append([figures["d1"], figures["coverage90"], width])
+    means = np.mean(rows, axis=0).round(3).tolist()
+    return dict(zip(("d1", "coverage90", "width90"), means, strict=True)) | {"frames": len(rows)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--splits", type=int, default=10)
+    arguments = parser.parse_args()
+    keep_freed_memory()
+    original, base, device = (
+        open_source(arguments.data, CameraFlags()),
+        ModelFolder(),
+        best_device(),
+    )
+    source = Source(original.name, len(original), lambda: map(as_other_camera, original))
+    neutral = base.manifest.changed(depth_scale=1.0)
+    with tempfile.TemporaryDirectory() as scratch:
+        plan = FitPlan(neutral, DepthNetFirst(base), len(RECIPES))
+        views = ViewCache(Path(scratch), 0, device).encode([source], plan)
+        depths = DepthCache(Path(scratch) / "depth")
+        store_depths(load_heads(base).to(device), neutral, views, depths, device)
+        for seed in range(arguments.splits):
+            seen, others = some_drives(views, np.random.default_rng(seed))
+            run, heads = Run(Path(scratch) / str(seed), 0, device), load_heads(base).to(device)
+            refit = Refit(
+                run, heads, base.manifest, depths, seen, STEPS, correct_scale=True, same_net=True
+            )
+            print(json.dumps(fit_and_score(refit, others)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

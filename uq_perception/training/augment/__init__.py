@@ -1,0 +1,1 @@
+"""What training does to a frame, to show the nets more than was recorded."""

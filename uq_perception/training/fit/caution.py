@@ -1,0 +1,57 @@
+"""How far a short recording may move a model's error bars.
+
+Pixels and frames of one street err together, so what counts is the number of places seen.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from uq_perception.model.calibration import Calibration
+from uq_perception.perception.frame import NS_PER_S
+from uq_perception.training.cache import View
+from uq_perception.training.calibration import HeldOut
+from uq_perception.training.held_out_scores import CONFIDENCE
+
+PLACE_S = 15  # of driving, after which the street is another
+PLACE_FRAMES = 20  # likewise, for frames with no stamps
+HALF_WEIGHT_PLACES = 20
+
+
+def count_places(views: Sequence[View]) -> int:
+    """Counts the stretches of road that the views show."""
+    places = 0
+    for drive in {view.drive for view in views}:
+        stamps_ns = {view.frame: view.stamp_ns for view in views if view.drive == drive}.values()
+        known = [stamp for stamp in stamps_ns if stamp is not None]
+        places += len({(stamp - min(known)) // (PLACE_S * NS_PER_S) for stamp in known})
+        places += -(-(len(stamps_ns) - len(known)) // PLACE_FRAMES)
+    return places
+
+
+def own_weight(places: int) -> float:
+    """Returns the recording's say, from 0 to 1, against the base model's."""
+    return places / (places + HALF_WEIGHT_PLACES)
+
+
+def typical_width(calibration: Calibration, results: Sequence[HeldOut]) -> float:
+    """Returns the geometric mean width of these views' intervals, in log depth."""
+    low, high = calibration.bounds(CONFIDENCE)
+    log_scale = np.mean([np.log(one.points.scales).mean() for one in results])
+    return float((high - low) * calibration.sigma_per_scale * np.exp(log_scale))
+
+
+def tempered(own: Calibration, base: Calibration, narrowing: float, places: int) -> Calibration:
+    """Draws a calibration towards the base model's, but never makes it narrower.
+
+    `narrowing` is the base model's typical width over its own. A new place is also further from
+    the mean of a few than they are themselves, which the last factor pays for.
+    """
+    weight = own_weight(places)
+    base_quantiles = np.interp(own.probabilities, base.probabilities, base.quantiles)
+    quantiles = weight * np.array(own.quantiles) + (1 - weight) * base_quantiles
+    blended = own.model_copy(update={"quantiles": quantiles.round(4).tolist()})
+    same_width = np.ptp(own.bounds(CONFIDENCE)) / np.ptp(blended.bounds(CONFIDENCE))
+    widening = max(1, narrowing) ** (1 - weight) * (1 + 1 / (places + 2))
+    sigma_per_scale = round(float(own.sigma_per_scale * same_width * widening), 4)
+    return blended.model_copy(update={"sigma_per_scale": sigma_per_scale})
