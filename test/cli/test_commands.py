@@ -94,4 +94,4 @@ def test_the_default_model_compiles_with_tensorrt(cli, real_model, tmp_path):
         tmp_path,
     )
     (engine,) = tmp_path.glob("*_644x196_mixed_*.engine")
-    assert 40e6 < engine.stat().st_size < 70e6  # the encoder's 22 M weights, in FP16
+    assert 40e6 < engine.stat().st_size < 80e6  # the encoder in FP32 would take 88 MB alone

@@ -51,7 +51,7 @@ def test_an_index_as_spreadsheets_save_it(index, street, saved):
     ("saved", "cause"),
     [
         (lambda text: text.replace(",", ";").replace("413.5", "413,5"), "line 2: cx is '413,5'"),
-        (lambda text: text.replace("413.5", "413,5"), "line 2: 9 cells under 8"),
+        (lambda text: text.replace("413.5", "413,5"), "line 2: 10 cells under 9"),
         (lambda text: text.replace("480.0", "0", 1), "line 2: camera fx"),
         (lambda text: text.replace("image,", "picture,"), "'image' column"),
         (lambda text: text.replace("depth/1", "depth/7"), "7.png does not exist"),

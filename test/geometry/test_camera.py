@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -54,18 +53,15 @@ def test_a_resized_spot_lies_where_the_scaled_camera_says(seed):
 
 
 def test_the_input_size_follows_the_shape_and_the_field_of_view():
-    def chosen(fov_deg, *frame):
-        sizes = [(644, 196), (574, 322), (448, 252), (406, 406)]
-        return input_size(sizes, frame, camera_from_fov(fov_deg, *frame), 374)
+    def chosen(fov_deg, *frame, sizes=((644, 196), (574, 322), (448, 252), (406, 406)), **how):
+        camera = camera_from_fov(fov_deg, *frame)
+        return input_size(sizes, frame, camera, 374, **{"levelled": False} | how)
 
     assert chosen(81, 1242, 375) == (644, 196)
     assert chosen(120, 3840, 2160) == chosen(75, 640, 360) == (574, 322)
     assert chosen(50, 1920, 1080) == (448, 252)
-    levelled = replace(camera_from_fov(50, 1920, 1080), pitch_deg=0)
-    assert input_size([(574, 322), (406, 406), (350, 196)], (1920, 1080), levelled, 374) == (
-        574,
-        322,
-    )
+    others = [(574, 322), (406, 406), (350, 196)]
+    assert chosen(50, 1920, 1080, sizes=others, levelled=True) == (574, 322)
 
 
 @pytest.mark.parametrize("model", LENSES)

@@ -40,7 +40,7 @@ def test_every_topic_equals_the_estimator_with_the_real_model(rig, real_model, e
     assert {answers[topic].header.frame_id for topic in OUTPUTS} == {"eye"}
     status = values(answers["status"])
     assert float(status["novelty"]) == pytest.approx(expected.novelty, abs=1e-4)
-    assert status["calibrated"] == "false"  # a rendered street is unfamiliar
+    assert status["trusted"] == str(expected.trusted).lower()
     assert float(status["latency_ms"]) > 0
 
 

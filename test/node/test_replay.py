@@ -30,7 +30,7 @@ def replayed(folder, source, model, frames, *options):
     """The result bag's messages, with every frame answered. The mount goes by the bag's TF."""
     run("to-bag", source, "--out", folder / "input", *options)
     flags = ("--model", model, "--base-frame", "base_link")
-    run("replay", folder / "input", *flags, "--out", folder / "result")
+    run("replay", folder / "input", *flags, "--outputs", *OUTPUTS, "--out", folder / "result")
     topics = messages_of(folder / "result")
     stamps = [message.header.stamp for message in topics["/camera/image"]]
     assert len(stamps) == frames > 0

@@ -44,7 +44,7 @@ def test_any_amount_of_data_gets_every_kind_of_view(street):
     plan, rng = TrainingPlan(per_frame=1, cutouts={}), np.random.default_rng(0)
     scanned = replace(street[0], truth="lidar")
     recipes = [order.recipe for _ in range(400) for order in plan(scanned, rng)]
-    assert len(recipes) == 400
+    assert sum(not recipe.wet for recipe in recipes) == 400
     for field in vars(Recipe()):
         assert 4 < sum(getattr(recipe, field) for recipe in recipes) < 250, field
 

@@ -21,6 +21,7 @@ OBSTACLE_HEIGHT_M = (0.25, 3.0)
 FLAT_M, CERTAINLY_FLAT_M = 0.15, 0.4
 MIN_VIEW_ANGLE_RAD = 0.07
 MAX_PULL = 0.15  # share of its range by which uncertainty may bring an obstacle nearer
+NEAR_PULL_M = 0.6  # is allowed at any range: a thing whose foot is out of view is hard to place
 PULL_SHARES = np.array([1, 0.5, 0], np.float32)
 FREE_MARGIN_RAD = 0.02  # beside an obstacle, whose outline the network blurs
 
@@ -102,7 +103,8 @@ class Clouds:
     @cached_property
     def _cautious_m(self) -> np.ndarray:
         """The lower bound, within limits: on an edge, that bound is near zero."""
-        return np.maximum(self._lower_m, (1 - MAX_PULL) * self._depth_m)
+        pull_m = np.maximum(MAX_PULL * self._depth_m, NEAR_PULL_M)
+        return np.maximum(self._lower_m, self._depth_m - pull_m)
 
     @cached_property
     def _height_m(self) -> np.ndarray:

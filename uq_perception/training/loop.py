@@ -82,6 +82,7 @@ def optimise(
     *,
     rate: float = 3e-3,
     weight_decay: float = 0.05,
+    muon: bool = True,
     fresh: bool = True,
 ) -> None:
     """Train `module` in place on a cosine schedule, and leave it in eval mode.
@@ -92,7 +93,7 @@ def optimise(
     draw = _batches(views)
     if fresh:
         _standardise(module, draw, run.rng(stage), run.device)
-    optimiser = Optimiser(module, weight_decay)
+    optimiser = Optimiser(module, weight_decay, muon=muon)
     checkpoint = run.folder / f"{stage}.safetensors"
     start = _restore(checkpoint, module, optimiser) if checkpoint.exists() else 0
     progress = tqdm(range(start, steps), stage, steps, initial=start, unit="step")

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from uq_perception.data.sample import IGNORE
 from uq_perception.nets.encoder import normalise
+from uq_perception.nets.layers import TokenProjection
 from uq_perception.nets.masks import MaskHead
 from uq_perception.training.cache import View, load_batch
 from uq_perception.training.loop import Run, optimise
@@ -44,5 +45,7 @@ def train_mask(
         batch = load_batch(chosen, ("tokens", "image", label), run.device)
         return mask_loss(head(batch["tokens"], normalise(batch["image"])), batch[label])
 
-    optimise(run, stage, head, views, loss, steps, rate=2e-3)
+    # Muon raises the tokens' faint channels, as standardising does, and harms where that does.
+    muon = all(part.standardise for part in head.modules() if isinstance(part, TokenProjection))
+    optimise(run, stage, head, views, loss, steps, rate=2e-3, muon=muon)
     return head

@@ -24,6 +24,7 @@ MAX_PER_FRAME = 8
 LEAST_FRAMES = 50  # of each source, however short the run
 # Of the views that a frame with measured depth gets.
 RENDERED_SHARE, LABELLED_SHARE, UNLABELLED_SHARE = 2.0, 0.65, 0.15
+WET_SHARE = 0.12  # without these, pasted things teach that whatever is blurred is near
 PLAIN_SHARE = 0.25  # of frames, where each gets a single view
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,8 @@ class TrainingPlan:
             self._measured_drives.add(sample.drive)
         if plain:
             recipes[0] = Recipe(plain=True)
+        if sample.depth_m is not None and rng.random() < WET_SHARE * self._per_frame:
+            recipes.append(Recipe(flip=rng.random() < 0.5, wet=True))
         for number, recipe in enumerate(recipes):
             tag = f"{number} {self._cutouts_key if recipe.things else ''}"
             yield Order(tag, recipe, partial(make_view, sample, recipe, self._cutouts))

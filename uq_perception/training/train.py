@@ -44,10 +44,9 @@ from uq_perception.training.vehicles import with_other_vehicles
 
 # The other stages' lengths, as shares of --steps. Those for each fold are run three times.
 SHARES = {
-    **{"fold depth": 0.25, "fold orientation": 0.08, "errors": 0.12, "outlier": 0.06},
-    **{"sky": 0.2, "classes": 0.25, "orientation": 0.3, "soil": 0.08},
+    **{"fold depth": 0.25, "fold orientation": 0.1, "errors": 0.15, "outlier": 0.06},
+    **{"sky": 0.25, "classes": 0.4, "orientation": 0.5, "soil": 0.1},
 }
-NEGATIVES = 1.5  # views with nothing to find, for each that has pasted obstacles or soil
 
 log = logging.getLogger(__name__)
 
@@ -155,9 +154,9 @@ class Stages:
             )
         )
         if pasted := [view for view in seen if view.recipe.outliers]:
-            chosen, steps = _with_negatives(pasted, natural), self._steps("outlier")
-            stage = f"outlier_{stage}"
-            anomaly.obstacles = train_mask(run, stage, "outlier", obstacle_head, chosen, steps)
+            # With clean views too, the head learns the marks of pasting and misses real things.
+            stage, steps = f"outlier_{stage}", self._steps("outlier")
+            anomaly.obstacles = train_mask(run, stage, "outlier", obstacle_head, pasted, steps)
         else:
             anomaly.obstacles = self._default("view with pasted obstacles").anomaly.obstacles
         return anomaly
@@ -183,10 +182,6 @@ class Stages:
         else:
             scene.soil = self._default_scene("view with a soiled lens").soil
         return scene.to(run.device).eval()
-
-
-def _with_negatives(positives: list[View], others: list[View]) -> list[View]:
-    return positives + others[:: max(1, round(len(others) / (NEGATIVES * len(positives))))]
 
 
 def _manifest(

@@ -1,6 +1,6 @@
 """A training view: one frame as another camera might have seen it, at network size."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -14,7 +14,7 @@ from uq_perception.model import classes
 from uq_perception.model.graph import PATCH_PX, Tensors, input_size, log_metres_factor, stretch
 from uq_perception.training.augment.outliers import paste_outliers
 from uq_perception.training.augment.paste import Canvas, Road, paste_things
-from uq_perception.training.augment.photometric import relight
+from uq_perception.training.augment.photometric import relight, wet_lens
 from uq_perception.training.augment.soil import soil_lens
 from uq_perception.training.augment.things import Cutouts
 from uq_perception.training.augment.viewpoint import Viewpoint, draw_viewpoint, turned_over
@@ -46,6 +46,7 @@ class Recipe:
     outliers: bool = False  # shapeless obstacles are
     soil: bool = False
     turned: bool = False
+    wet: bool = field(default=False, repr=False)  # water smears the frame, but hides no truth
 
     @property
     def natural(self) -> bool:
@@ -93,6 +94,8 @@ def make_view(sample: Sample, recipe: Recipe, cutouts: Cutouts, rng: Generator) 
     if recipe.soil:
         canvas.rgb, soil = soil_lens(canvas.rgb, rng)
         canvas.depth_m[soil], canvas.labels[soil] = 0, IGNORE
+    if recipe.wet:
+        canvas.rgb = wet_lens(canvas.rgb, rng)
     image = canvas.rgb if recipe.plain else relight(canvas.rgb, rng, degrade=recipe.degrade)
 
     view = {"image": image, "classes": canvas.labels}

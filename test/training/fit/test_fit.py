@@ -47,7 +47,8 @@ def quick(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "BATCH", 2)
     monkeypatch.setattr(prototypes, "TOKENS", 600)
     base = ModelFolder(shutil.copytree(ModelFolder().path, tmp_path / "base"))
-    write_manifest(base.manifest.changed(input_sizes=[(182, 56)]), base.path / "manifest.json")
+    small_and_wary = base.manifest.changed(input_sizes=[(182, 56)], novelty_threshold=0.2)
+    write_manifest(small_and_wary, base.path / "manifest.json")
 
     def run(data, *flags, fails=None):
         where = ("--model", base.path, "--out", tmp_path / "out")

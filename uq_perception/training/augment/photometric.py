@@ -76,6 +76,28 @@ def _raindrops(image: np.ndarray, rng: Generator) -> np.ndarray:
     return image + opacity * (cv2.blur(drops, (7, 7)) + rng.uniform(0, 0.1) - image)
 
 
+def wet_lens(rgb: np.ndarray, rng: Generator) -> np.ndarray:
+    """Smears a uint8 frame as a film of water does: unevenly, and with patches of glare."""
+    image = 255 * (rgb.astype(np.float32) / 255) ** rng.uniform(1, 2)  # rain darkens the ground
+    height, width = rgb.shape[:2]
+    place = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
+    bend = np.dstack([smooth_noise(rng, rgb.shape, 12) - 0.5 for _ in range(2)])
+    looks_at = (place + rng.uniform(0, 10) * bend).astype(np.float32)
+    image = cv2.remap(image, looks_at, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+    for sigma_px, wet_share in (
+        (rng.uniform(1, 4), 0.9),
+        (rng.uniform(4, 12), rng.uniform(0.2, 0.8)),
+    ):
+        field = smooth_noise(rng, rgb.shape, int(rng.integers(3, 9)))
+        opacity = (4 * (field - np.quantile(field[::4, ::4], 1 - wet_share)) + 0.5).clip(0, 1)
+        image = image + opacity * (cv2.GaussianBlur(image, (0, 0), sigma_px) - image)
+    grey = image.mean(axis=2, keepdims=True)
+    image = grey + rng.uniform(0.2, 1) * (image - grey)
+    glare = (3 * (smooth_noise(rng, rgb.shape, int(rng.integers(5, 14))) - 0.7)).clip(0, 1)
+    veil = rng.uniform(0, 0.3) + rng.uniform(0, 0.5) * glare
+    return _to_bytes((image + veil * (rng.uniform(120, 250) - image)) / 255)
+
+
 def _to_bytes(image: np.ndarray) -> np.ndarray:
     return (image.clip(0, 1) * 255).round().astype(np.uint8)
 
