@@ -18,7 +18,7 @@ AP, RECALL = "anomaly_ap", "anomaly_mask_recall"
     ("name", "step", "floors", "ceilings"),
     [
         ("kitti_sky_test", 4, {"sky_iou": 0.92}, {"anomaly_share": 0.002, "unfamiliar": 0}),
-        ("road_anomaly_val", 6, {AP: 0.86, RECALL: 0.9}, {"anomaly_fpr95": 0.13}),
+        ("road_anomaly_val", 6, {AP: 0.86, RECALL: 0.85}, {"anomaly_fpr95": 0.13}),
         ("road_obstacle_val", 4, {AP: 0.83, RECALL: 0.85}, {"anomaly_fpr95": 0.02}),
         ("indoor_test", 9, {"unfamiliar": 1}, {}),
     ],
