@@ -78,7 +78,7 @@ def _raindrops(image: np.ndarray, rng: Generator) -> np.ndarray:
 
 def wet_lens(rgb: np.ndarray, rng: Generator) -> np.ndarray:
     """Smears a uint8 frame as a film of water does: unevenly, and with patches of glare."""
-    image = 255 * (rgb.astype(np.float32) / 255) ** rng.uniform(1, 2)  # rain darkens the ground
+    image: np.ndarray = 255 * (rgb.astype(np.float32) / 255) ** rng.uniform(1, 2)  # rain is dark
     height, width = rgb.shape[:2]
     place = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
     bend = np.dstack([smooth_noise(rng, rgb.shape, 12) - 0.5 for _ in range(2)])
