@@ -21,6 +21,7 @@ BOX = np.s_[75:105, 180:220]  # 1 m high, 10 m ahead
 def clouds(
     spread=0.05,
     road=LEVEL,
+    up=LEVEL.up,
     anomaly_at=np.s_[:0],
     blur=1,
     faults=(),
@@ -49,6 +50,7 @@ def clouds(
             depth, sigma, None, None, sky, anomaly, 0, False, None, dict(faults), numbers
         ),
         road=road,
+        up=up,
         depth_scale=1.0,
         shared_sigma=shared,
         calibrated=True,
@@ -120,6 +122,16 @@ def test_unknown_is_never_free():
     no_road = clouds(road=None)
     assert len(no_road.free_space()) == 0
     assert len(no_road.obstacles()) > 20_000
+
+
+def test_with_no_road_only_what_is_far_above_the_camera_is_left_out():
+    """A camera that looks 30 degrees up, at a scene that is 10 m deep in the box."""
+    up = np.array([0, -np.cos(np.pi / 6), np.sin(np.pi / 6)])
+    level, raised = (clouds(road=None, up=one).obstacles() for one in (LEVEL.up, up))
+    heights_m = [np.array(cloud[["x", "y", "z"]].tolist()) @ up for cloud in (level, raised)]
+    assert heights_m[1].max() == pytest.approx(3 / 0.95, abs=0.1)
+    assert heights_m[0].max() > 10
+    assert (heights_m[1] < 3).sum() == (heights_m[0] < 3).sum()
 
 
 def test_clouds_are_turned_back_from_the_rectified_frame():

@@ -113,8 +113,9 @@ class Clouds:
     @cached_property
     def _is_obstacle(self) -> np.ndarray:
         in_range = self._cautious_m < OBSTACLE_RANGE_M
-        if self._result.road is None:  # nothing can be told from the road, so everything counts
-            return in_range
+        if self._result.road is None:  # it may lie anywhere below the camera
+            above_camera_m = self._rays @ self._result.up * self._cautious_m
+            return in_range & (above_camera_m < OBSTACLE_HEIGHT_M[1])
         raised = self._height_m > OBSTACLE_HEIGHT_M[0]
         # Overhead only if it is so at both ranges: uncertainty never removes an obstacle.
         lowest_m = np.minimum(self._height_m, self._height_at(self._cautious_m))

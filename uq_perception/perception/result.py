@@ -20,6 +20,7 @@ class Result:
     size: Size  # of the maps
     prediction: Prediction
     road: RoadPlane | None  # in the rectified camera's frame
+    up: np.ndarray  # a unit vector in that frame, for where there is no road
     depth_scale: float  # by which the road corrected the network's depth
     shared_sigma: float  # the part of every pixel's sigma of log depth that `road` moves with
     calibrated: bool  # the intervals were measured on this camera and mount

@@ -26,6 +26,7 @@ class RoadCheck(NamedTuple):
     scale: float  # by which to multiply the depth
     road: RoadPlane | None  # in the depth so scaled
     faults: Faults
+    up: np.ndarray  # by the mount, or by the horizon that the network saw
     seen: bool = False  # the road was fitted to the depth, and is not just the mount's
 
 
@@ -49,23 +50,24 @@ def check_road(
     below = (rays @ mount.up < -BELOW_HORIZON_RAD) & ~np.isnan(depth_m)
     if below.any() and np.isposinf(depth_m[below]).mean() > MAX_SKY_BELOW:
         sky = "there is sky where the road should be; check the camera's pitch and roll"
-        return RoadCheck(1.0, given, {MOUNT_MISMATCH: sky})
+        return RoadCheck(1.0, given, {MOUNT_MISMATCH: sky}, mount.up)
 
     # The network is unsure of a bonnet, so weighting keeps the fit off it.
     seen = np.isfinite(depth_m)
     fit = fit_road(rays[seen] * depth_m[seen, None], error_scale[seen] ** -2, mount)
     if fit is None:
-        return RoadCheck(1.0, given, {})
+        return RoadCheck(1.0, given, {}, mount.up)
     if fitted and camera.pitch_deg is None:
         mount = Mount(mount.height_m, *tilt_deg(fit.plane.up))
     log_error = _log_scale_error(fit, mount)
     if cause := _tilt_mismatch(fit, mount) or _height_mismatch(log_error, mount):
-        return RoadCheck(1.0, given, {MOUNT_MISMATCH: cause} if fit.support > CLEAR_SUPPORT else {})
+        faults = {MOUNT_MISMATCH: cause} if fit.support > CLEAR_SUPPORT else {}
+        return RoadCheck(1.0, given, faults, mount.up)
     noise = NOISE + CLUTTER_NOISE * (1 - fit.support)
     weight = log_error**2 / (log_error**2 + noise**2)  # an error within the noise is mostly left
     scale = 1.0 if fitted else math.exp(-weight * log_error)
     road = RoadPlane(fit.plane.up, scale * fit.plane.camera_height_m)
-    return RoadCheck(scale, road, {}, seen=True)
+    return RoadCheck(scale, road, {}, mount.up, seen=True)
 
 
 def _log_scale_error(fit: RoadFit, mount: Mount) -> float:

@@ -76,6 +76,7 @@ class CameraStream:
             size=size,
             prediction=prediction,
             road=road.road,
+            up=road.up,
             depth_scale=road.scale,
             shared_sigma=inference.camera_sigma if road.seen else 0.0,
             calibrated=self._is_calibrated(level) and prediction.trusted,
