@@ -25,7 +25,7 @@ from uq_perception.inference.maps import Request, finish
 from uq_perception.inference.model import Model
 from uq_perception.inference.onnx_graph import cpu_session
 from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, ModelFolder
-from uq_perception.model.graph import OUTPUTS, Tensors
+from uq_perception.model.graph import Tensors
 from uq_perception.nets.network import load_network
 from uq_perception.nets.precision import use_mixed_precision
 from uq_perception.perception.stream import CameraStream
@@ -64,7 +64,7 @@ def graphs(model: ModelFolder, scratch: Path) -> dict[str, Callable[[Tensors], l
 
     def by_onnx(path: Path) -> Callable[[Tensors], list]:
         session = cpu_session(path)
-        return lambda inputs: session.run(OUTPUTS, inputs)
+        return lambda inputs: session.run(model.manifest.outputs, inputs)
 
     return {
         "fp32": by_onnx(graph_file(model, ONNX_FULL)),
@@ -79,11 +79,11 @@ class GraphRunner(Runner):
 
     name = "compared"
 
-    def __init__(self, run: Callable[[Tensors], list]) -> None:
-        self._run = run
+    def __init__(self, run: Callable[[Tensors], list], outputs: list[str]) -> None:
+        self._run, self._outputs = run, outputs
 
     def __call__(self, inputs: Tensors, request: Request, watch: Stopwatch) -> Tensors:
-        return finish(dict(zip(OUTPUTS, self._run(inputs), strict=True)), request)
+        return finish(dict(zip(self._outputs, self._run(inputs), strict=True)), request)
 
 
 if __name__ == "__main__":
@@ -97,7 +97,7 @@ if __name__ == "__main__":
         runs = graphs(model, Path(scratch))
     for path in arguments.sets:
         for name, run in runs.items():
-            stream = CameraStream(Model(model, GraphRunner(run)))
+            stream = CameraStream(Model(model, GraphRunner(run, model.manifest.outputs)))
             tally = Tally(name)
             for sample in map(with_some_camera, open_source(path, CameraFlags())):
                 tally.add(sample, stream.process(sample.frame()).prediction, None)

@@ -32,15 +32,19 @@ from uq_perception.training.loop import Run
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 from support.other_camera import as_other_camera
 
-FRAMES, STEPS = 30, 120
+FRAMES, SCORED_DRIVES, STEPS = 30, 4, 120
 
 
 def some_drives(views: Sequence[View], rng: np.random.Generator) -> tuple[list[View], list[View]]:
-    """Returns the views of FRAMES frames of random drives, and the other drives' plain views."""
-    order = rng.permutation(sorted({view.drive for view in views})).tolist()
-    plain = sorted((v for v in views if v.recipe.plain), key=lambda v: order.index(v.drive))
-    frames, drives = {v.frame for v in plain[:FRAMES]}, {v.drive for v in plain[:FRAMES]}
-    return [v for v in views if v.frame in frames], [v for v in plain if v.drive not in drives]
+    """Returns the views of FRAMES frames of random drives, and the plain views of other drives."""
+    drives = rng.permutation(sorted({view.drive for view in views})).tolist()
+    others, offered = drives[:SCORED_DRIVES], drives[SCORED_DRIVES:]
+    frames = sorted({view.frame for view in views if view.drive in offered})
+    if len(frames) < FRAMES:
+        return some_drives(views, rng)
+    taken = rng.choice(frames, FRAMES, replace=False)
+    scored = [view for view in views if view.recipe.plain and view.drive in others]
+    return [view for view in views if view.frame in taken], scored
 
 
 def fit_and_score(refit: Refit, others: Sequence[View]) -> dict[str, float]:
