@@ -178,6 +178,11 @@ def test_an_index_gives_the_mount_and_flags_override_it(index):
         read(index, base_frame="base_link")
 
 
+def test_the_mount_is_read_under_titles_typed_as_words(index):
+    with_columns(index, "Height (m),Pitch Deg,roll-deg", "1.4,2.5,-1")
+    assert mount_of(read(index)[0].camera) == Mount(1.4, 2.5, -1)
+
+
 def test_an_index_without_intrinsics_keeps_its_mount(tmp_path):
     write_image(tmp_path / "0.png", scene())
     (tmp_path / "index.csv").write_text("image,height_m\n0.png,0.9\n")

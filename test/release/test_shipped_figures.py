@@ -1,4 +1,4 @@
-"""The default model's masks and novelty stay as good as the release's, on a share of each set."""
+"""The default model's masks, classes and novelty stay good, on a share of each set."""
 
 from itertools import islice
 
@@ -17,7 +17,12 @@ AP, RECALL = "anomaly_ap", "anomaly_mask_recall"
 @pytest.mark.parametrize(
     ("name", "step", "floors", "ceilings"),
     [
-        ("kitti_sky_test", 4, {"sky_iou": 0.92}, {"anomaly_share": 0.002, "unfamiliar": 0}),
+        (
+            "kitti_sky_test",
+            1,
+            {"sky_iou": 0.92, "class_mean_iou": 0.8},
+            {"class_ece": 0.03, "anomaly_share": 0.002, "unfamiliar": 0},
+        ),
         ("road_anomaly_val", 6, {AP: 0.86, RECALL: 0.85}, {"anomaly_fpr95": 0.13}),
         ("road_obstacle_val", 4, {AP: 0.83, RECALL: 0.85}, {"anomaly_fpr95": 0.02}),
         ("indoor_test", 9, {"unfamiliar": 1}, {}),

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
@@ -58,11 +59,17 @@ def _rows(path: Path) -> list[tuple[int, Row]]:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         table = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
         for start, (_, cells) in enumerate(table):
-            header = [cell.lower() for cell in cells]
+            header = [_column(cell) for cell in cells]
             if "image" in header:
                 body = [entry for entry in table[start + 1 :] if any(entry[1])]
                 return [(n, _row(header, cells, f"{path} line {n}")) for n, cells in body]
     raise PerceptionError(f"{path} has no header row with an 'image' column")
+
+
+def _column(title: str) -> str:
+    """Returns the column that a title names; "Height (m)" is height_m."""
+    joined = "_".join(re.findall(r"\w+", title.lower()))
+    return joined if joined in MOUNT else title.lower()
 
 
 def _row(header: list[str], cells: list[str], where: str) -> Row:
