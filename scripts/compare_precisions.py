@@ -45,7 +45,7 @@ class TensorCores(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
 
-def graphs(model: ModelFolder, scratch: Path) -> dict[str, Callable[[Tensors], list]]:
+def graphs(model: ModelFolder, scratch: Path) -> dict[str, Callable[[Tensors], Tensors]]:
     nodes = onnx.load(graph_file(model, ONNX_FULL)).graph.node
     products = [n.name for n in nodes if n.op_type == "MatMul" and "/layer." in n.name]
     quantize_dynamic(
@@ -57,14 +57,16 @@ def graphs(model: ModelFolder, scratch: Path) -> dict[str, Callable[[Tensors], l
     )
     network = load_network(model)
     use_mixed_precision(network)
+    names = model.manifest.outputs
 
-    def by_torch(inputs: Tensors) -> list:
+    def by_torch(inputs: Tensors) -> Tensors:
         with TensorCores():
-            return [out.numpy() for out in network(*map(torch.from_numpy, inputs.values()))]
+            outputs = network(*map(torch.from_numpy, inputs.values()))
+        return {name: output.numpy() for name, output in zip(names, outputs, strict=True)}
 
-    def by_onnx(path: Path) -> Callable[[Tensors], list]:
+    def by_onnx(path: Path) -> Callable[[Tensors], Tensors]:
         session = cpu_session(path)
-        return lambda inputs: session.run(model.manifest.outputs, inputs)
+        return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
     return {
         "fp32": by_onnx(graph_file(model, ONNX_FULL)),
@@ -79,11 +81,11 @@ class GraphRunner(Runner):
 
     name = "compared"
 
-    def __init__(self, run: Callable[[Tensors], list], outputs: list[str]) -> None:
-        self._run, self._outputs = run, outputs
+    def __init__(self, run: Callable[[Tensors], Tensors]) -> None:
+        self._run = run
 
     def __call__(self, inputs: Tensors, request: Request, watch: Stopwatch) -> Tensors:
-        return finish(dict(zip(self._outputs, self._run(inputs), strict=True)), request)
+        return finish(self._run(inputs), request)
 
 
 if __name__ == "__main__":
@@ -97,7 +99,7 @@ if __name__ == "__main__":
         runs = graphs(model, Path(scratch))
     for path in arguments.sets:
         for name, run in runs.items():
-            stream = CameraStream(Model(model, GraphRunner(run, model.manifest.outputs)))
+            stream = CameraStream(Model(model, GraphRunner(run)))
             tally = Tally(name)
             for sample in map(with_some_camera, open_source(path, CameraFlags())):
                 tally.add(sample, stream.process(sample.frame()).prediction, None)

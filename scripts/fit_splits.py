@@ -33,15 +33,19 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 from support.other_camera import as_other_camera
 
 FRAMES, SCORED_DRIVES, STEPS = 30, 4, 120
+DRAWS = 100
 
 
 def some_drives(views: Sequence[View], rng: np.random.Generator) -> tuple[list[View], list[View]]:
     """Returns the views of FRAMES frames of random drives, and the plain views of other drives."""
-    drives = rng.permutation(sorted({view.drive for view in views})).tolist()
-    others, offered = drives[:SCORED_DRIVES], drives[SCORED_DRIVES:]
-    frames = sorted({view.frame for view in views if view.drive in offered})
-    if len(frames) < FRAMES:
-        return some_drives(views, rng)
+    for _ in range(DRAWS):
+        drives = rng.permutation(sorted({view.drive for view in views})).tolist()
+        others, offered = drives[:SCORED_DRIVES], drives[SCORED_DRIVES:]
+        frames = sorted({view.frame for view in views if view.drive in offered})
+        if len(frames) >= FRAMES:
+            break
+    else:
+        sys.exit(f"the set needs {FRAMES} frames beside those of {SCORED_DRIVES} drives")
     taken = rng.choice(frames, FRAMES, replace=False)
     scored = [view for view in views if view.recipe.plain and view.drive in others]
     return [view for view in views if view.frame in taken], scored
