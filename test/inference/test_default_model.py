@@ -8,12 +8,12 @@ import pytest
 
 from support.frames import assert_alike
 from uq_perception import Estimator, PerceptionError
-from uq_perception.geometry.camera import scaled
+from uq_perception.geometry.camera import Camera, scaled
 from uq_perception.inference.graph_files import graph_file
 from uq_perception.inference.onnx_graph import Graph
 from uq_perception.inference.self_test import reference_case
 from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, ModelFolder
-from uq_perception.model.graph import OUTPUTS
+from uq_perception.model.graph import OUTPUTS, size_of
 from uq_perception.model.reference import thumbnails
 
 
@@ -22,6 +22,12 @@ def test_the_cpu_backend_matches_torch(real_model, estimator, street):
     reference, sample = Estimator(real_model, "torch"), street[0]
     for rgb in (sample.rgb, sample.rgb[:, 240:590]):  # two of the graph's input sizes
         assert_alike(estimator(rgb, sample.camera), reference(rgb, sample.camera), 1e-3)
+
+
+@pytest.mark.parametrize("focal_px", [500, 1100])
+def test_a_flat_strip_is_stretched_to_a_size_that_the_net_reads_well(focal_px):
+    strip, camera = np.zeros((220, 1200, 3), np.uint8), Camera(focal_px, focal_px, 600, 110)
+    assert size_of(ModelFolder().manifest.graph_inputs(strip, camera)) == (546, 168)
 
 
 def test_the_stored_reference_still_holds(real_model):

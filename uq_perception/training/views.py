@@ -25,10 +25,11 @@ MAX_DEPTH_M = 80.0
 POINTS, LEAST_POINTS = 4096, 100
 MOST_PASTED_SHARE = 0.4  # of a view's points, unless pasted things hide the rest
 EDGE_STEP, EDGE_ODDS = 0.15, 4  # a pixel beside such a step in log depth is drawn more often
-# Columns by rows: each usual aspect ratio for a wide lens, and again for a narrow one.
+# Columns by rows: each usual aspect ratio for a wide lens, and again for a narrow one. None is
+# flatter than KITTI: a wider frame is read better stretched than at its own shape.
 INPUT_PATCHES = (
-    *((52, 12), (46, 14), (44, 16), (44, 19), (42, 21), (41, 23), (38, 24), (35, 26), (29, 29)),
-    *((44, 10), (39, 12), (36, 14), (34, 16), (32, 18), (29, 19), (25, 19), (20, 20), (23, 35)),
+    *((46, 14), (44, 16), (44, 19), (42, 21), (41, 23), (38, 24), (35, 26), (29, 29)),
+    *((39, 12), (36, 14), (34, 16), (32, 18), (29, 19), (25, 19), (20, 20), (23, 35)),
 )
 INPUT_SIZES = [(columns * PATCH_PX, rows * PATCH_PX) for columns, rows in INPUT_PATCHES]
 # Few shapes, so that views stack into batches.
