@@ -26,6 +26,8 @@
     camera_roll: .nan
     # Or take all three from TF: a frame whose z = 0 is the road, such as base_footprint.
     base_frame: ""
+    # With a speed on `odometry`, the node measures its mount and keeps it in this file.
+    self_calibration_file: ""
 
     # Probability that the truth lies between depth_lower and depth_upper: 0.5 to 0.99.
     confidence: 0.9

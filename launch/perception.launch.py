@@ -20,6 +20,7 @@ ARGUMENTS = {
     "image": ("/camera/image", "The image topic"),
     "camera_info": ("", "The camera_info topic; by default the image's sibling"),
     "lidar": ("lidar", "A PointCloud2 topic to check the depth against, live"),
+    "odometry": ("odometry", "The vehicle's speed, as Odometry or TwistStamped, to calibrate by"),
     "namespace": ("", "Of the node and its outputs"),
     "params_file": (str(CONFIG / "perception.yaml"), "The node's parameters"),
     "use_sim_time": ("false", "Take the time from /clock"),
@@ -52,7 +53,11 @@ def actions(context: LaunchContext) -> list[object]:
             name="uq_perception",
             namespace=given["namespace"],
             parameters=[given["params_file"], sim_time | chosen],
-            remappings=[("image", image), ("camera_info", camera_info), ("lidar", given["lidar"])],
+            remappings=[
+                ("image", image),
+                ("camera_info", camera_info),
+                *((name, given[name]) for name in ("lidar", "odometry")),
+            ],
             output="screen",
         ),
         Node(

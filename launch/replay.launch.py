@@ -13,6 +13,8 @@ ARGUMENTS = {
     "bag": (None, "A ROS 1 or ROS 2 bag"),
     "bag_image_topic": ("", "The camera, where the bag has several"),
     "bag_lidar_topic": ("", "The LiDAR for the live check, where the bag has several"),
+    "bag_odometry_topic": ("", "The speed, where the bag has several; or none"),
+    "odometry": ("odometry", "Where the player publishes the speed"),
     "lidar": ("lidar", "Where the player publishes its scans"),
     "loop": ("true", "Start again at the end; false ends the launch there"),
     "image": ("/camera/image", "Where the player publishes the bag's images"),
@@ -34,6 +36,7 @@ def generate_launch_description() -> LaunchDescription:
         "bag": ParameterValue(LaunchConfiguration("bag"), value_type=str),
         "image_topic": ParameterValue(LaunchConfiguration("bag_image_topic"), value_type=str),
         "lidar_topic": ParameterValue(LaunchConfiguration("bag_lidar_topic"), value_type=str),
+        "odometry_topic": ParameterValue(LaunchConfiguration("bag_odometry_topic"), value_type=str),
         "loop": ParameterValue(LaunchConfiguration("loop"), value_type=bool),
     }
     player = Node(
@@ -42,7 +45,8 @@ def generate_launch_description() -> LaunchDescription:
         namespace=LaunchConfiguration("namespace"),
         parameters=[parameters],
         remappings=[
-            (name, LaunchConfiguration(name)) for name in ("image", "camera_info", "lidar")
+            (name, LaunchConfiguration(name))
+            for name in ("image", "camera_info", "lidar", "odometry")
         ],
         output="screen",
         on_exit=Shutdown(),

@@ -25,6 +25,8 @@ def add_camera(parser: ArgumentParser) -> None:
     add("--raw", action="store_true", help="images are not rectified: use K and D")
     add("--image-topic", metavar="TOPIC", help="the camera, where a bag has several")
     add("--info-topic", metavar="TOPIC", help="its camera_info, if no sibling")
+    text = "the vehicle's speed, where a bag has several; none ignores any input's"
+    add("--odometry-topic", metavar="TOPIC", help=text)
     add("--camera-height", type=values.finite, metavar="METRES", help="above the road")
     add("--camera-pitch", type=values.finite, metavar="DEGREES", help="positive looking down")
     add("--camera-roll", type=values.finite, metavar="DEGREES", help="positive right side down")
@@ -73,7 +75,8 @@ def camera_flags(arguments: Namespace) -> CameraFlags:
 
 
 def topics(arguments: Namespace) -> Topics:
-    return Topics(arguments.image_topic, arguments.info_topic, vars(arguments).get("truth_topic"))
+    truth = vars(arguments).get("truth_topic")
+    return Topics(arguments.image_topic, arguments.info_topic, truth, arguments.odometry_topic)
 
 
 def source(path: Path, arguments: Namespace) -> Source:

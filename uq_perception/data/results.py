@@ -15,6 +15,7 @@ from uq_perception.data.streams import Streams
 from uq_perception.errors import PerceptionError
 from uq_perception.inference.model import Model
 from uq_perception.messages.image import image_rgb
+from uq_perception.perception.driving import MotionReport
 from uq_perception.perception.prediction import maps_of
 from uq_perception.perception.preview import preview
 
@@ -44,11 +45,16 @@ def write_predictions(samples: Iterable[Sample], model: Model, folder: Path) -> 
                 "calibrated": result.calibrated,
                 "faults": prediction.faults,
                 "camera": {n: getattr(result.camera, n) for n in ("fx", "fy", "cx", "cy")},
+                **({"motion": _motion(result.motion)} if result.motion else {}),
             }
         )
     if not frames:
         raise PerceptionError("no frame of the input could be decoded")
     (folder / "frames.json").write_text(json.dumps(frames, indent=1))
+
+
+def _motion(report: MotionReport) -> dict[str, object]:
+    return report.values | {"warnings": report.warnings}
 
 
 def write_preview_video(bag_path: Path, video_path: Path, picture_path: Path) -> None:

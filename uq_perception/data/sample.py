@@ -42,6 +42,7 @@ class Sample:
     camera_name: str = ""  # where a drive has several
     frame_id: str = ""
     received_ns: int | None = None  # as in `Frame`
+    speed_m_s: float | None = None
 
     @property
     def required_camera(self) -> Camera:
@@ -59,6 +60,7 @@ class Sample:
             stamp_ns=self.stamp_ns,
             received_ns=self.received_ns,
             frame_id=self.frame_id,
+            speed_m_s=self.speed_m_s,
         )
 
 

@@ -1,17 +1,19 @@
 """Chooses the reader for a path on the command line."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from uq_perception.data.bags.camera import BagCamera
 from uq_perception.data.bags.reader import Bag, is_bag
-from uq_perception.data.bags.topics import UNNAMED, Topics, truth_topic
+from uq_perception.data.bags.topics import NO_ODOMETRY, UNNAMED, Topics, truth_topic
 from uq_perception.data.bags.truth import with_sensor_truth
 from uq_perception.data.bags.writer import TRUTH_TOPICS
 from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.data.datasets import kitti_depth, kitti_raw, media, muad
 from uq_perception.data.datasets.index_csv import open_index
 from uq_perception.data.image_files import IMAGE_SUFFIXES
-from uq_perception.data.sample import Source
+from uq_perception.data.sample import Sample, Source
 from uq_perception.errors import PerceptionError
 
 
@@ -37,13 +39,20 @@ def open_source(
             f"--base-frame needs a bag's TF, and {path} is no bag; give --camera-height and "
             "--camera-pitch"
         )
+    elif topics.odometry not in (None, NO_ODOMETRY):
+        raise PerceptionError(f"{path} is no bag, so --odometry-topic can only be {NO_ODOMETRY}")
     else:
         source = _open_folder(path, flags) if path.is_dir() else _open_file(path, flags)
     if not len(source):
         raise PerceptionError(f"{path} holds no frames")
     if most:
         source = source.thinned(most)
-    return Source(source.name, len(source), lambda: map(flags.applied, source))
+
+    def read() -> Iterator[Sample]:
+        for sample in map(flags.applied, source):
+            yield replace(sample, speed_m_s=None) if topics.odometry == NO_ODOMETRY else sample
+
+    return Source(source.name, len(source), read)
 
 
 def _open_bag(

@@ -30,6 +30,13 @@ class RoadFit(NamedTuple):
     centre_m: np.ndarray  # of the points on it
     support: float  # the share of the searched points that lie on it
 
+    def height_under(self, up: np.ndarray) -> float:
+        """Returns the camera's height, by both the plane and the road's middle along `up`.
+
+        A crest or a dip ahead misleads the two in opposite directions.
+        """
+        return math.sqrt(max(self.plane.camera_height_m * float(-self.centre_m @ up), 1e-6))
+
 
 def fit_road(points_m: np.ndarray, weights: np.ndarray, mount: Mount) -> RoadFit | None:
     """Finds the best supported plane ahead among N x 3 weighted points, by seeded RANSAC.

@@ -34,6 +34,10 @@ class Constants(NamedTuple):
     infinity: float = math.inf
     nan: float = math.nan
 
+    def drift(self, shift: float) -> float:
+        """Returns the sigma that a frame this far from the depth training data adds."""
+        return self.shift_gain * max(0.0, shift - self.shift_start)
+
 
 @dataclass(frozen=True)
 class Request:
@@ -69,8 +73,7 @@ def finish(tensors: Tensors, request: Request) -> Tensors:
         maps["depth"] = full(coarse["log_depth"])
         np.copyto(maps["depth"], np.inf, where=maps["sky"])
     if metric:
-        drift = given.shift_gain * max(0.0, shift - given.shift_start)
-        doubt = math.hypot(drift, given.camera_sigma)
+        doubt = math.hypot(given.drift(shift), given.camera_sigma)
         spread = full(np.hypot(given.sigma_per_scale * coarse["log_scale"], doubt))
         np.copyto(spread, np.nan, where=maps["sky"])
         maps["uncertainty"] = np.multiply(spread, maps["depth"], out=spread)

@@ -21,6 +21,7 @@ from uq_perception.inference.scene import (
     class_map,
     orientation_of,
 )
+from uq_perception.model import classes
 from uq_perception.model.folder import ModelFolder
 from uq_perception.model.graph import OUTPUTS, SCENE_OUTPUTS, Tensors, size_of
 from uq_perception.system.stopwatch import Stopwatch
@@ -34,7 +35,8 @@ class Inference(NamedTuple):
 
     maps: Tensors  # those that were asked for, if the model has them
     novelty: float
-    camera_sigma: float  # the part of every pixel's sigma of log depth that is the camera's
+    constants: Constants
+    coarse: Tensors  # the graph's own outputs, as far as they are always read
     # float32 h x w x 3: metres (+inf for sky), the error's scale, and 1 where the lens is soiled.
     # It is the same whichever maps were asked for, so that no check depends on who is listening.
     thumbnail: np.ndarray
@@ -63,7 +65,8 @@ class Model:
             anomaly_threshold=manifest.anomaly_threshold,
         )
         names = [name for name in names if manifest.reads_the_scene or name not in CLASS_MAPS]
-        read = [*THUMBNAIL_SOURCES, *(part for n in names for part in CLASS_MAPS.get(n, [n]))]
+        read = [*THUMBNAIL_SOURCES, "novelty"]
+        read += [part for name in names for part in CLASS_MAPS.get(name, [name])]
         read += ALWAYS_READ if manifest.reads_the_scene else ()
         inputs = manifest.graph_inputs(rgb, camera)
         with self._lock:
@@ -76,7 +79,8 @@ class Model:
         return Inference(
             maps={n: class_map(n, found, size) if n in CLASS_MAPS else found[n] for n in names},
             novelty=float(found[SUMMARY][0]),
-            camera_sigma=constants.camera_sigma,
+            constants=constants,
+            coarse=found,
             thumbnail=_thumbnail(found),
             orientation=orientation,
         )
@@ -87,6 +91,20 @@ class Model:
         for name, mean in means.items():
             if not math.isfinite(mean):
                 raise PerceptionError(f"the {self.runner.name} backend gave non-finite {name}")
+
+
+def sketch_maps(inference: Inference, size: Size) -> np.ndarray:
+    """Returns float32 h x w x 4 maps of log depth, its sigma, sky, and vehicles and people.
+
+    The sigma lacks the camera's part. The last two are positive where they apply.
+    """
+    coarse, constants = inference.coarse, inference.constants
+    log_depth, log_scale, sky_logit = (coarse[name][0, 0] for name in THUMBNAIL_SOURCES)
+    drift = constants.drift(float(coarse["novelty"][0, 1]))
+    sigma = np.hypot(constants.sigma_per_scale * np.exp(log_scale), np.float32(drift))
+    numbers = coarse["class_id"][0, 0] if "class_id" in coarse else np.zeros_like(sigma)
+    movable = ((numbers == classes.VEHICLE) | (numbers == classes.PERSON)).astype(np.float32)
+    return cv2.merge([cv2.resize(one, size) for one in (log_depth, sigma, sky_logit, movable)])
 
 
 def _thumbnail(outputs: Tensors) -> np.ndarray:

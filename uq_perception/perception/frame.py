@@ -22,3 +22,4 @@ class Frame:
     received_ns: int | None = None  # by the stamp's clock; the default is at the stamp
     frame_id: str = ""
     faults: Mapping[str, str] = field(default_factory=dict)  # that its sender knows of
+    speed_m_s: float | None = None  # the vehicle's at the stamp; negative when reversing

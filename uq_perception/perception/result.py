@@ -8,6 +8,7 @@ import numpy as np
 from uq_perception.geometry.camera import Camera, Size, resized
 from uq_perception.geometry.images import resize_image
 from uq_perception.geometry.road import RoadPlane
+from uq_perception.perception.driving import MotionReport
 from uq_perception.perception.prediction import Prediction, bound_m
 from uq_perception.perception.view import View
 
@@ -27,6 +28,7 @@ class Result:
     confidence: float  # of `lower_m` and `upper_m`
     sigmas: tuple[float, float]  # their distances from the depth, in standard deviations
     roadside_is_free: bool = False  # a flat pavement or verge counts as free space
+    motion: MotionReport | None = None  # once the stream has had a speed
 
     @cached_property
     def camera(self) -> Camera:

@@ -11,7 +11,9 @@ from uq_perception.geometry.mount import UNKNOWN_MOUNT
 from uq_perception.inference.model import THUMBNAIL_SIZE, Inference, Model
 from uq_perception.inference.scene import Orientation
 from uq_perception.model.graph import Tensors
+from uq_perception.motion.saved import SavedCalibration
 from uq_perception.perception.camera_checks import CameraHistory
+from uq_perception.perception.driving import Driving, MotionReport, corrected_road, sketch_of
 from uq_perception.perception.frame import Frame
 from uq_perception.perception.picture_checks import check_picture
 from uq_perception.perception.prediction import MAPS, Prediction
@@ -19,7 +21,14 @@ from uq_perception.perception.result import Result
 from uq_perception.perception.road_check import RoadCheck, check_road
 from uq_perception.perception.scene_checks import check_orientation, check_soil
 from uq_perception.perception.settings import StreamSettings
-from uq_perception.perception.trust import MOUNT_MISMATCH, UNFAMILIAR, Faults
+from uq_perception.perception.trust import (
+    MIXED_CAMERAS,
+    MOUNT_CHANGED,
+    MOUNT_MISMATCH,
+    UNFAMILIAR,
+    Faults,
+    shows_the_road,
+)
 from uq_perception.perception.view import Bonnet, View, blank_out, rectify
 from uq_perception.system.stopwatch import Stopwatch
 
@@ -28,12 +37,17 @@ class CameraStream:
     """Holds what belongs to one camera. Any number of streams may share a model."""
 
     def __init__(
-        self, model: Model, settings: StreamSettings | None = None, bonnet: Bonnet | None = None
+        self,
+        model: Model,
+        settings: StreamSettings | None = None,
+        bonnet: Bonnet | None = None,
+        saved: SavedCalibration | None = None,
     ) -> None:
         self.model = model
         self.settings = settings or StreamSettings()
         self._bonnet = bonnet
         self._history = CameraHistory()
+        self._driving = Driving(model.manifest, saved)
 
     def process(
         self,
@@ -47,13 +61,18 @@ class CameraStream:
         Only the maps in `names` are made. They lie on the rectified image's grid, at `size`.
         """
         watch = watch or Stopwatch()
+        names = {*names, "depth"} if "uncertainty" in names else names
         view = rectify(frame, self._bonnet)
         size = size or self._output_size(view)
 
         picture_faults, blank = check_picture(frame.rgb, frame.mount.roll_deg or 0, self._bonnet)
-        history_faults = self._history.check(frame, self.settings.max_frame_age)
+        faults = {**frame.faults, **picture_faults}
+        faults |= self._history.check(frame, self.settings.max_frame_age)
+        as_given = self._levelling(view)
+        clear = shows_the_road(faults) and MIXED_CAMERAS not in faults
+        view = self._driving.begin(frame, view, clear=clear)
 
-        level = self._levelling(view)
+        level = self._levelling(view) if self._driving.active else as_given
         inference = self.model.infer(
             level.level(view.rgb), level.upright, names, level.upright_map_size(size), watch
         )
@@ -64,9 +83,14 @@ class CameraStream:
             thumbnail[hidden] = np.nan
         road = self._check_road(view, thumbnail[..., :2], inference.orientation)
         _rescale(maps, road.scale)
+        shared_sigma, motion = inference.constants.camera_sigma, None
+        if self._driving.active:
+            net = sketch_of(view, level, inference, blank, road.scale)
+            corrected, motion = self._driving.correct(frame, view, net, shared_sigma, maps)
+            road, shared_sigma = corrected_road(road, corrected, net), corrected.shared_sigma
         blank_out(maps, view.hidden(size, blank))
 
-        faults = {**frame.faults, **picture_faults, **history_faults, **road.faults}
+        faults |= road.faults | (motion.faults if motion else {})
         faults |= check_orientation(inference.orientation, mount_of(level.upright))
         faults = check_soil(thumbnail[..., 2]) | faults
         prediction = self._judge(frame, maps, inference, faults)
@@ -78,11 +102,12 @@ class CameraStream:
             road=road.road,
             up=road.up,
             depth_scale=road.scale,
-            shared_sigma=inference.camera_sigma if road.seen else 0.0,
-            calibrated=self._is_calibrated(level) and prediction.trusted,
+            shared_sigma=shared_sigma if road.seen else 0.0,
+            calibrated=prediction.trusted and self._is_calibrated(as_given, motion),
             confidence=self.settings.confidence,
             roadside_is_free=self.settings.roadside_is_free,
             sigmas=self.model.manifest.calibration.bounds(self.settings.confidence),
+            motion=motion,
         )
 
     def _output_size(self, view: View) -> Size:
@@ -102,7 +127,9 @@ class CameraStream:
         pitch_deg = seen.pitch_deg if seen and seen.upright else None
         return check_road(thumbnail, small, fitted=manifest.fitted, seen_pitch_deg=pitch_deg)
 
-    def _is_calibrated(self, level: Levelling) -> bool:
+    def _is_calibrated(self, level: Levelling, motion: MotionReport | None) -> bool:
+        if motion and (motion.calibrated or MOUNT_CHANGED in motion.warnings):
+            return motion.calibrated
         view_rad = view_angles_rad(level.upright, *level.upright_size)
         return self.model.manifest.is_calibrated_for(view_rad, mount_of(level.upright))
 

@@ -11,7 +11,11 @@ WRONG_CLOCK = "wrong clock"
 STALE = "stale"
 NO_TRANSFORM = "no transform"
 MOUNT_MISMATCH = "mount mismatch"
+SPEED_MISMATCH = "speed mismatch"
 UNFAMILIAR = "unfamiliar"
+# Warnings, which are kept apart from a frame's faults.
+SPEED_UNUSABLE = "speed unusable"
+MOUNT_CHANGED = "mount changed"
 
 Faults = dict[str, str]  # a sentence for each of the kinds above
 

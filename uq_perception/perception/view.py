@@ -13,6 +13,7 @@ from uq_perception.geometry.limits import check_intrinsics
 from uq_perception.geometry.mount import Mount
 from uq_perception.geometry.rectify import Lens, rectification
 from uq_perception.model.graph import Tensors
+from uq_perception.motion.bonnet import Outline, outline_mask
 from uq_perception.perception.frame import Frame
 from uq_perception.perception.trust import DroppedFrameError
 
@@ -56,6 +57,7 @@ class View:
     camera: Camera  # a pinhole, with its own mount
     lens: Lens
     bonnet: Bonnet | None
+    outline: Outline = ()  # of a bonnet that was found by driving
 
     @property
     def size(self) -> Size:
@@ -63,7 +65,7 @@ class View:
 
     def hidden(self, size: Size, blank: Margins = NO_MARGINS) -> np.ndarray | None:
         """Returns a bool map of `size` that is set where the scene does not show, if anywhere."""
-        return _hidden(self.lens, self.size, self.bonnet, blank, size)
+        return _hidden(self.lens, self.size, self.bonnet, blank, size, self.outline)
 
 
 def rectified_camera(lens: Lens, mount: Mount) -> Camera:
@@ -90,10 +92,16 @@ def rectify(frame: Frame, bonnet: Bonnet | None = None) -> View:
     return view
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def _hidden(
-    lens: Lens, size: Size, bonnet: Bonnet | None, blank: Margins, map_size: Size
+    lens: Lens, size: Size, bonnet: Bonnet | None, blank: Margins, map_size: Size, outline: Outline
 ) -> np.ndarray | None:
+    if outline:
+        others, found = (
+            _hidden(lens, size, bonnet, blank, map_size, ()),
+            outline_mask(outline, map_size),
+        )
+        return found if others is None else found | others
     has_border = lens.needs_rectifying and not lens.covering
     if not (bonnet or any(blank) or has_border):
         return None

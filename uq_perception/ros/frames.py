@@ -1,4 +1,4 @@
-"""Makes a stream's `Frame` of an image message, its camera_info, TF and the node's clock."""
+"""Makes a stream's `Frame` of an image message, its camera_info, TF, the speed and the clock."""
 
 import time
 from collections.abc import Callable
@@ -16,6 +16,7 @@ from uq_perception.messages.image import image_rgb
 from uq_perception.perception.frame import NS_PER_S, Frame
 from uq_perception.perception.trust import NO_TRANSFORM, DroppedFrameError
 from uq_perception.ros.inbox import Arrival, Inbox
+from uq_perception.ros.odometry import Speeds
 from uq_perception.ros.parameters import Parameters
 
 CLOCK_WAIT_S = 0.5
@@ -30,12 +31,14 @@ class FrameReader:
         file_info: CameraInfo | None,
         find_mount: Callable[[str, str], Mount],
         clock: Clock,
+        speeds: Speeds,
     ) -> None:
         self._inbox = inbox
         self._file_info = file_info
         self._find_mount = find_mount
         self._clock = clock
         self._clock_follows = True
+        self.speeds = speeds
 
     def read(self, arrival: Arrival, parameters: Parameters) -> Frame:
         message = arrival.message
@@ -58,7 +61,12 @@ class FrameReader:
             received_ns=self._received_ns(arrival, parameters.max_frame_age),
             frame_id=frame_id(message),
             faults=faults,
+            speed_m_s=self.speeds.at(stamp_ns(message), replayed=self._replayed),
         )
+
+    @property
+    def _replayed(self) -> bool:
+        return isinstance(self._clock, ROSClock) and self._clock.ros_time_is_active
 
     def _lens(self, arrival: Arrival, size: Size, *, rectified: bool) -> Lens:
         info = self._file_info or self._inbox.info_for(arrival, size)
@@ -71,7 +79,7 @@ class FrameReader:
 
     def _received_ns(self, arrival: Arrival, max_age_s: float) -> int:
         """Returns when the frame came. A frame may overtake /clock, which gets a moment then."""
-        if not (isinstance(self._clock, ROSClock) and self._clock.ros_time_is_active):
+        if not self._replayed:
             return arrival.received_ns
         stamp = stamp_ns(arrival.message)
         now_ns = arrival.received_ns

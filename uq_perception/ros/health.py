@@ -10,6 +10,7 @@ from uq_perception.perception import trust
 
 OK, WARN, ERROR = 0, 1, 2
 INTERNAL_ERROR = "internal error"
+NOT_SAVED = "calibration not saved"
 LEVELS = {  # the likeliest root cause first
     "backend failure": ERROR,
     INTERNAL_ERROR: ERROR,
@@ -24,8 +25,12 @@ LEVELS = {  # the likeliest root cause first
     "bad frame": WARN,
     trust.STALE: WARN,
     trust.NO_TRANSFORM: WARN,
+    trust.SPEED_MISMATCH: WARN,
     trust.MOUNT_MISMATCH: WARN,
     trust.UNFAMILIAR: WARN,
+    trust.MOUNT_CHANGED: WARN,
+    trust.SPEED_UNUSABLE: WARN,
+    NOT_SAVED: WARN,
     "low coverage": WARN,
     "lidar unusable": WARN,
     "overload": WARN,

@@ -2,11 +2,13 @@
 
 import threading
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from lifecycle_msgs.srv import ChangeState
+from nav_msgs.msg import Odometry
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
@@ -20,15 +22,18 @@ from uq_perception.inference.model import Model
 from uq_perception.messages import camera_info
 from uq_perception.messages.calibration_file import read_calibration
 from uq_perception.model.folder import ModelFolder
+from uq_perception.motion.keeper import Keeper
+from uq_perception.motion.saved import SavedCalibration, read_saved
 from uq_perception.perception.frame import NS_PER_S
 from uq_perception.perception.stream import CameraStream
 from uq_perception.perception.view import Bonnet
 from uq_perception.ros import parameters
 from uq_perception.ros.conversions import report_message
 from uq_perception.ros.frames import FrameReader
-from uq_perception.ros.health import INTERNAL_ERROR, Health, Report
+from uq_perception.ros.health import INTERNAL_ERROR, NOT_SAVED, Health, Report
 from uq_perception.ros.inbox import Arrival, Inbox
 from uq_perception.ros.lidar_check import LidarCheck
+from uq_perception.ros.odometry import KINDS, Speeds
 from uq_perception.ros.outputs import OUTPUTS
 from uq_perception.ros.subscription import MatchingSubscription
 from uq_perception.ros.transforms import NO_TF, Transforms
@@ -48,6 +53,7 @@ class PerceptionNode(LifecycleNode):
         self._model: Model | None = None
         self._file_info: camera_info.CameraInfo | None = None
         self._bonnet: Bonnet | None = None
+        self._keeper: Keeper | None = None
         self._tf = Transforms(self)
         self._lidar = self._new_lidar_check()
         self._worker: Worker | None = None
@@ -83,8 +89,11 @@ class PerceptionNode(LifecycleNode):
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
         self._inbox = Inbox()
         self._lidar = self._new_lidar_check()
+        odometry_topic = self.resolve_topic_name("odometry")
+        speeds = Speeds(lambda: self.count_publishers(odometry_topic) > 0)
         try:
-            self._subscribe()
+            saved = self._open_saved()
+            self._subscribe(speeds)
         except PerceptionError as error:
             self._stop()
             return self._failed("activate", error)
@@ -100,9 +109,10 @@ class PerceptionNode(LifecycleNode):
             parameters=lambda: self.settings,
             now_ns=self._now_ns,
             lidar=self._lidar,
+            keeper=self._keeper,
         )
-        reader = FrameReader(self._inbox, self._file_info, self._tf.mount, self.get_clock())
-        stream = CameraStream(self._model, self.settings, self._bonnet)
+        reader = FrameReader(self._inbox, self._file_info, self._tf.mount, self.get_clock(), speeds)
+        stream = CameraStream(self._model, self.settings, self._bonnet, saved)
         self._worker = Worker(self._inbox, reader, stream, self._health, ports)
         self.get_logger().info(f"ready: serving {topic} on {self._backend}")
         return super().on_activate(state)
@@ -149,6 +159,13 @@ class PerceptionNode(LifecycleNode):
         self._bonnet = Bonnet(read_rgb(Path(mask).expanduser()).max(axis=2)) if mask else None
         self._model = Model(ModelFolder(settings.model), settings.backend)
 
+    def _open_saved(self) -> SavedCalibration | None:
+        if not self.settings.self_calibration_file:
+            return None
+        path = Path(self.settings.self_calibration_file).expanduser()
+        self._keeper = Keeper(path, partial(self._fault, NOT_SAVED))
+        return read_saved(path)
+
     def _failed(self, transition: str, error: Exception) -> TransitionCallbackReturn:
         self.get_logger().error(f"cannot {transition}: {error}")
         self._health.enter(f"cannot {transition}: {error}")
@@ -180,16 +197,17 @@ class PerceptionNode(LifecycleNode):
         self.settings = settings
         return SetParametersResult(successful=True)
 
-    def _subscribe(self) -> None:
+    def _subscribe(self, speeds: Speeds) -> None:
         """Subscribes to the image last, so that what was sent before it is filed before it."""
 
-        def subscribe(kind: type, topic: str, callback: Any, *, latched: bool = False) -> None:
-            self._inputs.append(MatchingSubscription(self, kind, topic, callback, latched=latched))
+        def subscribe(kind: type, topic: str, callback: Any, **options: Any) -> None:
+            self._inputs.append(MatchingSubscription(self, kind, topic, callback, **options))
 
         if not self.settings.camera_info_url:
             topic = self.resolve_topic_name("camera_info")
             subscribe(CameraInfo, topic, self._inbox.put_info, latched=True)
         subscribe(PointCloud2, self.resolve_topic_name("lidar"), self._on_scan)
+        subscribe(Odometry, self.resolve_topic_name("odometry"), speeds.put, other_kinds=KINDS)
         topic = self.resolve_topic_name("image")
         if self.settings.image_transport == "raw":
             subscribe(Image, topic, self._on_image)
@@ -207,6 +225,9 @@ class PerceptionNode(LifecycleNode):
         if self._worker:
             self._worker.join(JOIN_S)
             self._worker = None
+        if self._keeper:
+            self._keeper.close()
+            self._keeper = None
 
     def _release(self) -> None:
         self._stop()

@@ -49,6 +49,9 @@ class Parameters(StreamSettings):
     base_frame: str = Field(
         default="", description="A TF frame whose z = 0 is the road; overrides the three above"
     )
+    self_calibration_file: str = Field(
+        default="", description="Where to keep what is measured while driving, for the next start"
+    )
     autostart: bool = Field(
         default=True, description="Configure and activate without a lifecycle manager"
     )

@@ -1,6 +1,6 @@
 """A subscription whose QoS follows the publishers'."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor
@@ -21,13 +21,22 @@ from uq_perception.errors import PerceptionError
 class MatchingSubscription:
     """Reliable where every publisher is, since best effort loses many large frames.
 
-    With `latched`, it also asks for the stored message where every publisher keeps one.
+    With `latched`, it also asks for the stored message where every publisher keeps one. It changes
+    to one of the `other_kinds`, which are by name, if that is what is published.
     """
 
     def __init__(
-        self, node: Node, kind: type, topic: str, callback: Callable[[Any], None], *, latched: bool
+        self,
+        node: Node,
+        kind: type,
+        topic: str,
+        callback: Callable[[Any], None],
+        *,
+        latched: bool = False,
+        other_kinds: Mapping[str, type] = {},
     ) -> None:
         self._node, self._kind, self._callback, self._latched = node, kind, callback, latched
+        self._other_kinds = other_kinds
         self.topic = topic
         self._reliability = self._override("reliability", ReliabilityPolicy)
         self._durability = self._override("durability", DurabilityPolicy)
@@ -48,7 +57,12 @@ class MatchingSubscription:
 
     def match(self) -> str | None:
         """Subscribe anew if the publishers call for it. Gives the cause if none can be heard."""
-        offers = [p.qos_profile for p in self._node.get_publishers_info_by_topic(self.topic)]
+        publishers = self._node.get_publishers_info_by_topic(self.topic)
+        offers = [p.qos_profile for p in publishers]
+        kinds = [self._other_kinds.get(p.topic_type, self._kind) for p in publishers]
+        if kinds and self._kind not in kinds:
+            self._kind = kinds[0]
+            self.close()
         if self._subscription is not None and not offers:
             return None
         reliable = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from uq_perception.motion.keeper import Keeper
 from uq_perception.perception.frame import NS_PER_S
 from uq_perception.perception.result import Result
 from uq_perception.perception.stream import CameraStream
@@ -37,6 +38,7 @@ class Ports:
     parameters: Callable[[], Parameters]
     now_ns: Callable[[], int]
     lidar: lidar_check.LidarCheck
+    keeper: Keeper | None  # of the self-calibration
 
 
 @dataclass
@@ -47,6 +49,7 @@ class _Job:
     received_ns: int = 0
     result: Result | None = None  # stays so for a dropped frame
     failure: dict[str, str] = field(default_factory=dict)  # why it was dropped
+    warnings: dict[str, str] = field(default_factory=dict)
 
 
 def any_worker_running() -> bool:
@@ -114,6 +117,8 @@ class Worker:
         self._stream.settings = parameters = ports.parameters()
         frame = self._reader.read(job.arrival, parameters)
         job.received_ns = frame.received_ns or 0
+        if frame.speed_m_s is None:
+            job.warnings = self._reader.speeds.warnings(frame.stamp_ns or 0)
         job.result = self._stream.process(frame, names, watch=job.watch)
         return True
 
@@ -145,7 +150,11 @@ class Worker:
         job.watch.lap("publish")
 
         figures, lidar_faults = ports.lidar.update(message, result)
-        checked = ports.lidar.intervals_hold
+        checked, warnings = ports.lidar.intervals_hold, job.warnings | lidar_faults
+        if motion := result.motion:
+            figures, warnings = figures | motion.values, motion.warnings | warnings
+            if ports.keeper and motion.to_save:
+                ports.keeper.offer(motion.to_save)
         latency_ms = round(1000 * (time.monotonic() - job.arrival.arrived_s), 1)
         self._health.count("served", latency_ms=latency_ms, **figures)
         values = {
@@ -159,7 +168,7 @@ class Worker:
             "outputs": " ".join(published),
             **figures,
         }
-        self._report(job, {**result.prediction.faults, **lidar_faults}, values)
+        self._report(job, {**result.prediction.faults, **warnings}, values)
 
     def _report_dropped(self, job: _Job, faults: dict[str, str]) -> None:
         self._health.count("dropped")

@@ -3,10 +3,14 @@
 import math
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from uq_perception.cli import options, values
+from uq_perception.data.motion_truth import has_only_speed, with_motion_truth
+from uq_perception.data.sample import Source
 from uq_perception.errors import PerceptionError
+from uq_perception.inference.model import Model
 from uq_perception.model.folder import ModelFolder
 from uq_perception.system.heap import keep_freed_memory
 from uq_perception.system.staging import require_unused
@@ -70,6 +74,15 @@ def run(arguments: Namespace) -> None:
     )
     keep_freed_memory()
     frames_each = math.ceil(arguments.frames / len(arguments.data))
-    sources = options.sources_with_truth(arguments.data, arguments, frames_each)
-    print(as_text(fit_model(sources, ModelFolder(arguments.model), arguments.out, recipe)))
+    base = ModelFolder(arguments.model)
+    sources = [_with_truth(path, arguments, base, frames_each) for path in arguments.data]
+    print(as_text(fit_model(sources, base, arguments.out, recipe)))
     print(f"wrote {arguments.out}")
+
+
+def _with_truth(path: Path, arguments: Namespace, base: ModelFolder, most: int) -> Source:
+    """Opens an input with its own depth or, where it has a speed instead, with that of motion."""
+    (source,) = options.sources_with_truth([path], arguments, most)
+    if not has_only_speed(source):
+        return source
+    return with_motion_truth(options.source(path, arguments), Model(base, "auto"), most)

@@ -1,4 +1,4 @@
-"""Writes a rosbag2 with images, camera_info, TF and truth."""
+"""Writes a rosbag2 with images, camera_info, TF, speed and truth."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The camera in a bag: its images, and the camera_info that goes with each."""
+"""The camera in a bag: its images, and the camera_info and the speed that go with each."""
 
 import bisect
 import logging
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from uq_perception.data.bags.reader import Bag
-from uq_perception.data.bags.topics import Topics, image_topic, info_topic
+from uq_perception.data.bags.topics import Topics, image_topic, info_topic, odometry_topic
 from uq_perception.data.bags.transforms import BagTransforms
 from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.data.sample import Sample, Source
@@ -19,9 +19,14 @@ from uq_perception.geometry.camera import Size, mounted
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.mount import Mount, mount_from_pose
 from uq_perception.messages.camera_info import CameraInfo, camera_info_of
-from uq_perception.messages.header import frame_id, stamp_ns
+from uq_perception.messages.header import cdr_stamp_ns, frame_id, stamp_ns
 from uq_perception.messages.image import image_array, image_rgb
+from uq_perception.messages.odometry import speed_m_s
 from uq_perception.perception.camera_checks import DRIVER_BUFFERS
+from uq_perception.perception.frame import NS_PER_S
+from uq_perception.perception.speeds import SpeedLog
+
+OTHER_CLOCK_S = 60
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +68,8 @@ class BagCamera:
                     self._changes.append((record.time_ns, info))
                 self._by_stamp[stamp_ns(message)] = self._changes[-1][1]
         self.has_intrinsics = bool(self._changes)
+        self.odometry_topic = odometry_topic(bag, topics.odometry)
+        self.speeds = _speeds(bag, self.odometry_topic, self.topic)
 
     def info(self, image: Any, time_ns: int, size: Size) -> CameraInfo | None:
         """Finds the camera_info of the same stamp, the latest of this size, or the flags'."""
@@ -93,6 +100,7 @@ class BagCamera:
             stamp_ns=stamp,
             lens=lens,
             frame_id=frame_id(image),
+            speed_m_s=self.speeds.at(stamp),
         )
 
     def samples(self, truth_topics: Mapping[str, str] = {}) -> Source:
@@ -117,6 +125,17 @@ class BagCamera:
                         yield replace(sample, received_ns=received_ns, **maps)
 
         return Source(self.name, self._count, read)
+
+
+def _speeds(bag: Bag, topic: str | None, image: str) -> SpeedLog:
+    if topic is None:
+        return SpeedLog()
+    messages = (record.message() for record in bag.records([topic]))
+    entries = [(stamp_ns(message), speed_m_s(message)) for message in messages]
+    offset_s = (entries[0][0] - cdr_stamp_ns(next(bag.records([image])).cdr)) / NS_PER_S
+    if abs(offset_s) > OTHER_CLOCK_S:
+        log.warning("the stamps on %s start %+.0f s from the camera's", topic, offset_s)
+    return SpeedLog(entries)
 
 
 def _mount_in_tf(bag: Bag, topic: str, base_frame: str) -> Mount:

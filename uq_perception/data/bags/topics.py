@@ -1,6 +1,8 @@
 """Which of a bag's topics is which. Where several could be, the user is asked to name one."""
 
+import logging
 import posixpath
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,11 +11,14 @@ from uq_perception.data.bags.reader import Bag
 from uq_perception.data.bags.writer import IMAGE, INFO
 from uq_perception.errors import PerceptionError
 from uq_perception.messages.image import COLOUR_ENCODINGS, DEPTH_UNITS_M
+from uq_perception.messages.odometry import ODOMETRY, TWISTS
 
 COMPRESSED, CLOUD = "sensor_msgs/msg/CompressedImage", "sensor_msgs/msg/PointCloud2"
 OUTPUT_TOPICS = "/uq_perception/"
 OWN_TOPICS = ("/ground_truth/", OUTPUT_TOPICS)
-NO_TRUTH = "none"
+NO_TRUTH = NO_ODOMETRY = "none"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class Topics:
     image: str | None = None
     info: str | None = None
     truth: str | None = None
+    odometry: str | None = None
 
 
 UNNAMED = Topics()
@@ -81,6 +87,19 @@ def info_topic(bag: Bag, asked: str | None, image: str) -> str | None:
     sibling = posixpath.join(posixpath.dirname(image.removesuffix("/compressed")), "camera_info")
     alone = len(infos) == len(_of_kind(bag, IMAGE, COMPRESSED)) == 1
     return sibling if sibling in infos else infos[0] if alone else None
+
+
+def odometry_topic(bag: Bag, asked: str | None) -> str | None:
+    """Finds the bag's odometry or else its twist, unless that is a command. It is optional."""
+    if asked == NO_ODOMETRY:
+        return None
+    if asked:
+        return _named(bag, asked, _of_kind(bag, ODOMETRY, *TWISTS), "odometry or stamped twist")
+    twists = [topic for topic in _of_kind(bag, *TWISTS) if not re.search("cmd|command", topic)]
+    choices = _of_kind(bag, ODOMETRY) or twists
+    if len(choices) > 1:
+        log.warning("no speed is used until --odometry-topic names one of %s", ", ".join(choices))
+    return choices[0] if len(choices) == 1 else None
 
 
 def cloud_topics(bag: Bag) -> list[str]:

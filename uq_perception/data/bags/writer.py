@@ -69,7 +69,7 @@ def new_bag(path: Path) -> Iterator[BagWriter]:
 
 
 def write_samples(samples: Iterable[Sample], path: Path) -> None:
-    """Writes images, camera_info, TF and truth. Frames without a stamp follow at 10 Hz."""
+    """Writes images, camera_info, TF, speed and truth. Unstamped frames follow at 10 Hz."""
     with new_bag(path) as bag:
         for number, sample in enumerate(samples):
             time_ns = sample.stamp_ns or NS_PER_S + number * FRAME_NS
@@ -108,10 +108,28 @@ def _messages(sample: Sample, time_ns: int, *, first: bool) -> Iterator[tuple[st
             if field == "depth_m":
                 values = np.where(values > 0, values, np.float32("nan"))
             yield topic, _type(IMAGE)(header, **image_fields(values))
+    if sample.speed_m_s is not None:
+        yield "/odometry", _odometry(time_ns, sample.speed_m_s)
     info = lens_info(sample.frame().lens, image_size(sample.rgb))
     fields = camera_info_fields(info, _type("sensor_msgs/RegionOfInterest"))
     yield "/camera/camera_info", _type(INFO)(header, **fields)
     yield "/camera/image", _type(IMAGE)(header, **image_fields(sample.rgb))
+
+
+def _odometry(time_ns: int, speed_m_s: float) -> Any:
+    """Returns an Odometry with no pose."""
+
+    def new(name: str, *fields: object) -> Any:
+        return _type(f"geometry_msgs/{name}")(*fields)
+
+    pose = new("Pose", new("Point", 0, 0, 0), new("Quaternion", 0, 0, 0, 1))
+    twist = new("Twist", new("Vector3", speed_m_s, 0, 0), new("Vector3", 0, 0, 0))
+    return _type("nav_msgs/Odometry")(
+        _header(time_ns, "odom"),
+        BASE_FRAME,
+        new("PoseWithCovariance", pose, np.zeros(36)),
+        new("TwistWithCovariance", twist, np.zeros(36)),
+    )
 
 
 def _link(header: Any, child: str, parent_from_child: np.ndarray) -> Any:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import defaultdict
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
@@ -17,6 +18,7 @@ from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera
 from uq_perception.geometry.mount import Mount
 from uq_perception.perception.frame import NS_PER_S
+from uq_perception.perception.speeds import speeds_along
 
 INTRINSICS = ("fx", "fy", "cx", "cy")
 MOUNT = ("height_m", "pitch_deg", "roll_deg")
@@ -30,6 +32,8 @@ class _Entry(NamedTuple):
     camera: Camera | None
     mount: Mount
     stamp_ns: int | None
+    position_m: np.ndarray | None
+    speed_m_s: float | None = None
 
 
 def open_index(path: Path, flags: CameraFlags) -> Source:
@@ -37,11 +41,12 @@ def open_index(path: Path, flags: CameraFlags) -> Source:
     entries = []
     for line, row in _rows(path):
         try:
-            entries.append(_Entry(row, _camera(row), _mount(row), _stamp_ns(row)))
+            entries.append(_Entry(row, _camera(row), _mount(row), _stamp_ns(row), _position_m(row)))
         except PerceptionError as error:
             raise PerceptionError(f"{path} line {line}: {error}") from None
     if not entries:
         raise PerceptionError(f"{path} lists no frames")
+    entries = _with_speeds(entries)
     root = path.resolve().parent
     return Source(
         root.name,
@@ -111,6 +116,34 @@ def _stamp_ns(row: Row) -> int | None:
     return round(seconds * NS_PER_S)
 
 
+def _position_m(row: Row) -> np.ndarray | None:
+    if "pose" not in row:
+        return None
+    with suppress(ValueError):
+        numbers = np.array(re.findall(r"[^\s,;\[\]()]+", row["pose"]), float)
+        if len(numbers) in (12, 16) and np.isfinite(numbers).all():
+            return numbers[3:12:4]
+    raise PerceptionError(
+        "pose must be twelve numbers with decimal points: world from camera, 3 x 4 by rows"
+    )
+
+
+def _with_speeds(entries: list[_Entry]) -> list[_Entry]:
+    """Gives each frame the speed along its camera's poses."""
+    paths: dict[tuple[str | None, ...], list[tuple[int, np.ndarray]]] = defaultdict(list)
+    cameras = [(entry.row.get("drive"), entry.row.get("camera")) for entry in entries]
+    for camera, entry in zip(cameras, entries, strict=True):
+        if entry.stamp_ns is not None and entry.position_m is not None:
+            paths[camera].append((entry.stamp_ns, entry.position_m))
+    logs = {camera: speeds_along(path) for camera, path in paths.items()}
+    return [
+        entry._replace(speed_m_s=logs[camera].at(entry.stamp_ns))
+        if camera in logs and entry.stamp_ns is not None
+        else entry
+        for camera, entry in zip(cameras, entries, strict=True)
+    ]
+
+
 def _sample(root: Path, entry: _Entry) -> Sample:
     row = entry.row
 
@@ -133,6 +166,7 @@ def _sample(root: Path, entry: _Entry) -> Sample:
         camera=entry.camera,
         camera_name=row.get("camera", ""),
         stamp_ns=entry.stamp_ns,
+        speed_m_s=entry.speed_m_s,
         drive=drive,
         depth_m=read_depth_m(file("depth"), rgb.shape) if "depth" in row else None,
         truth=row.get("truth", "lidar").lower(),

@@ -1,6 +1,7 @@
-"""A KITTI raw drive: the left colour camera, and LiDAR where it was downloaded."""
+"""A KITTI raw drive: the left colour camera, and its LiDAR and OXTS where they were downloaded."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,10 @@ from uq_perception.geometry.camera import Camera, mounted
 from uq_perception.geometry.mount import Mount
 from uq_perception.geometry.poses import transformed
 from uq_perception.geometry.projection import depth_map, in_frame
+from uq_perception.perception.speeds import signed_speed
 
 MOUNT = Mount(height_m=1.65, pitch_deg=0.0, roll_deg=0.0)
+OXTS_VELOCITY = slice(8, 11)  # vf, vl and vu
 
 
 def _entry(path: Path, key: str, shape: tuple[int, int]) -> np.ndarray:
@@ -64,6 +67,16 @@ def _scan(path: Path, camera_from_lidar: np.ndarray) -> Scan:
     return Scan(np.fromfile(path, "<f4").reshape(-1, 4), camera_from_lidar)
 
 
+def _speed_m_s(path: Path) -> float | None:
+    if not path.is_file():
+        return None
+    try:
+        forward, left, up = map(float, path.read_text(encoding="utf-8-sig").split()[OXTS_VELOCITY])
+    except ValueError:
+        raise PerceptionError(f"{path} is not a line of OXTS numbers") from None
+    return signed_speed(forward, left, up)
+
+
 def read_frame(drive: Path, image: Path, stamp_ns: int | None = None) -> Sample:
     """Reads the frame at `image`, with its scan where the drive has one."""
     rgb, camera = read_rgb(image), read_camera(drive.parent)
@@ -89,6 +102,8 @@ def open_drive(drive: Path) -> Source:
         raise PerceptionError(f"{drive}/image_02/timestamps.txt has no line for {images[-1].name}")
 
     def read() -> Iterator[Sample]:
-        return (read_frame(drive, image, stamps_ns[int(image.stem)]) for image in images)
+        for image in images:
+            sample = read_frame(drive, image, stamps_ns[int(image.stem)])
+            yield replace(sample, speed_m_s=_speed_m_s(drive / "oxts/data" / f"{image.stem}.txt"))
 
     return Source(drive.name, len(images), read)

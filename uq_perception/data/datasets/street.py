@@ -1,82 +1,147 @@
-"""A short drive down a ray-cast street, with exact depth, for when no real data is at hand."""
+"""A drive down a ray-cast street, with exact depth, for when no real data is at hand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
 
 import cv2
 import numpy as np
 
 from uq_perception.data.sample import Sample, Source
-from uq_perception.geometry.camera import Camera
+from uq_perception.geometry.camera import Camera, mount_of, pixel_rays
 
-WIDTH, HEIGHT, CAMERA_HEIGHT_M = 828, 250, 1.65
-CAMERA = Camera(480, 480, 413.5, 115, height_m=CAMERA_HEIGHT_M, pitch_deg=0, roll_deg=0)
-STEP_M, FRAME_NS = 0.9, 10**8
+WIDTH, HEIGHT = 828, 250
+CAMERA = Camera(480, 480, 413.5, 115, height_m=1.65, pitch_deg=0, roll_deg=0)
+SPEED_M_S, FRAME_S = 9.0, 0.1
+SEEN_M = 110
+# The street's x is right, y is down from the road, and z is along it. A body's are REP 103's.
+STREET_FROM_BODY = np.array([[0.0, -1, 0], [0, 0, -1], [1, 0, 0]])
 
-Box = tuple[np.ndarray, np.ndarray, np.ndarray, bool]  # two corners, colour, has windows
+
+@dataclass(frozen=True)
+class Box:
+    """Something in the street. It stands centred on `x_m`, from `z_m` on, `lift_m` off the road."""
+
+    x_m: float
+    z_m: float
+    size_m: tuple[float, float, float]
+    lift_m: float
+    rgb: Sequence[float]
+    has_windows: bool = False
+    speed_m_s: float = 0.0  # along the street
+
+    def corners_m(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
+        width_m, height_m, _ = self.size_m
+        low = np.array(
+            [self.x_m - width_m / 2, -self.lift_m - height_m, self.z_m + self.speed_m_s * time_s]
+        )
+        return low, low + self.size_m
 
 
-def _boxes(rng: np.random.Generator) -> list[Box]:
-    """Houses and parked cars. x is right, y is down from the road, and z is along the street."""
-    boxes = []
+def car(x_m: float, z_m: float, paint: Sequence[float], speed_m_s: float = 0.0) -> list[Box]:
+    part = partial(Box, x_m, speed_m_s=speed_m_s)
+    return [
+        part(z_m, (1.8, 0.65, 4.2), 0.25, paint),
+        part(z_m + 0.7, (1.55, 0.5, 2.3), 0.9, (35, 45, 55)),
+        part(z_m + 0.7, (1.55, 0.06, 2.3), 1.4, paint),
+        part(z_m + 0.3, (1.7, 0.25, 3.5), 0, (15, 15, 15)),
+    ]
 
-    def add(
-        x: float, z: float, size: tuple[float, ...], lift: float, rgb: object, glass: bool
+
+class Street:
+    """Houses and parked cars for `length_m`, and any `traffic`."""
+
+    def __init__(self, seed: int = 0, length_m: int = SEEN_M, traffic: Sequence[Box] = ()) -> None:
+        rng = np.random.default_rng(seed)
+        self._name = f"street_{seed}"
+        self._boxes = list(traffic)
+        for side in (-1, 1):
+            for z_m in range(0, length_m, 12):
+                wall = rng.uniform(140, 215) * np.array([1, *rng.uniform((0.8, 0.65), (1, 0.9))])
+                x_m, size_m = side * rng.uniform(13, 15), (10, rng.uniform(6, 11), 11)
+                self._boxes.append(Box(x_m, z_m, size_m, 0, wall.tolist(), has_windows=True))
+            for z_m in range(13 + 4 * side, length_m - SEEN_M // 2, 13):
+                self._boxes += car(side * 3.6, z_m, rng.uniform(30, 200, 3).tolist())
+        self._grain = 1 + cv2.blur(rng.normal(0, 0.12, (256, 256)), (3, 3)).astype(np.float32)
+
+    def sample(
+        self, time_s: float, along_m: float, speed_m_s: float | None = None, camera: Camera = CAMERA
+    ) -> Sample:
+        """Returns what a mounted camera sees at this time and place."""
+        rgb, depth_m = self._render(camera, time_s, along_m)
+        return Sample(
+            f"street_{round(time_s / FRAME_S):03d}",
+            rgb,
+            camera,
+            drive=self._name,
+            stamp_ns=round((1 + time_s) * 1e9),
+            depth_m=np.nan_to_num(depth_m, posinf=0),
+            truth="rendered",
+            sky=np.isinf(depth_m).astype(np.uint8),
+            speed_m_s=speed_m_s,
+        )
+
+    def _render(self, camera: Camera, time_s: float, along_m: float) -> tuple[np.ndarray, ...]:
+        mount = mount_of(camera)
+        turn = (STREET_FROM_BODY @ mount.base_from_camera()[:3, :3]).astype(np.float32)
+        rays = pixel_rays(camera, np.arange(WIDTH), np.arange(HEIGHT) + 0.01) @ turn.T
+        rays = np.where(rays == 0, np.float32(1e-9), rays).transpose(2, 0, 1).copy()
+        eye = np.array([0, -(mount.height_m or 0), along_m], np.float32)
+        depth_m = np.where(rays[1] > 0.005, -eye[1] / rays[1], np.float32("inf"))
+        x, _, z = eye[:, None, None] + rays * np.minimum(depth_m, 1e3)
+        painted = ((np.abs(x + 0.9) < 0.07) & (z % 6 < 3)) | (np.abs(np.abs(x) - 4.8) < 0.1)
+        grey = np.select([painted, np.abs(x) > 4.8], [225.0, 150.0], 100.0) * self._shade(x, z)
+        colour = np.dstack([grey.astype(np.float32)] * 3)
+        for box in self._boxes:
+            low, high = (corner - eye for corner in box.corners_m(time_s))
+            if high[2] > 0 and low[2] < SEEN_M:
+                rows, columns = _extent(camera, turn, low, high)
+                part = rays[:, rows, columns], depth_m[rows, columns], colour[rows, columns]
+                self._draw(box, low, high, eye - (0, 0, box.speed_m_s * time_s), *part)
+        sky = np.isinf(depth_m)
+        colour[sky] = np.array([205, 222, 245]) + rays[1][sky, None] * [330, 200, 20]
+        return cv2.blur(colour.clip(0, 255).astype(np.uint8), (2, 2)), depth_m
+
+    def _draw(
+        self, box: Box, low: np.ndarray, high: np.ndarray, eye: np.ndarray, *maps: np.ndarray
     ) -> None:
-        low = np.array([x - size[0] / 2, -lift - size[1], z])
-        boxes.append((low, low + size, np.array(rgb, float), glass))
-
-    for side in (-1, 1):
-        for z in range(0, 110, 12):
-            wall = rng.uniform(140, 215) * np.array(
-                [1, rng.uniform(0.8, 1), rng.uniform(0.65, 0.9)]
-            )
-            add(side * rng.uniform(13, 15), z, (10, rng.uniform(6, 11), 11), 0, wall, True)
-        for z in range(13 + 4 * side, 55, 13):
-            paint, x = rng.uniform(30, 200, 3), side * 3.6
-            add(x, z, (1.8, 0.65, 4.2), 0.25, paint, False)
-            add(x, z + 0.7, (1.55, 0.5, 2.3), 0.9, (35, 45, 55), False)
-            add(x, z + 0.7, (1.55, 0.06, 2.3), 1.4, paint, False)
-            add(x, z + 0.3, (1.7, 0.25, 3.5), 0, (15, 15, 15), False)
-    return boxes
-
-
-def _render(boxes: list[Box], grain: np.ndarray, along_m: float) -> tuple[np.ndarray, np.ndarray]:
-    u, v = np.meshgrid(np.arange(WIDTH), np.arange(HEIGHT) + 0.01)
-    rays = np.stack([(u - CAMERA.cx) / CAMERA.fx, (v - CAMERA.cy) / CAMERA.fy, np.ones(u.shape)])
-    rays, eye = rays.astype(np.float32), np.array([0, -CAMERA_HEIGHT_M, along_m])
-    depth_m = np.where(rays[1] > 0.005, CAMERA_HEIGHT_M / rays[1], np.inf)
-    x, _, z = eye[:, None, None] + rays * np.minimum(depth_m, 1e3)
-    painted = ((np.abs(x + 0.9) < 0.07) & (z % 6 < 3)) | (np.abs(np.abs(x) - 4.8) < 0.1)
-    colour = np.dstack([np.select([painted, np.abs(x) > 4.8], [225.0, 150.0], 100.0)] * 3)
-    for low, high, rgb, has_windows in boxes:
-        ends = [(corner - eye).astype(np.float32)[:, None, None] / rays for corner in (low, high)]
+        """The corners are from the camera, and `eye` is the camera as the box's texture has it."""
+        rays, depth_m, colour = maps
+        ends = [corner.astype(np.float32)[:, None, None] / rays for corner in (low, high)]
         entries = np.minimum(*ends)
         enter = entries.max(axis=0)
         hit = (enter > 0) & (enter < np.maximum(*ends).min(axis=0)) & (enter < depth_m)
         x, y, z = eye[:, None] + rays[:, hit] * enter[hit]
-        window = has_windows & ((x + z) % 2.6 < 1.1) & (-y % 3 > 1.1) & (-y % 3 < 2.5)
-        light = np.array([0.75, 1.1, 0.95])[entries[:, hit].argmax(axis=0), None]
-        colour[hit], depth_m[hit] = np.where(window[:, None], (50, 62, 75), rgb) * light, enter[hit]
-    x, y, z = eye[:, None, None] + rays * np.minimum(depth_m, 1e3)
-    colour *= grain[(12 * (x + y)).astype(int) % 256, (12 * z).astype(int) % 256, None]
-    sky = np.isinf(depth_m)
-    colour[sky] = np.array([205, 222, 245]) + rays[1][sky, None] * [330, 200, 20]
-    return cv2.blur(colour.clip(0, 255).astype(np.uint8), (2, 2)), depth_m.astype(np.float32)
+        window = box.has_windows & ((x + z) % 2.6 < 1.1) & (-y % 3 > 1.1) & (-y % 3 < 2.5)
+        face = entries[:, hit].argmax(axis=0)
+        light = np.array([0.75, 1.1, 0.95])[face] * self._shade(np.where(face == 1, x, y), x + z)
+        colour[hit] = np.where(window[:, None], (50, 62, 75), box.rgb) * light[:, None]
+        depth_m[hit] = enter[hit]
+
+    def _shade(self, across_m: np.ndarray, along_m: np.ndarray) -> np.ndarray:
+        """Returns the brightness of a surface: a fine grain, and blotches that show from afar."""
+        fine, coarse = (
+            self._grain[tuple(np.floor(per_m * m).astype(int) % 256 for m in (across_m, along_m))]
+            for per_m in (12, 2.5)
+        )
+        return np.asarray(fine * coarse)
+
+
+def _extent(
+    camera: Camera, turn: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> tuple[slice, slice]:
+    """Returns the rows and columns in which a box may show."""
+    corners = np.array(list(product(*zip(low, high, strict=True)))) @ turn
+    xy_px = corners[:, :2] / corners[:, 2:].clip(min=0.01) * (camera.fx, camera.fy)
+    xy_px = (xy_px + np.array([camera.cx, camera.cy])).clip(0, (WIDTH, HEIGHT)).astype(int)
+    (left, top), (right, bottom) = xy_px.min(axis=0), xy_px.max(axis=0) + 1
+    return slice(top, bottom), slice(left, right)
 
 
 def open_street(frames: int = 10, seed: int = 0) -> Source:
-    rng = np.random.default_rng(seed)
-    boxes, grain = _boxes(rng), 1 + cv2.blur(rng.normal(0, 0.12, (256, 256)), (3, 3))
-
-    def sample(number: int) -> Sample:
-        rgb, depth_m = _render(boxes, grain, number * STEP_M)
-        return Sample(
-            f"street_{number:03d}",
-            rgb,
-            CAMERA,
-            drive=f"street_{seed}",
-            stamp_ns=10**9 + number * FRAME_NS,
-            depth_m=np.nan_to_num(depth_m, posinf=0),
-            truth="rendered",
-            sky=np.isinf(depth_m).astype(np.uint8),
-        )
-
-    return Source("street", frames, lambda: map(sample, range(frames)))
+    street = Street(seed)
+    times_s = FRAME_S * np.arange(frames)
+    return Source(
+        "street", frames, lambda: (street.sample(t, t * SPEED_M_S) for t in times_s.tolist())
+    )

@@ -1,6 +1,7 @@
 """Feeds a bag to the node in lock-step: the next frame goes once the last is answered."""
 
 import logging
+import math
 import posixpath
 import sys
 import time
@@ -11,6 +12,7 @@ from typing import Any
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.serialization import deserialize_message
@@ -43,19 +45,25 @@ log = logging.getLogger(__name__)
 
 
 class Player:
-    """Publishes `image`, `camera_info` and /clock, and collects the node's `outputs`.
+    """Publishes `image`, `camera_info`, `odometry` and /clock, and collects the node's `outputs`.
 
     `check` is called while it waits, and may raise to give up.
     """
 
     def __init__(
-        self, node: Node, outputs: Collection[str] = (), check: Callable[[], None] = lambda: None
+        self,
+        node: Node,
+        camera: BagCamera,
+        outputs: Collection[str] = (),
+        check: Callable[[], None] = lambda: None,
     ) -> None:
         self._node = node
         self._wanted = set(outputs)
         self._check = check
         self._playback = PlaybackClock()
         self._now = Clock()
+        self._camera = camera
+        self._odometry = camera.odometry_topic and node.create_publisher(Odometry, "odometry", 10)
         self._image = node.create_publisher(Image, "image", 2)
         self._info = node.create_publisher(CameraInfo, "camera_info", 10)
         self._clock = node.create_publisher(Clock, "/clock", 10)
@@ -101,16 +109,16 @@ class Player:
             raise PerceptionError(f"no active node has subscribed to {self._image.topic_name}")
         self._node.destroy_subscription(diagnostics)
         self.wait(self._info.get_subscription_count, LOST_S)  # a node may use a file instead
+        if self._odometry:
+            self.wait(self._odometry.get_subscription_count, LOST_S)
 
-    def play(
-        self, bag: Bag, camera: BagCamera, lidar: LidarRelay
-    ) -> Iterator[tuple[Record, dict[str, bytes] | None]]:
+    def play(self, bag: Bag, lidar: LidarRelay) -> Iterator[tuple[Record, dict[str, bytes] | None]]:
         """Yields each record of the bag, and with an image the node's serialised answers."""
         topics = [topic for topic in bag.kinds if not topic.startswith(f"/{NAME}/")]
         self._playback = PlaybackClock()
         for record in bag.records(topics):
-            if record.topic == camera.topic:
-                yield record, self._frame(record, camera)
+            if record.topic == self._camera.topic:
+                yield record, self._frame(record)
                 continue
             if record.topic == lidar.topic:
                 lidar.send(record)
@@ -121,14 +129,14 @@ class Player:
                 self._show(record)
             yield record, None
 
-    def _frame(self, record: Record, camera: BagCamera) -> dict[str, bytes]:
+    def _frame(self, record: Record) -> dict[str, bytes]:
         message, header = record.message(), _header(record.cdr)
         try:
             rgb = image_rgb(message)
         except PerceptionError as error:
             log.warning("skipping the frame stamped %d: %s", stamp_ns(message), error)
             return {}
-        info = camera.info(message, record.time_ns, (rgb.shape[1], rgb.shape[0]))
+        info = self._camera.info(message, record.time_ns, (rgb.shape[1], rgb.shape[0]))
         inputs = info and camera_info_message(header, info), image_message(header, rgb)
         self._stamp_ns = stamp_ns(message)
         now = Time(nanoseconds=self._playback.tick(self._stamp_ns, record.time_ns))
@@ -155,9 +163,17 @@ class Player:
             self._clock.publish(self._now)
             if info:  # without one, the node may have a calibration file
                 self._info.publish(info)
+            if self._odometry:
+                self._odometry.publish(self._speed_message(image.header))
             self._image.publish(image)
             self._await(lambda: "status" in self._heard or not self._image.get_subscription_count())
         return deserialize_message(self._heard["status"], DiagnosticArray).status[0]
+
+    def _speed_message(self, header: Header) -> Odometry:
+        """Gives a frame a speed of its own stamp, so that the node has no other to choose from."""
+        message, speed_m_s = Odometry(header=header), self._camera.speeds.at(self._stamp_ns)
+        message.twist.twist.linear.x = math.nan if speed_m_s is None else speed_m_s
+        return message
 
     def _answers(self, names: set[str]) -> dict[str, bytes]:
         self._await(lambda: names <= self._heard.keys())
@@ -200,17 +216,24 @@ def player_main() -> int:
 def _play_from_parameters() -> int:
     """Plays a bag no faster than it was recorded, once or for ever."""
     node = Node("bag_player")
-    defaults = {"bag": "", "image_topic": "", "lidar_topic": "", "loop": False}
-    path, image, scans, loop = (node.declare_parameter(*item).value for item in defaults.items())
+    defaults = {
+        "bag": "",
+        "image_topic": "",
+        "lidar_topic": "",
+        "odometry_topic": "",
+        "loop": False,
+    }
+    values = (node.declare_parameter(*item).value for item in defaults.items())
+    path, image, scans, odometry, loop = values
     if not path:
         raise PerceptionError("give the bag to play, as bag:=PATH")
     with Bag(Path(path).expanduser()) as bag:
-        camera = BagCamera(bag, CameraFlags(), Topics(image))
-        player, lidar = Player(node), LidarRelay(node, bag, camera.topic, scans)
+        camera = BagCamera(bag, CameraFlags(), Topics(image, odometry=odometry))
+        player, lidar = Player(node, camera), LidarRelay(node, bag, camera.topic, scans)
         player.wait_until_ready()
         while True:
             offset_s, frames = None, 0
-            for record, answers in player.play(bag, camera, lidar):
+            for record, answers in player.play(bag, lidar):
                 offset_s = offset_s or time.monotonic() - record.time_ns / NS_PER_S
                 player.wait(lambda: False, offset_s + record.time_ns / NS_PER_S - time.monotonic())
                 frames += bool(answers)

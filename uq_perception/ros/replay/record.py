@@ -58,11 +58,11 @@ def replay(
             raise no_intrinsics(camera.topic)
         with node_process(namespace, _node_values(parameters, flags, camera.mount)) as process:
             node = Node("bag_player", namespace=namespace)
-            player = Player(node, recorded, lambda: check_alive(process))
+            player = Player(node, camera, recorded, lambda: check_alive(process))
             lidar = LidarRelay(node, bag, camera.topic, topics.truth)
             player.wait_until_ready()
             with tqdm(desc="replaying", total=bag.counts[camera.topic], unit="frame") as progress:
-                for record, answers in player.play(bag, camera, lidar):
+                for record, answers in player.play(bag, lidar):
                     result.write(record)
                     for name, cdr in (answers or {}).items():
                         result.write(Record(f"/{NAME}/{name}", KINDS[name], record.time_ns, cdr))
@@ -72,7 +72,7 @@ def replay(
             node.destroy_node()
         if not served:
             raise PerceptionError(f"no frame of {camera.topic} could be decoded")
-    _log_live_check(Record("status", KINDS["status"], 0, status).message())
+    _log_checks(Record("status", KINDS["status"], 0, status).message())
     return served
 
 
@@ -92,8 +92,11 @@ def _node_values(parameters: Parameters, flags: CameraFlags, mount: Mount) -> di
     }
 
 
-def _log_live_check(status: Any) -> None:
+def _log_checks(status: Any) -> None:
     values = status_values(status.status[0])
+    if "self_calibration" in values:
+        found = [f"{key} {value}" for key, value in values.items() if key.startswith("measured_")]
+        log.info("self-calibration: %s", ", ".join([values["self_calibration"], *found]))
     if "lidar_scans" in values:
         text = (
             "over the last {lidar_scans} scans: coverage {lidar_coverage}, AbsRel {lidar_abs_rel}"

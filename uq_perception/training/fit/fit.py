@@ -15,6 +15,7 @@ import numpy as np
 from numpy.random import Generator
 
 from uq_perception.data.image_files import encode_rgb
+from uq_perception.data.motion_truth import MOTION
 from uq_perception.data.sample import Sample, Source, evenly
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size
@@ -42,6 +43,10 @@ VIEWS = 400  # that small recordings are filled up to, with flipped and degraded
 OVERLAY_FRAMES = 3
 OVERLAY, REPORT = "overlay.jpg", "fit.json"
 POOR_D1 = 0.6
+MOTION_NOTE = (
+    "The truth was triangulated from the vehicle's motion. It is only as good as the speed, "
+    "and has no point on a vehicle or a person."
+)
 
 log = logging.getLogger(__name__)
 
@@ -87,6 +92,8 @@ def fit_model(
         }
         manifest = refit.finish(results)
         report["notes"] = _notes(report, manifest.depth_scale if corrected else None, out)
+        if any(view.truth == MOTION for view in views):
+            report["notes"].append(MOTION_NOTE)
         report["notes"].append(f"The licence of {base.path} applies too: {_licence(base)}")
         data = [{"name": source.name, "frames": len(source)} for source in sources]
         training = {
