@@ -100,7 +100,7 @@ class Corrector:
         turned_deg = calibration.tilt.add(heading, road.up if road else mount_of(net.camera).up)
         if turned_deg:
             calibration.knocked()
-        if not calibration.tilt.fits(heading):
+        if calibration.tilt.misfits:
             return self.at_rest(net, camera_sigma), motion
 
         log_scale = math.log(calibration.scale)

@@ -20,6 +20,7 @@ SURE_FRAMES = 50  # after these, it is the speed that is wrong if the two part
 MAX_LATE_S = 0.4
 LEAST_ROLL_DEG = 2.0  # less is not worth turning every frame for
 SCALE_FRAMES = 30
+DOUBTING_FRAMES = 3  # a bump takes fewer
 SAME_VIEW_RAD = 0.005
 
 
@@ -57,7 +58,8 @@ class SelfCalibration:
 
     @property
     def calibrated(self) -> bool:
-        return self._height_m is not None and self.conformal.checked
+        in_place = self.tilt.up is not None and self.tilt.misfits < DOUBTING_FRAMES
+        return in_place and self._height_m is not None and self.conformal.checked
 
     @property
     def measured(self) -> Mount:

@@ -29,10 +29,8 @@ class TiltFilter:
         self._ups: deque[np.ndarray] = deque(maxlen=KEPT)
         self.up: np.ndarray | None = None
         """The road's unit normal in the optical frame."""
-
-    def fits(self, heading: np.ndarray) -> bool:
-        """Whether this unit direction of travel lies along the road, as far as that is known."""
-        return self.up is None or abs(heading @ self.up) < math.sin(math.radians(MAX_GAP_DEG))
+        self.misfits = 0
+        """For how many frames in a row the direction of travel has not lain along that road."""
 
     def add(self, heading: np.ndarray, road_up: np.ndarray) -> float:
         """Takes a frame. Returns the degrees by which the camera has been turned, mostly 0.
@@ -56,4 +54,6 @@ class TiltFilter:
         scatter = np.quantile(np.abs((ups - middle) @ heading), 0.75)
         if len(ups) >= LEAST and scatter < math.sin(math.radians(MAX_SCATTER_DEG)):
             self.up = middle
+        off = self.up is not None and abs(heading @ self.up) > math.sin(math.radians(MAX_GAP_DEG))
+        self.misfits = self.misfits + 1 if off else 0
         return turned_deg
