@@ -79,18 +79,20 @@ def surging(time_s):
     return 10 + 4 * math.sin(time_s / 2)
 
 
-def test_a_late_speed_is_measured_and_made_up_for():
+def test_a_late_speed_is_measured_and_doubted():
     heights = heights_after(surging, lambda time_s: surging(time_s - 0.8))
     assert heights.late_s == pytest.approx(0.8, abs=0.2)
     assert heights.height_m == pytest.approx(1.4, rel=0.03)
+    assert heights.speed_sigma > 2 * heights_after(surging, surging).speed_sigma
 
 
-def test_a_frozen_speed_is_noticed_but_a_steady_one_is_not():
+def test_a_frozen_speed_teaches_nothing_but_a_coarse_one_does():
     frozen = heights_after(surging, lambda time_s: surging(min(time_s, 5)))
-    assert frozen.frozen
+    assert not frozen.speed_is_sound
     assert frozen.height_m == pytest.approx(1.4, rel=0.03)
-    assert heights_after(surging, lambda _: 10).height_m is None
-    assert not heights_after(lambda _: 10, lambda _: 10).frozen
+    assert heights_after(lambda _: 10, lambda _: 11).height_m is None
+    coarse = heights_after(lambda t: 10 + t / 10, lambda t: round(36 + 0.36 * t) / 3.6)
+    assert coarse.height_m == pytest.approx(1.4, rel=0.03)
 
 
 @pytest.mark.parametrize("spread", [0.5, 2.0])

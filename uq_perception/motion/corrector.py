@@ -21,8 +21,9 @@ CLEAR_ROAD = 0.5  # the support of a plane that the mount is measured by
 HELD_OUT = 4  # one point in so many checks the intervals, and so corrects nothing
 MAX_CHECK_SIGMA, LEAST_CHECKS = 0.08, 12
 NARROWING = 0.4  # of the network's sigma, in a cell with full support
+DAYLIGHT = 65  # mean grey level
 FLOOR_SIGMA = 0.02
-CARRIED = 0.7  # the say in the distance driven that the depth of the frame before has
+CARRIED = 0.5  # the say in the distance driven that the depth of the frame before has
 
 
 class Corrected(NamedTuple):
@@ -50,6 +51,7 @@ class Corrector:
         self.tracker = Tracker()
         self._bounds = bounds
         self._evidence: _Evidence | None = None
+        self._in_daylight = False  # by night it is lamps that are tracked, which are no fair check
 
     def at_rest(self, net: Sketch, camera_sigma: float) -> Corrected:
         """Corrects a frame for which motion has nothing to say, by the calibration alone."""
@@ -71,6 +73,7 @@ class Corrector:
     def at_keyframe(
         self, net: Sketch, camera_sigma: float, seen: Measurement, time_s: float, speed_m_s: float
     ) -> Corrected:
+        self._in_daylight = seen.texture.brightness > DAYLIGHT
         corrected, motion = self._measured(net, camera_sigma, seen, time_s, speed_m_s)
         sketch = replace(corrected.sketch, sigma=net.sigma)
         self.tracker.keep(Keyframe(time_s, speed_m_s, seen.texture, sketch), motion)
@@ -108,8 +111,7 @@ class Corrector:
             height = fit.height_under(square_to(heading, road.up))
             calibration.bonnet.add(before.texture, seen.texture, motion, road)
             heights = math.exp(log_step) / height / (time_s - before.time_s)
-            mean_m_s = (speed_m_s + before.speed_m_s) / 2
-            own_m = calibration.heights.add(time_s, mean_m_s, heights)
+            own_m = calibration.heights.add(time_s, (speed_m_s + before.speed_m_s) / 2, heights)
             if calibration.knows_the_scale and own_m:
                 log_scale = math.log(own_m / height)
                 if net.camera.height_m and abs(math.log(net.camera.height_m / own_m)) < MAX_GAP:
@@ -155,7 +157,7 @@ class Corrector:
         """Gives the sigma that was checked, but only where and while the check applies."""
         calibration, factor = self.calibration, self.calibration.conformal.factor
         own, shared = net.sigma * max(1, factor), camera_sigma
-        if calibration.calibrated and calibration.knows_the_scale:
+        if calibration.calibrated and calibration.knows_the_scale and self._in_daylight:
             own, shared = (
                 np.where(net.still, fused.sigma * factor, own),
                 calibration.heights.speed_sigma,

@@ -9,7 +9,7 @@ import numpy as np
 from uq_perception.geometry.mount import MAX_PITCH_DEG, Mount, tilt_deg
 from uq_perception.motion.bonnet import BonnetFinder, Outline
 from uq_perception.motion.conformal import OnlineConformal
-from uq_perception.motion.height import MAX_GAP, HeightFilter
+from uq_perception.motion.height import MAX_GAP, MAX_LATE_S, HeightFilter
 from uq_perception.motion.saved import SavedCalibration
 from uq_perception.motion.tilt import MAX_GAP_DEG, MAX_ROLL_GAP_DEG, TiltFilter
 
@@ -17,7 +17,7 @@ from uq_perception.motion.tilt import MAX_GAP_DEG, MAX_ROLL_GAP_DEG, TiltFilter
 USUAL_HEIGHT_M = 0.7, 2.75
 MAX_HEIGHT_GAP, MAX_HEIGHT_FACTOR = 0.15, 1.6  # past the first a height is wrong; then the speed
 SURE_FRAMES = 50  # after these, it is the speed that is wrong if the two part
-MAX_LATE_S = 0.4
+MAX_HELD_S = 2.0
 LEAST_ROLL_DEG = 2.0  # less is not worth turning every frame for
 SCALE_FRAMES = 30
 DOUBTING_FRAMES = 3  # a bump takes fewer
@@ -54,7 +54,7 @@ class SelfCalibration:
     @property
     def knows_the_scale(self) -> bool:
         """Whether the speed has given a height, and still bears it out."""
-        return self._height_m is not None and abs(self.heights.recent_gap) < MAX_GAP
+        return self._height_m is not None and self.heights.speed_is_sound
 
     @property
     def calibrated(self) -> bool:
@@ -131,8 +131,8 @@ class SelfCalibration:
     @property
     def poor_speed(self) -> str | None:
         """What is wrong with the speed, where that does no harm."""
-        if self.heights.frozen:
-            return "the speed keeps one value, but the picture shows it changing"
+        if self.heights.held_s > MAX_HELD_S:
+            return f"the speed has kept exactly one value for {self.heights.held_s:.0f} s"
         if self.heights.height_m and abs(self.heights.late_s) > MAX_LATE_S:
             return f"the speed seems to lag the picture by {self.heights.late_s:.1f} s"
         return self._parting

@@ -25,6 +25,7 @@ class Texture:
 
     grey: np.ndarray
     camera: Camera
+    brightness: float  # the frame's mean grey level
 
 
 def texture_of(rgb: np.ndarray, camera: Camera) -> Texture:
@@ -34,7 +35,7 @@ def texture_of(rgb: np.ndarray, camera: Camera) -> Texture:
         grey = cv2.resize(grey, (grey.shape[1] // 2, grey.shape[0] // 2))
     grey = cv2.resize(grey, size)
     detail = cv2.addWeighted(grey, 1, cv2.blur(grey, (25, 25)), -1, 128)
-    return Texture(detail, resized(camera, image_size(rgb), size))
+    return Texture(detail, resized(camera, image_size(rgb), size), cv2.mean(grey)[0])
 
 
 class Tracks(NamedTuple):
