@@ -114,7 +114,7 @@ def test_a_bonnet_is_found_and_frees_the_road(run):
     results = run(samples)
     hidden = np.isnan(results[-1].prediction.depth)
     assert hidden[bonnet].mean() > 0.97
-    assert hidden[~bonnet].mean() < 0.04
+    assert hidden[~bonnet].mean() < 0.08
     assert len(Clouds(results[-1]).free_space()) > 1000
 
 

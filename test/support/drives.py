@@ -22,7 +22,10 @@ GRID = (276, 84)
 def drive(frames=32, camera=LOW, traffic=(), speed_m_s=9.0, hz=10, start=0):
     street = Street(1, 160, traffic)
     times_s = (np.arange(start, start + frames) / hz).tolist()
-    return [street.sample(t, speed_m_s * t, speed_m_s + 0.01 * math.sin(99 * t), camera) for t in times_s]
+    return [
+        street.sample(t, speed_m_s * t, speed_m_s + 0.01 * math.sin(99 * t), camera)
+        for t in times_s
+    ]
 
 
 class FlawedNet(Runner):

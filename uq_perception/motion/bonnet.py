@@ -16,6 +16,7 @@ REACH_HEIGHTS = 6.5  # a bonnet hides no road beyond this
 NOISE = 0.5  # grey levels
 TOLL = 0.1  # evidence that each row must bring, so that plain road is left alone
 LEAST_EVIDENCE = 1.5  # in a column
+MARGIN_RAD = 0.02  # the network smears a bonnet over the road beside it
 LEAST_WIDTH = 0.25  # of the frame
 
 Outline = tuple[float, ...]  # from left to right, the share of the frame's height that is hidden
@@ -37,7 +38,7 @@ class BonnetFinder:
 
     def __init__(self) -> None:
         self._errors = np.zeros((2, 1, 1), np.float32)  # if it stayed put; if it is road
-        self._frames = 0
+        self._frames = self._offered = 0  # once there is an outline, one frame in three will do
         self._driven_heights = 0.0
         self.outline: Outline | None = None
         """Empty where there is no bonnet, and None until that is known."""
@@ -45,7 +46,8 @@ class BonnetFinder:
     def add(self, before: Texture, now: Texture, motion: np.ndarray, road: RoadPlane) -> None:
         """`motion` is the 4 x 4 later camera from the earlier, in the units of `road`."""
         step_heights = float(np.linalg.norm(motion[:3, 3])) / road.camera_height_m
-        if step_heights < LEAST_STEP_HEIGHTS:
+        self._offered += 1
+        if step_heights < LEAST_STEP_HEIGHTS or (self.outline is not None and self._offered % 3):
             return
         size = size_with(PIXELS, image_size(now.grey))
         camera = resized(now.camera, image_size(now.grey), size)
@@ -65,9 +67,9 @@ class BonnetFinder:
         self._errors = (1 - share) * self._errors + share * np.array(errors, np.float32)
         if self._driven_heights >= LEAST_HEIGHTS and self._frames >= LEAST_FRAMES:
             self._driven_heights = 0
-            self.outline = self._outline(rays @ -road.up.astype(np.float32))
+            self.outline = self._outline(rays @ -road.up.astype(np.float32), MARGIN_RAD * camera.fy)
 
-    def _outline(self, drop: np.ndarray) -> Outline:
+    def _outline(self, drop: np.ndarray, margin_rows: float) -> Outline:
         """`drop` is one over the depth of the road at each pixel, in camera heights."""
         rows = len(drop)
         stayed, road, drop = (
@@ -80,6 +82,8 @@ class BonnetFinder:
         found = (totals[tops, columns] > LEAST_EVIDENCE) & (drop[tops, columns] > 1 / REACH_HEIGHTS)
         if found.mean() < LEAST_WIDTH:
             return ()
-        hidden_rows = cv2.medianBlur(np.where(found, tops + 1, 0).astype(np.float32)[None], 5)
+        hidden_rows = cv2.medianBlur(
+            np.where(found, tops + 1 + margin_rows, 0).astype(np.float32)[None], 5
+        )
         hidden_rows = cv2.dilate(hidden_rows, np.ones((1, 3), np.uint8))[0]
         return tuple(round(float(count) / rows, 3) for count in hidden_rows)

@@ -8,7 +8,7 @@ from uq_perception.motion.fusion import weighted_quantile
 
 FRAMES, LEAST_FRAMES = 50, 8
 CONFIDENCE = 0.9
-LIMITS = 0.5, 4.0
+LIMITS = 0.55, 4.0  # what can be tracked is easier than the rest, so the lower one often binds
 
 
 class OnlineConformal:

@@ -18,7 +18,7 @@ from uq_perception.motion.tracker import Keyframe, Measurement, Tracker
 
 LEAST_POINTS, LEAST_AGREEING = 60, 0.7
 CLEAR_ROAD = 0.5  # the support of a plane that the mount is measured by
-HELD_OUT = 4  # one point in so many checks the intervals, and so corrects nothing
+HELD_OUT, HELD_OUT_RAD = 5, 0.08  # one patch in so many checks the intervals, and corrects nothing
 MAX_CHECK_SIGMA, LEAST_CHECKS = 0.08, 12
 NARROWING = 0.4  # of the network's sigma, in a cell with full support
 DAYLIGHT = 65  # mean grey level
@@ -93,7 +93,7 @@ class Corrector:
         if np.mean(residuals.misfit < OUTLIER_SIGMAS) < LEAST_AGREEING:
             return self.at_rest(net, camera_sigma), None
 
-        held_out = np.arange(len(points.xy)) % HELD_OUT == 0
+        held_out = _held_out(points, time_s)
         correction, support = spread(residuals.only(~held_out), net)
         fit = _clear_road(net, correction)
         road = fit.plane if fit else None
@@ -148,8 +148,7 @@ class Corrector:
             places_px = to_pixels(fused.camera, points.xy)
             error = points.log_depth - read(fused.log_depth, places_px)
             needed = error / np.where(error < 0, *self._bounds)
-            own = np.sqrt((needed**2 - points.sigma**2).clip(min=0))
-            self.calibration.conformal.add(own / read(fused.sigma, places_px))
+            self.calibration.conformal.add(needed / read(fused.sigma, places_px))
 
     def _finished(
         self, fused: Sketch, net: Sketch, camera_sigma: float, road: RoadPlane | None
@@ -165,10 +164,17 @@ class Corrector:
         return Corrected(replace(fused, sigma=np.hypot(own, shared)), road, shared, None)
 
 
+def _held_out(points: Points, time_s: float) -> np.ndarray:
+    """Picks whole patches of the view, as a point always agrees with its neighbours."""
+    across, down = np.floor(points.xy / HELD_OUT_RAD).T
+    return np.asarray((across + 2 * down + round(10 * time_s)) % HELD_OUT == 0)
+
+
 def _clear_road(net: Sketch, correction: np.ndarray) -> RoadFit | None:
-    cells = net.still & (np.indices(net.still.shape).sum(axis=0) % 2 == 0)
-    xyz = net.rays[cells] * np.exp(net.log_depth + correction)[cells, None]
-    fit = fit_road(xyz, net.sigma[cells] ** -2, mount_of(net.camera))
+    every = np.s_[:, ::3]
+    cells = net.still[every]
+    xyz = net.rays[every][cells] * np.exp(net.log_depth + correction)[every][cells, None]
+    fit = fit_road(xyz, net.sigma[every][cells] ** -2, mount_of(net.camera))
     return fit if fit and fit.support > CLEAR_ROAD else None
 
 

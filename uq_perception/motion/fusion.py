@@ -9,7 +9,7 @@ from uq_perception.motion.ego_motion import Points
 from uq_perception.motion.sketch import Sketch, read, to_pixels
 
 # The errors of two cells are alike within these reaches: of direction in radians, and of log depth.
-REACHES = ((0.12, 0.5), (0.035, 0.2))
+REACHES = ((0.09, 0.55), (0.03, 0.2))
 PRIOR_POINTS = (2.0, 0.7)  # as many points as this are needed to move a cell halfway, at each reach
 SPREAD_SIGMA = 0.06  # of points about the error that they share
 OUTLIER_SIGMAS, LEAST_SIGMA = 2.5, 0.08

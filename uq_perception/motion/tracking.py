@@ -11,8 +11,8 @@ from uq_perception.geometry.images import image_size
 from uq_perception.motion.sketch import Sketch, read, size_with, to_pixels, to_plane
 
 PIXELS = 130_000
-PATCHES = 1300  # cells of the frame, each of which gives at most one
-WINDOW_PX = 9
+PATCHES = 900  # cells of the frame, each of which gives at most one
+WINDOW_PX = 9  # a smaller one is slower, as OpenCV works on eight pixels at a time
 LEAST_CONTRAST = 1.5  # grey levels a pixel
 MAX_RETURN_PX = 0.7  # by which a patch that is followed back may miss its start
 LEAST_NOISE, NOISE_GAIN = 1.5, 3.0  # grey levels; and for errors that a window's pixels share
@@ -66,7 +66,7 @@ def track(before: Texture, now: Texture, sketch: Sketch, guess: np.ndarray | Non
     target = now.grey if expected_px is None else read(now.grey, expected_px)
     search: dict[str, Any] = {
         "winSize": (WINDOW_PX, WINDOW_PX),
-        "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03),
+        "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.05),
         "minEigThreshold": 1e-5,
     }
     levels = 4 if guess is None else 2
@@ -99,7 +99,8 @@ def _patches(texture: Texture, sketch: Sketch) -> tuple[np.ndarray, np.ndarray]:
     width, height = image_size(texture.grey)
     side = max(4, round(np.sqrt(width * height * sketch.solid.mean() / PATCHES)))
     rows, columns = height // side, width // side
-    strength = cv2.cornerMinEigenVal(texture.grey, 3)[: rows * side, : columns * side]
+    strength = np.abs(cv2.Laplacian(cv2.blur(texture.grey, (3, 3)), cv2.CV_16S, ksize=3))
+    strength = strength[: rows * side, : columns * side]
     best = strength.reshape(rows, side, columns, side).swapaxes(1, 2).reshape(-1, side**2).argmax(1)
     cell_rows, cell_columns = np.divmod(np.arange(rows * columns), columns)
     xy = np.c_[cell_columns * side + best % side, cell_rows * side + best // side]

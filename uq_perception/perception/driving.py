@@ -28,6 +28,9 @@ from uq_perception.perception.view import Margins, View
 
 NOTICE_S = 10.0  # for which a knock is reported
 SILENCE_S = 1.0
+# A model's doubt of an unknown height was measured on cars alone. Allowing for any vehicle costs
+# little while the height is about to be measured.
+AWAITED_HEIGHT_SIGMA = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +88,8 @@ class Driving:
         """Corrects the depth and uncertainty in `maps`, in place, from those of `net`."""
         corrector, time_s = self._corrector, _time_s(frame)
         assert corrector is not None
+        if self._moving and view.camera.height_m is None and not self._manifest.fitted:
+            camera_sigma = math.hypot(camera_sigma, AWAITED_HEIGHT_SIGMA)
         if not self._moving:
             corrected = corrector.at_rest(net, camera_sigma)
         elif self._pending is None:
