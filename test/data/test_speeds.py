@@ -63,21 +63,12 @@ def test_kittis_oxts_gives_the_speed(drive, tmp_path):
         speeds(copy)
 
 
-@pytest.mark.parametrize("form", ["{}", '"[{}]"'])
+@pytest.mark.parametrize("form", ["1 0 0 0 0 1 0 0 0 0 1 {}", '"[1,0,0,0, 0,1,0,0, 0,0,1,{}]"'])
 def test_an_index_gives_the_speed_along_each_drives_poses(street, tmp_path, form):
     write_image(tmp_path / "a.png", street[0].rgb)
+    places = ("a", 1, 0), ("b", 1, 50), ("a", 1.2, 1), ("b", 1.2, 52), ("c", 1, 0)
     rows = ["image,drive,stamp,pose"]
-    for drive, stamp_s, z_m in (
-        ("a", 1, 0),
-        ("b", 1, 50),
-        ("a", 1.2, 1),
-        ("b", 1.2, 52),
-        ("c", 1, 0),
-    ):
-        pose = f"1 0 0 0 0 1 0 0 0 0 1 {z_m}"
-        rows.append(
-            f"a.png,{drive},{stamp_s},{form.format(pose.replace(' ', ', ') if '[' in form else pose)}"
-        )
+    rows += [f"a.png,{drive},{stamp_s},{form.format(z_m)}" for drive, stamp_s, z_m in places]
     (tmp_path / "index.csv").write_text("\n".join(rows))
     assert speeds(tmp_path) == [5, 10, 5, 10, None]
     (tmp_path / "index.csv").write_text("image,pose\na.png,1 2 3")

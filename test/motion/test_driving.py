@@ -9,6 +9,7 @@ import pytest
 
 from support.drives import LOW, drive, log_errors, scores, with_speeds
 from uq_perception.data.datasets.street import Box, car
+from uq_perception.geometry.camera import scaled
 from uq_perception.geometry.mount import Mount
 from uq_perception.perception.clouds import Clouds
 
@@ -36,7 +37,7 @@ def test_the_mount_is_found_and_the_depth_and_intervals_follow(plain, run):
     assert without[-1].motion is None
     d1_without, _, width_without = scores(without, drive()[LATE])
     assert d1 > 0.95 > 0.3 > d1_without
-    assert 0.85 < coverage < 0.99
+    assert coverage > 0.87
     assert width < width_without / 2
     assert not said(plain[-1])
 
@@ -99,7 +100,8 @@ def test_traffic_is_not_dragged_and_a_sudden_thing_is_not_delayed(run):
         assert max(abs(np.nanmedian(errors[things == n])) for n in large) < 0.07
 
 
-def test_a_bonnet_is_found_and_frees_the_road(run):
+@pytest.mark.parametrize("facing", [1, -1], ids=["forwards", "backwards"])
+def test_a_bonnet_is_found_and_frees_the_road(run, facing):
     rows, columns = np.indices(drive()[0].depth_m.shape)
     bonnet = rows > 205 + (columns - 414) ** 2 / 4000
     paint = (120 + 40 * np.sin(columns / 9) + 30 * np.sin(rows / 3)).astype(np.uint8)
@@ -109,9 +111,9 @@ def test_a_bonnet_is_found_and_frees_the_road(run):
             rgb=np.where(bonnet[..., None], paint[..., None], one.rgb),
             depth_m=np.where(bonnet, np.float32(1.5), one.depth_m),
         )
-        for one in drive()
+        for one in drive()[:20][::facing]
     ]
-    results = run(samples)
+    results = run([replace(one, stamp_ns=n * 10**8) for n, one in enumerate(samples)])
     hidden = np.isnan(results[-1].prediction.depth)
     assert hidden[bonnet].mean() > 0.97
     assert hidden[~bonnet].mean() < 0.08
@@ -212,3 +214,28 @@ def test_a_speed_that_stops_coming_is_named_and_the_mount_is_kept(run):
     assert result.prediction.trusted
     assert "no speed" in said(result)["speed unusable"]
     assert abs(np.nanmedian(log_errors(result, samples[-1]))) < 0.04
+
+
+def test_a_car_that_keeps_pace_close_ahead_is_no_bonnet(run):
+    samples = drive(20, traffic=tuple(car(0, 3.6, RED, 9.0)))
+    assert not any(result.motion.values["bonnet_share"] for result in run(samples))
+
+
+def test_odd_frames_in_a_drive_are_served_and_the_mount_is_kept(run):
+    def resized(sample, size):
+        camera = scaled(sample.camera, size[0] / 828, size[1] / 250)
+        return replace(sample, rgb=cv2.resize(sample.rgb, size), camera=camera)
+
+    *start, last = drive()
+    odd = [
+        resized(one, size) for one, size in zip(start[-4:], [(414, 125), (53, 16)] * 2, strict=True)
+    ]
+    odd += [
+        last,
+        last,
+        start[0],
+        replace(start[1], speed_m_s=1e9),
+        replace(start[2], stamp_ns=None),
+    ]
+    found = run([*start[:-4], *odd, *start[3:6]])[-1].motion.values
+    assert found["measured_height_m"] == pytest.approx(1.2, rel=0.04)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import count, islice
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from uq_perception.motion.ego_motion import find_motion, triangulate
 from uq_perception.motion.height import HeightFilter
 from uq_perception.motion.keeper import Keeper
 from uq_perception.motion.saved import SavedCalibration, read_saved, write_saved
+from uq_perception.motion.self_calibration import SelfCalibration
 from uq_perception.motion.sketch import Sketch
 from uq_perception.motion.tracking import Tracks
 from uq_perception.perception.speeds import SpeedLog, speeds_along
@@ -145,3 +147,18 @@ def test_a_bad_file_is_refused_by_its_cause(tmp_path, change, cause):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(PerceptionError, match=cause):
         read_saved(path)
+
+
+def test_a_height_that_has_held_for_long_outlasts_a_wrong_speed_and_its_change_is_named():
+    calibration, times_s = SelfCalibration(SAVED.view_rad, Mount(), "", None), count(0, 0.1)
+
+    def go(frames, factor):
+        for time_s in islice(times_s, frames):
+            calibration.add_speed(time_s, factor * surging(time_s), surging(time_s) / 1.4)
+
+    go(80, 1)
+    go(80, 1.3)
+    assert not calibration.knows_the_scale
+    assert calibration.measured.height_m == pytest.approx(1.4, rel=0.02)
+    go(300, 1.3)
+    assert calibration.change == "the camera is 1.82 m high, and was 1.40 m"

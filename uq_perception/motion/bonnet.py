@@ -17,6 +17,7 @@ NOISE = 0.5  # grey levels
 TOLL = 0.1  # evidence that each row must bring, so that plain road is left alone
 LEAST_EVIDENCE = 1.5  # in a column
 MARGIN_RAD = 0.02  # the network smears a bonnet over the road beside it
+FOLLOWING = 0.1  # mean evidence beyond that reach, which means a vehicle ahead
 LEAST_WIDTH = 0.25  # of the frame
 
 Outline = tuple[float, ...]  # from left to right, the share of the frame's height that is hidden
@@ -32,8 +33,8 @@ def outline_mask(outline: Outline, size: Size) -> np.ndarray:
 class BonnetFinder:
     """Asks of each pixel whether it is more like the same pixel before, or like the road that came.
 
-    A vehicle that keeps pace stays put as well. But it rises towards the horizon, and a column in
-    which the evidence goes on that far up is given no bonnet.
+    A vehicle that keeps pace stays put as well. But it rises towards the horizon, and nothing is
+    learnt in a column where the evidence goes on that far up.
     """
 
     def __init__(self) -> None:
@@ -53,6 +54,10 @@ class BonnetFinder:
         camera = resized(now.camera, image_size(now.grey), size)
         rays = pixel_rays(camera, np.arange(size[0]), np.arange(size[1]))
         back = np.linalg.inv(motion)
+        if (
+            back[2, 3] < 0
+        ):  # a rear camera's road comes out from under the boot, so run it backwards
+            before, now, back = now, before, motion
         along_road = back[:3, :3] - np.outer(back[:3, 3], road.up) / road.camera_height_m
         then = cv2.transform(rays, along_road)
         places_px = to_pixels(camera, then[..., :2] / then[..., 2:].clip(min=0.1))
@@ -61,6 +66,8 @@ class BonnetFinder:
         changes = (later - one for one in (earlier, read(earlier, places_px)))
         errors = [np.abs(change - cv2.blur(change, (3, 3))) for change in changes]
 
+        if self._errors.shape[1:] != later.shape:
+            self._errors, self._frames = np.zeros((2, *later.shape), np.float32), 0
         self._frames += 1
         self._driven_heights += step_heights
         share = 1 / min(self._frames, MEMORY_FRAMES)
@@ -80,10 +87,13 @@ class BonnetFinder:
         totals = np.where(drop > 0, evidence, -1).cumsum(axis=0)
         tops, columns = totals.argmax(axis=0), np.arange(COLUMNS)
         found = (totals[tops, columns] > LEAST_EVIDENCE) & (drop[tops, columns] > 1 / REACH_HEIGHTS)
-        if found.mean() < LEAST_WIDTH:
+        ahead = (drop > 0) & (drop < 1 / REACH_HEIGHTS)
+        followed = (evidence * ahead).sum(axis=0) > FOLLOWING * ahead.sum(axis=0)
+        before = np.array(self.outline or np.zeros(COLUMNS))
+        if np.where(followed, before > 0, found).mean() < LEAST_WIDTH:
             return ()
         hidden_rows = cv2.medianBlur(
             np.where(found, tops + 1 + margin_rows, 0).astype(np.float32)[None], 5
         )
         hidden_rows = cv2.dilate(hidden_rows, np.ones((1, 3), np.uint8))[0]
-        return tuple(round(float(count) / rows, 3) for count in hidden_rows)
+        return tuple(np.where(followed, before, hidden_rows / rows).clip(max=1).round(3).tolist())

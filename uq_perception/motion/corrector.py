@@ -1,4 +1,4 @@
-"""One frame's use of motion: believe it or not, learn from it, and correct the depth by it."""
+"""One frame's use of motion: learn from it, and correct the depth by it."""
 
 import math
 from dataclasses import replace
@@ -7,18 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from uq_perception.geometry.camera import mount_of
-from uq_perception.geometry.road import RoadFit, RoadPlane, fit_road
-from uq_perception.motion.ego_motion import Points, heading_of
-from uq_perception.motion.fusion import OUTLIER_SIGMAS, Residuals, compare, spread, steadied
+from uq_perception.geometry.road import RoadPlane
+from uq_perception.motion.ego_motion import Points, heading_of, with_length
+from uq_perception.motion.fusion import OUTLIER_SIGMAS, Residuals, spread, steadied
 from uq_perception.motion.height import MAX_GAP
 from uq_perception.motion.self_calibration import SelfCalibration
 from uq_perception.motion.sketch import Sketch, read, to_pixels
+from uq_perception.motion.step import Step, believed_step
 from uq_perception.motion.tilt import square_to
 from uq_perception.motion.tracker import Keyframe, Measurement, Tracker
 
-LEAST_POINTS, LEAST_AGREEING = 60, 0.7
-CLEAR_ROAD = 0.5  # the support of a plane that the mount is measured by
-HELD_OUT, HELD_OUT_RAD = 5, 0.08  # one patch in so many checks the intervals, and corrects nothing
+ALONG_THE_AXIS = 0.7  # the cosine within which a camera looks forwards or backwards
 MAX_CHECK_SIGMA, LEAST_CHECKS = 0.08, 12
 NARROWING = 0.4  # of the network's sigma, in a cell with full support
 DAYLIGHT = 65  # mean grey level
@@ -74,66 +73,67 @@ class Corrector:
         self, net: Sketch, camera_sigma: float, seen: Measurement, time_s: float, speed_m_s: float
     ) -> Corrected:
         self._in_daylight = seen.texture.brightness > DAYLIGHT
-        corrected, motion = self._measured(net, camera_sigma, seen, time_s, speed_m_s)
+        step, turned_deg = believed_step(seen, net, time_s), 0.0
+        if step:
+            turned_deg = self._learn_tilt(step, net)
+        if step is None or self.calibration.tilt.misfits:
+            corrected, motion = self.at_rest(net, camera_sigma), step.motion if step else None
+        else:
+            if step.road:
+                self.calibration.bonnet.add(
+                    step.before.texture, seen.texture, step.motion, step.road.plane
+                )
+            log_scale = self._learn_scale(step, net, time_s, speed_m_s)
+            corrected, motion = self._corrected(step, net, camera_sigma, log_scale)
         sketch = replace(corrected.sketch, sigma=net.sigma)
         self.tracker.keep(Keyframe(time_s, speed_m_s, seen.texture, sketch), motion)
-        return corrected
+        return corrected._replace(turned_deg=turned_deg)
 
-    def _measured(
-        self, net: Sketch, camera_sigma: float, seen: Measurement, time_s: float, speed_m_s: float
-    ) -> tuple[Corrected, np.ndarray | None]:
-        """Also returns the motion in the corrected depth's units, if it is believed."""
-        calibration, (_, before, motion, points) = self.calibration, seen
-        if before is None or motion is None or points is None:
-            return self.at_rest(net, camera_sigma), None
-        points = points.only(net.still[net.cells(points.xy)])
-        if len(points.xy) < LEAST_POINTS:
-            return self.at_rest(net, camera_sigma), None
-        residuals, log_step = compare(points, net)
-        if np.mean(residuals.misfit < OUTLIER_SIGMAS) < LEAST_AGREEING:
-            return self.at_rest(net, camera_sigma), None
+    def _learn_tilt(self, step: Step, net: Sketch) -> float:
+        heading = heading_of(step.motion)
+        if step.road is None and abs(heading[2]) < ALONG_THE_AXIS:  # it says nothing of the pitch
+            return 0.0
+        up = step.road.plane.up if step.road else mount_of(net.camera).up
+        if turned_deg := self.calibration.tilt.add(heading, up):
+            self.calibration.knocked()
+        return turned_deg
 
-        held_out = _held_out(points, time_s)
-        correction, support = spread(residuals.only(~held_out), net)
-        fit = _clear_road(net, correction)
-        road = fit.plane if fit else None
-        carried_m = float(np.linalg.norm(motion[:3, 3]))
-        heading = heading_of(motion)
-        motion = _with_length(motion, math.exp(log_step))
-        turned_deg = calibration.tilt.add(heading, road.up if road else mount_of(net.camera).up)
-        if turned_deg:
-            calibration.knocked()
-        if calibration.tilt.misfits:
-            return self.at_rest(net, camera_sigma), motion
-
+    def _learn_scale(self, step: Step, net: Sketch, time_s: float, speed_m_s: float) -> float:
+        """Returns the log of metres over the network's depth: by the speed, if that is sound."""
+        calibration, before = self.calibration, step.before
         log_scale = math.log(calibration.scale)
-        if fit and road:
-            height = fit.height_under(square_to(heading, road.up))
-            calibration.bonnet.add(before.texture, seen.texture, motion, road)
-            heights = math.exp(log_step) / height / (time_s - before.time_s)
-            own_m = calibration.heights.add(time_s, (speed_m_s + before.speed_m_s) / 2, heights)
-            if calibration.knows_the_scale and own_m:
+        if step.road:
+            height = step.road.height_under(square_to(heading_of(step.motion), step.road.plane.up))
+            heights_a_second = step.length / height / (time_s - before.time_s)
+            mean_m_s = (speed_m_s + before.speed_m_s) / 2
+            if own_m := calibration.add_speed(time_s, mean_m_s, heights_a_second):
                 log_scale = math.log(own_m / height)
                 if net.camera.height_m and abs(math.log(net.camera.height_m / own_m)) < MAX_GAP:
                     calibration.add_scale(log_scale)
-        if abs(gap := math.log(carried_m) - log_step - log_scale) < MAX_GAP:
-            log_scale += CARRIED * gap
+        gap = math.log(step.carried_m / step.length) - log_scale
+        return log_scale + CARRIED * gap if abs(gap) < MAX_GAP else log_scale
 
-        step_m = math.exp(log_step + log_scale)
-        motion = _with_length(motion, step_m)
-        earlier = replace(
-            before.sketch, log_depth=before.sketch.log_depth + math.log(step_m / carried_m)
-        )
-        fused = self._fused(net, correction + log_scale, support, earlier, motion)
-        points = points._replace(log_depth=points.log_depth + math.log(step_m))
-        if calibration.knows_the_scale:
-            self._check_intervals(points.only(held_out & (points.sigma < MAX_CHECK_SIGMA)), fused)
-        road = road and RoadPlane(road.up, road.camera_height_m * math.exp(log_scale))
-        self._evidence = _Evidence(residuals.only(~held_out), log_scale, road, net.camera.height_m)
-        corrected = self._finished(fused, net, camera_sigma, road)
-        believed = points.only(residuals.misfit < 2 * OUTLIER_SIGMAS)
-        scaled = believed if calibration.knows_the_scale else None
-        return corrected._replace(points=scaled, turned_deg=turned_deg), motion
+    def _corrected(
+        self, step: Step, net: Sketch, camera_sigma: float, log_scale: float
+    ) -> tuple[Corrected, np.ndarray]:
+        """Also returns the motion in metres."""
+        step_m, earlier = step.length * math.exp(log_scale), step.before.sketch
+        motion = with_length(step.motion, step_m)
+        earlier = replace(earlier, log_depth=earlier.log_depth + math.log(step_m / step.carried_m))
+        fused = self._fused(net, step.correction + log_scale, step.support, earlier, motion)
+        road = None
+        if step.road:
+            plane = step.road.plane
+            road = RoadPlane(plane.up, plane.camera_height_m * math.exp(log_scale))
+        used = step.residuals.only(~step.held_out)
+        self._evidence = _Evidence(used, log_scale, road, net.camera.height_m)
+        believed = None
+        if self.calibration.knows_the_scale:
+            points = step.points._replace(log_depth=step.points.log_depth + math.log(step_m))
+            precise = points.sigma < MAX_CHECK_SIGMA
+            self._check_intervals(points.only(step.held_out & precise), fused)
+            believed = points.only(step.residuals.misfit < 2 * OUTLIER_SIGMAS)
+        return self._finished(fused, net, camera_sigma, road)._replace(points=believed), motion
 
     @staticmethod
     def _fused(
@@ -162,23 +162,3 @@ class Corrector:
                 calibration.heights.speed_sigma,
             )
         return Corrected(replace(fused, sigma=np.hypot(own, shared)), road, shared, None)
-
-
-def _held_out(points: Points, time_s: float) -> np.ndarray:
-    """Picks whole patches of the view, as a point always agrees with its neighbours."""
-    across, down = np.floor(points.xy / HELD_OUT_RAD).T
-    return np.asarray((across + 2 * down + round(10 * time_s)) % HELD_OUT == 0)
-
-
-def _clear_road(net: Sketch, correction: np.ndarray) -> RoadFit | None:
-    every = np.s_[:, ::3]
-    cells = net.still[every]
-    xyz = net.rays[every][cells] * np.exp(net.log_depth + correction)[every][cells, None]
-    fit = fit_road(xyz, net.sigma[every][cells] ** -2, mount_of(net.camera))
-    return fit if fit and fit.support > CLEAR_ROAD else None
-
-
-def _with_length(motion: np.ndarray, length: float) -> np.ndarray:
-    motion = motion.copy()
-    motion[:3, 3] *= length / np.linalg.norm(motion[:3, 3])
-    return motion

@@ -36,6 +36,13 @@ def scaled_motion(motion: np.ndarray, share: float) -> np.ndarray:
     return _motion(share * cv2.Rodrigues(motion[:3, :3])[0], share * motion[:3, 3])
 
 
+def with_length(motion: np.ndarray, length: float) -> np.ndarray:
+    """Returns the same 4 x 4 motion in other units."""
+    motion = motion.copy()
+    motion[:3, 3] *= length / np.linalg.norm(motion[:3, 3])
+    return motion
+
+
 def heading_of(motion: np.ndarray) -> np.ndarray:
     """Returns the unit direction of travel, midway between the two cameras' frames."""
     heading = -motion[:3, :3].T @ motion[:3, 3] - motion[:3, 3]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from uq_perception.geometry.mount import MAX_PITCH_DEG, Mount, tilt_deg
+from uq_perception.geometry.mount import MAX_HEIGHT_M, MAX_PITCH_DEG, Mount, tilt_deg
 from uq_perception.motion.bonnet import BonnetFinder, Outline
 from uq_perception.motion.conformal import OnlineConformal
 from uq_perception.motion.height import MAX_GAP, MAX_LATE_S, HeightFilter
@@ -32,6 +32,8 @@ class SelfCalibration:
     ) -> None:
         self._view_rad, self._given, self._model = view_rad, given, model
         self._saved = saved if saved and self.is_for(saved.view_rad, saved.given) else None
+        # One that was saved, or that has held for long. It stands in while the speed is no use.
+        self._settled_m = self._saved.mount.height_m if self._saved else None
         self._log_scales: deque[float] = deque(maxlen=SCALE_FRAMES)
         self.heights, self.tilt = HeightFilter(), TiltFilter()
         self.bonnet, self.conformal = BonnetFinder(), OnlineConformal()
@@ -64,12 +66,11 @@ class SelfCalibration:
     @property
     def measured(self) -> Mount:
         """What was measured since the start, or else what was saved."""
-        mount = Mount(self._height_m)
+        mount = Mount(self._height_m or self._settled_m)
         if self.tilt.up is not None:
             pitch_deg, roll_deg = tilt_deg(self.tilt.up)
-            mount = Mount(
-                self._height_m, np.clip(pitch_deg, -MAX_PITCH_DEG, MAX_PITCH_DEG), roll_deg
-            )
+            pitch_deg = max(-MAX_PITCH_DEG, min(pitch_deg, MAX_PITCH_DEG))
+            mount = Mount(mount.height_m, pitch_deg, roll_deg)
         return mount.over(self._saved.mount) if self._saved else mount
 
     def mount_over(self, given: Mount) -> Mount:
@@ -93,6 +94,13 @@ class SelfCalibration:
         """By which the network's depth is still off, once it is told the measured mount."""
         usable = self._log_scales and self.measured.height_m
         return math.exp(np.median(self._log_scales)) if usable else 1.0
+
+    def add_speed(self, time_s: float, speed_m_s: float, heights_a_second: float) -> float | None:
+        """Takes a frame. Returns the height by it alone, if the speed is believed."""
+        own_m = self.heights.add(time_s, speed_m_s, heights_a_second)
+        if self._settled_m is None and self.heights.agreeing >= SURE_FRAMES:
+            self._settled_m = self._height_m
+        return own_m if self.knows_the_scale else None
 
     def add_scale(self, log_scale: float) -> None:
         self._log_scales.append(log_scale)
@@ -147,8 +155,10 @@ class SelfCalibration:
         )
 
     @property
-    def wrong_tilt(self) -> str | None:
-        """How the angles differ from those given or saved. The measured ones are in use."""
+    def change(self) -> str | None:
+        """How the mount differs from that given or found before. The measured one is in use."""
+        if _height_gap(Mount(self._height_m), Mount(self._settled_m)):
+            return f"the camera is {self._height_m:.2f} m high, and was {self._settled_m:.2f} m"
         measured, saved = self.measured, self._saved and self._saved.mount
         for other, word in ((self._given, "given"), (saved, "saved")):
             if other and _tilt_gap(measured, other):
@@ -168,8 +178,11 @@ class SelfCalibration:
     def _height_m(self) -> float | None:
         """The height by the speed, if it is believable."""
         low_m, high_m = USUAL_HEIGHT_M
-        if known_m := self._given.height_m or (self._saved and self._saved.mount.height_m):
-            low_m, high_m = known_m / MAX_HEIGHT_FACTOR, min(known_m * MAX_HEIGHT_FACTOR, 10)
+        if known_m := self._given.height_m or self._settled_m:
+            low_m, high_m = (
+                known_m / MAX_HEIGHT_FACTOR,
+                min(known_m * MAX_HEIGHT_FACTOR, MAX_HEIGHT_M),
+            )
         height_m = self.heights.height_m
         return height_m if height_m and low_m <= height_m <= high_m else None
 

@@ -78,7 +78,7 @@ def _measure(
     driven_m: float,
 ) -> Measurement:
     texture = texture_of(rgb, camera)
-    if before is None:
+    if before is None or before.texture.grey.shape != texture.grey.shape:
         return Measurement(texture)
     tracks = track(before.texture, texture, before.sketch, guess)
     motion = find_motion(tracks, before.sketch, guess, driven_m)

@@ -77,7 +77,7 @@ def track(before: Texture, now: Texture, sketch: Sketch, guess: np.ndarray | Non
         target, before.grey, ends_px, None, maxLevel=levels, **search
     )
     missed_px = np.linalg.norm(back_px - starts_px, axis=1)
-    kept = (found & found_back).ravel().astype(bool) & (missed_px < MAX_RETURN_PX)
+    kept = np.logical_and(found, found_back).ravel() & (missed_px < MAX_RETURN_PX)
     if expected_px is not None:
         ends_px = read(expected_px, np.nan_to_num(ends_px))
     margin_px = WINDOW_PX // 2

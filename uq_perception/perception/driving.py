@@ -131,17 +131,15 @@ class Driving:
         }
         warnings = {
             trust.SPEED_UNUSABLE: self._silence(time_s) or calibration.poor_speed,
-            trust.MOUNT_CHANGED: self._knocked(time_s) or calibration.wrong_tilt,
+            trust.MOUNT_CHANGED: self._knocked(time_s) or calibration.change,
         }
-        found = ({kind: cause for kind, cause in d.items() if cause} for d in (faults, warnings))
-        faults_found, warnings_found = found
         return MotionReport(
-            calibration.calibrated,
-            values,
-            faults_found,
-            warnings_found,
-            points,
-            calibration.to_save(),
+            calibrated=calibration.calibrated,
+            values=values,
+            faults={kind: cause for kind, cause in faults.items() if cause},
+            warnings={kind: cause for kind, cause in warnings.items() if cause},
+            points=points,
+            to_save=calibration.to_save(),
         )
 
     def _silence(self, time_s: float) -> str | None:
