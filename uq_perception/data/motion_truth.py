@@ -11,15 +11,17 @@ from tqdm import tqdm
 from uq_perception.data.rectified import rectified
 from uq_perception.data.sample import Sample, Source, evenly
 from uq_perception.data.streams import Streams
-from uq_perception.geometry.camera import mount_of, mounted
+from uq_perception.geometry.camera import mount_of, mounted, pixel_rays
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.mount import Mount
 from uq_perception.geometry.projection import depth_map, in_frame
 from uq_perception.inference.model import Model
+from uq_perception.perception.result import Result
 
 MOTION = "motion"  # as a sample's `truth`
 PEEKED_FRAMES = 50
-MAX_SIGMA, LEAST_POINTS = 0.07, 120
+MAX_SIGMA, LEAST_POINTS = 0.07, 60
+MAX_ABOVE_ROAD_M, ON_ROAD_M, ROAD_REACH_M = 4.0, 0.1, 25.0
 
 log = logging.getLogger(__name__)
 
@@ -43,17 +45,13 @@ def with_motion_truth(source: Source, model: Model, most: int) -> Source:
     found: dict[int, tuple[np.ndarray, tuple[str, str]]] = {}
     mounts: dict[tuple[str, str], Mount] = {}
     for number, sample in enumerate(tqdm(source, "triangulating", unit="frame")):
-        result = streams.process(sample, names=())
+        result = streams.process(sample, names=("depth",))
         if result.motion is None:
             continue
         cause = next(iter((result.motion.faults | result.motion.warnings).values()), cause)
-        if result.motion.to_save and (points := result.motion.points):
-            xy, log_depth, _ = points.only(points.sigma < MAX_SIGMA)
-            if len(xy) >= LEAST_POINTS:
-                camera = sample.drive, sample.camera_name
-                xyz_m = np.c_[xy, np.ones(len(xy))] * np.exp(log_depth)[:, None]
-                found[number] = xyz_m.astype(np.float32), camera
-                mounts[camera] = mount_of(result.view.camera)
+        if result.motion.to_save and len(xyz_m := _measured_m(result)):
+            camera = sample.drive, sample.camera_name
+            found[number], mounts[camera] = (xyz_m, camera), mount_of(result.view.camera)
     if not found:
         log.warning("the motion of %s gives no depth: %s", source.name, cause)
         return source.thinned(most)
@@ -70,3 +68,24 @@ def with_motion_truth(source: Source, model: Model, most: int) -> Source:
                 yield replace(sample, camera=camera, depth_m=depth_m, truth=MOTION)
 
     return Source(source.name, len(chosen), read)
+
+
+def _measured_m(result: Result) -> np.ndarray:
+    """Returns a frame's float32 N x 3 truth: triangulated points, and as many of the road.
+
+    What can be tracked is mostly leaves and edges, high up. Fitted to that alone, a model's scale
+    is that of the treetops. So those are left out, and the road that the points placed is added.
+    """
+    points, road = result.motion and result.motion.points, result.road
+    if not (points and road):
+        return np.zeros((0, 3))
+    xy, log_depth, _ = points.only(points.sigma < MAX_SIGMA)
+    tracked_m = np.c_[xy, np.ones(len(xy))] * np.exp(log_depth)[:, None]
+    tracked_m = tracked_m[road.height_m(tracked_m) < MAX_ABOVE_ROAD_M]
+    if len(tracked_m) < LEAST_POINTS:
+        return np.zeros((0, 3))
+    depth_m = result.prediction.depth
+    near = depth_m < ROAD_REACH_M
+    near_m = pixel_rays(result.camera, *map(np.arange, result.size))[near] * depth_m[near, None]
+    road_m = near_m[np.abs(road.height_m(near_m)) < ON_ROAD_M]
+    return np.r_[tracked_m, road_m[evenly(len(road_m), len(tracked_m))]].astype(np.float32)

@@ -44,7 +44,7 @@ OVERLAY_FRAMES = 3
 OVERLAY, REPORT = "overlay.jpg", "fit.json"
 POOR_D1 = 0.6
 MOTION_NOTE = (
-    "The truth was triangulated from the vehicle's motion. It is only as good as the speed, "
+    "The truth was measured by the vehicle's motion. It is only as good as the speed, "
     "and has no point on a vehicle or a person."
 )
 
