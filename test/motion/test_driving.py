@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from support.drives import LOW, drive, log_errors, scores, with_speeds
-from uq_perception.data.datasets.street import Box, car
+from uq_perception.data.datasets.street import CAMERA, Box, car
 from uq_perception.geometry.camera import scaled
 from uq_perception.geometry.mount import Mount
 from uq_perception.perception.clouds import Clouds
@@ -239,3 +239,11 @@ def test_odd_frames_in_a_drive_are_served_and_the_mount_is_kept(run):
     ]
     found = run([*start[:-4], *odd, *start[3:6]])[-1].motion.values
     assert found["measured_height_m"] == pytest.approx(1.2, rel=0.04)
+
+
+def test_wheels_that_spin_at_the_start_give_no_trusted_frame_that_misses_the_truth(run):
+    samples = with_speeds(drive(20, CAMERA), lambda n, speed: speed * (1.5 if n < 12 else 1))
+    results = run(samples)
+    assert any(result.motion.values.get("measured_height_m", 0) > 2.3 for result in results)
+    for result, sample in zip(results, samples, strict=True):
+        assert not result.prediction.trusted or scores([result], [sample])[1] > 0.5

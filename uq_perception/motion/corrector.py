@@ -43,9 +43,12 @@ class _Evidence(NamedTuple):
 
 
 class Corrector:
-    """`bounds` are those of the 90 % interval, in sigmas."""
+    """`bounds` are those of the 90 % interval, in sigmas, and `assumed_m` the model's height."""
 
-    def __init__(self, calibration: SelfCalibration, bounds: tuple[float, float]) -> None:
+    def __init__(
+        self, calibration: SelfCalibration, bounds: tuple[float, float], assumed_m: float
+    ) -> None:
+        self._assumed_m = assumed_m
         self.calibration = calibration
         self.tracker = Tracker()
         self._bounds = bounds
@@ -55,6 +58,7 @@ class Corrector:
     def at_rest(self, net: Sketch, camera_sigma: float) -> Corrected:
         """Corrects a frame for which motion has nothing to say, by the calibration alone."""
         self._evidence = None
+        camera_sigma = self._with_doubt(camera_sigma, net)
         sigma = np.hypot(net.sigma * max(1, self.calibration.conformal.factor), camera_sigma)
         log_depth = net.log_depth + math.log(self.calibration.scale)
         return Corrected(replace(net, log_depth=log_depth, sigma=sigma), None, camera_sigma, None)
@@ -143,6 +147,11 @@ class Corrector:
         sigma = np.hypot(net.sigma * (1 - NARROWING * support), FLOOR_SIGMA)
         return replace(fused, log_depth=steadied(fused, before, motion), sigma=sigma)
 
+    def _with_doubt(self, camera_sigma: float, net: Sketch) -> float:
+        return math.hypot(
+            camera_sigma, self.calibration.doubt(net.camera.height_m, self._assumed_m)
+        )
+
     def _check_intervals(self, points: Points, fused: Sketch) -> None:
         if len(points.xy) >= LEAST_CHECKS:
             places_px = to_pixels(fused.camera, points.xy)
@@ -155,7 +164,8 @@ class Corrector:
     ) -> Corrected:
         """Gives the sigma that was checked, but only where and while the check applies."""
         calibration, factor = self.calibration, self.calibration.conformal.factor
-        own, shared = net.sigma * max(1, factor), camera_sigma
+        own = net.sigma * max(1, factor)
+        shared = self._with_doubt(camera_sigma, net)
         if calibration.calibrated and calibration.knows_the_scale and self._in_daylight:
             own, shared = (
                 np.where(net.still, fused.sigma * factor, own),

@@ -95,6 +95,16 @@ class SelfCalibration:
         usable = self._log_scales and self.measured.height_m
         return math.exp(np.median(self._log_scales)) if usable else 1.0
 
+    def doubt(self, in_use_m: float | None, assumed_m: float) -> float:
+        """Returns a sigma of log depth that spans a height found just now and the one before it.
+
+        Wheels spin most as a vehicle pulls away, which is when the first height is measured.
+        """
+        if self.calibrated:
+            return 0.0
+        before_m = self._settled_m or self._given.height_m or assumed_m
+        return max(abs(math.log((m or before_m) / before_m)) for m in (in_use_m, self._height_m))
+
     def add_speed(self, time_s: float, speed_m_s: float, heights_a_second: float) -> float | None:
         """Takes a frame. Returns the height by it alone, if the speed is believed."""
         own_m = self.heights.add(time_s, speed_m_s, heights_a_second)

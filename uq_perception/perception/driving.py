@@ -15,6 +15,7 @@ from uq_perception.inference.model import Inference, sketch_maps
 from uq_perception.model.folder import WEIGHTS
 from uq_perception.model.graph import Tensors
 from uq_perception.model.manifest import Manifest
+from uq_perception.motion.conformal import CONFIDENCE
 from uq_perception.motion.corrector import Corrected, Corrector
 from uq_perception.motion.ego_motion import Points
 from uq_perception.motion.saved import SavedCalibration
@@ -28,6 +29,7 @@ from uq_perception.perception.view import Margins, View
 
 NOTICE_S = 10.0  # for which a knock is reported
 SILENCE_S = 1.0
+MAX_DOUBT = math.log(1.4)
 # A model's doubt of an unknown height was measured on cars alone. Allowing for any vehicle costs
 # little while the height is about to be measured.
 AWAITED_HEIGHT_SIGMA = 0.15
@@ -107,7 +109,8 @@ class Driving:
         if self._corrector is None or not self._corrector.calibration.is_for(view_rad, given):
             model = self._manifest.checksums.get(WEIGHTS, "")
             calibration = SelfCalibration(view_rad, given, model, self._saved)
-            self._corrector = Corrector(calibration, self._manifest.calibration.bounds(0.9))
+            bounds = self._manifest.calibration.bounds(CONFIDENCE)
+            self._corrector = Corrector(calibration, bounds, self._manifest.height_m)
         return self._corrector
 
     def _report(
@@ -126,7 +129,7 @@ class Driving:
             "motion_points": len(points.xy) if points else 0,
         }
         faults = {
-            trust.SPEED_MISMATCH: calibration.wrong_speed,
+            trust.SPEED_MISMATCH: calibration.wrong_speed or self._unconfirmed(calibration, view),
             trust.MOUNT_MISMATCH: calibration.wrong_height,
         }
         warnings = {
@@ -141,6 +144,11 @@ class Driving:
             points=points,
             to_save=calibration.to_save(),
         )
+
+    def _unconfirmed(self, calibration: SelfCalibration, view: View) -> str | None:
+        if calibration.doubt(view.camera.height_m, self._manifest.height_m) < MAX_DOUBT:
+            return None
+        return "the speed gives a height far from the assumed one, and that is not confirmed yet"
 
     def _silence(self, time_s: float) -> str | None:
         if self._heard_s is None or time_s - self._heard_s < SILENCE_S:
