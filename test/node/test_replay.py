@@ -29,7 +29,7 @@ ANIMAL = 0  # which frame of road_anomaly_val
 def replayed(folder, source, model, frames, *options):
     """The result bag's messages, with every frame answered. The mount goes by the bag's TF."""
     run("to-bag", source, "--out", folder / "input", *options)
-    flags = ("--model", model, "--base-frame", "base_link")
+    flags = ("--model", model, "--base-frame", "base_link", "--odometry-topic", "none")
     run("replay", folder / "input", *flags, "--outputs", *OUTPUTS, "--out", folder / "result")
     topics = messages_of(folder / "result")
     stamps = [message.header.stamp for message in topics["/camera/image"]]
@@ -110,7 +110,7 @@ def test_kitti_replay_reports_live_coverage(topics):
 
 def test_kitti_replay_warns_when_the_lidars_ranges_are_scaled(kitti, real_model, tmp_path):
     longer = [replace(s, scan=replace(s.scan, points=1.4 * s.scan.points)) for s in kitti[:7]]
-    write_samples(longer, tmp_path / "bag")
+    write_samples([replace(one, speed_m_s=None) for one in longer], tmp_path / "bag")
     log = run("replay", tmp_path / "bag", "--model", real_model, "--out", tmp_path / "result")
     assert "low coverage: the 90% interval holds" in log
     assert "against the LiDAR, over the last" in log

@@ -36,7 +36,7 @@ class Inference(NamedTuple):
     maps: Tensors  # those that were asked for, if the model has them
     novelty: float
     constants: Constants
-    coarse: Tensors  # the graph's own outputs, as far as they are always read
+    coarse: Tensors  # the graph's own outputs, as far as they were read
     # float32 h x w x 3: metres (+inf for sky), the error's scale, and 1 where the lens is soiled.
     # It is the same whichever maps were asked for, so that no check depends on who is listening.
     thumbnail: np.ndarray
@@ -52,9 +52,19 @@ class Model:
         self._lock = threading.Lock()
 
     def infer(
-        self, rgb: np.ndarray, camera: Camera, names: Collection[str], size: Size, watch: Stopwatch
+        self,
+        rgb: np.ndarray,
+        camera: Camera,
+        names: Collection[str],
+        size: Size,
+        watch: Stopwatch,
+        *,
+        sketched: bool = False,
     ) -> Inference:
-        """Runs the network on an upright pinhole frame, and gives the named maps at `size`."""
+        """Runs the network on an upright pinhole frame, and gives the named maps at `size`.
+
+        With `sketched`, it also reads what `sketch_maps` needs.
+        """
         manifest = self.manifest
         view_rad = view_angles_rad(camera, *image_size(rgb))
         constants = Constants(
@@ -65,9 +75,11 @@ class Model:
             anomaly_threshold=manifest.anomaly_threshold,
         )
         names = [name for name in names if manifest.reads_the_scene or name not in CLASS_MAPS]
-        read = [*THUMBNAIL_SOURCES, "novelty"]
+        read = [*THUMBNAIL_SOURCES]
         read += [part for name in names for part in CLASS_MAPS.get(name, [name])]
         read += ALWAYS_READ if manifest.reads_the_scene else ()
+        if sketched:
+            read += [name for name in ("novelty", "class_id") if name in manifest.outputs]
         inputs = manifest.graph_inputs(rgb, camera)
         with self._lock:
             watch.lap("prepare")

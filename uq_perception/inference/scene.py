@@ -12,7 +12,7 @@ from uq_perception.model.graph import HORIZON_UNIT_PX, Tensors
 
 # What each map is made from.
 CLASS_MAPS = {"classes": ("class_id", "sky"), "class_confidence": ("class_probability",)}
-ALWAYS_READ = ("orientation", "soil_logit", "class_id")
+ALWAYS_READ = ("orientation", "soil_logit")
 
 
 class Orientation(NamedTuple):

@@ -74,7 +74,12 @@ class CameraStream:
 
         level = self._levelling(view) if self._driving.active else as_given
         inference = self.model.infer(
-            level.level(view.rgb), level.upright, names, level.upright_map_size(size), watch
+            level.level(view.rgb),
+            level.upright,
+            names,
+            level.upright_map_size(size),
+            watch,
+            sketched=self._driving.active,
         )
         maps = {name: level.restore(values, size) for name, values in inference.maps.items()}
 
