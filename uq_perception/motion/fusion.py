@@ -86,7 +86,7 @@ def _blurred_sums(
     level = ((residuals.log_depth - nearest) / reach_depth).round().clip(0, levels - 1)
     bins = ((level * rows + y) * columns + x).astype(int)
     sums = [np.bincount(bins, part, levels * rows * columns) for part in values.T]
-    grid = np.stack(sums, axis=1, dtype=np.float32).reshape(levels, rows, columns, 2)
+    grid = np.stack(sums, axis=1).astype(np.float32).reshape(levels, rows, columns, 2)
     for axis in range(3):
         along = grid.swapaxes(0, axis)
         half = along / 2
