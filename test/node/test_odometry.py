@@ -54,6 +54,7 @@ def test_a_saved_mount_is_picked_up_and_another_file_is_left_alone(rig, tmp_path
     assert path.read_text() == "notes"
 
 
+@pytest.mark.slow
 def test_kitti_on_a_wrong_mount_converges_in_a_replay_as_in_predict(data, real_model, tmp_path):
     """The camera is on a vehicle of 1.25 times the size, and is said to look 3 degrees down."""
     source = open_source(data / "drives" / "kitti_0013_test", CameraFlags())

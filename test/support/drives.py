@@ -20,7 +20,7 @@ GRID = (276, 84)
 
 @cache
 def drive(frames=32, camera=LOW, traffic=(), speed_m_s=9.0, hz=10, start=0):
-    street = Street(1, 160, traffic)
+    street = Street(1, 160, traffic, blotches=True)
     times_s = (np.arange(start, start + frames) / hz).tolist()
     return [
         street.sample(t, speed_m_s * t, speed_m_s + 0.01 * math.sin(99 * t), camera)

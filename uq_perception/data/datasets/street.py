@@ -50,11 +50,19 @@ def car(x_m: float, z_m: float, paint: Sequence[float], speed_m_s: float = 0.0) 
 
 
 class Street:
-    """Houses and parked cars for `length_m`, and any `traffic`."""
+    """Houses and parked cars for `length_m`, and any `traffic`. `blotches` give more to track."""
 
-    def __init__(self, seed: int = 0, length_m: int = SEEN_M, traffic: Sequence[Box] = ()) -> None:
+    def __init__(
+        self,
+        seed: int = 0,
+        length_m: int = SEEN_M,
+        traffic: Sequence[Box] = (),
+        *,
+        blotches: bool = False,
+    ) -> None:
         rng = np.random.default_rng(seed)
         self._name = f"street_{seed}"
+        self._blotches = blotches
         self._boxes = list(traffic)
         for side in (-1, 1):
             for z_m in range(0, length_m, 12):
@@ -91,7 +99,9 @@ class Street:
         depth_m = np.where(rays[1] > 0.005, -eye[1] / rays[1], np.float32("inf"))
         x, _, z = eye[:, None, None] + rays * np.minimum(depth_m, 1e3)
         painted = ((np.abs(x + 0.9) < 0.07) & (z % 6 < 3)) | (np.abs(np.abs(x) - 4.8) < 0.1)
-        grey = np.select([painted, np.abs(x) > 4.8], [225.0, 150.0], 100.0) * self._shade(x, z)
+        grey = np.select([painted, np.abs(x) > 4.8], [225.0, 150.0], 100.0) * self._shade(
+            x, 0 * x, z
+        )
         colour = np.dstack([grey.astype(np.float32)] * 3)
         for box in self._boxes:
             low, high = (corner - eye for corner in box.corners_m(time_s))
@@ -115,17 +125,18 @@ class Street:
         x, y, z = eye[:, None] + rays[:, hit] * enter[hit]
         window = box.has_windows & ((x + z) % 2.6 < 1.1) & (-y % 3 > 1.1) & (-y % 3 < 2.5)
         face = entries[:, hit].argmax(axis=0)
-        light = np.array([0.75, 1.1, 0.95])[face] * self._shade(np.where(face == 1, x, y), x + z)
+        light = np.array([0.75, 1.1, 0.95])[face] * self._shade(x, y, z)
         colour[hit] = np.where(window[:, None], (50, 62, 75), box.rgb) * light[:, None]
         depth_m[hit] = enter[hit]
 
-    def _shade(self, across_m: np.ndarray, along_m: np.ndarray) -> np.ndarray:
-        """Returns the brightness of a surface: a fine grain, and blotches that show from afar."""
-        fine, coarse = (
-            self._grain[tuple(np.floor(per_m * m).astype(int) % 256 for m in (across_m, along_m))]
-            for per_m in (12, 2.5)
-        )
-        return np.asarray(fine * coarse)
+    def _shade(self, x_m: np.ndarray, y_m: np.ndarray, z_m: np.ndarray) -> np.ndarray:
+        """Returns the brightness of the surfaces at these places."""
+
+        def grain(across: np.ndarray, along: np.ndarray) -> np.ndarray:
+            return np.asarray(self._grain[across.astype(int) % 256, along.astype(int) % 256])
+
+        fine = grain(12 * (x_m + y_m), 12 * z_m)
+        return fine * grain(2.5 * (x_m + y_m), 2.5 * (z_m - y_m)) if self._blotches else fine
 
 
 def _extent(
