@@ -87,7 +87,7 @@ def test_train_learns_depth_and_classes_that_it_was_not_born_with(cli, tmp_path,
 
     (error_before, _), (error, right) = after(1), after(120)
     assert error_before > 0.5
-    assert error < 0.25  # about 0.2, by the draw of views, which any change of a pixel reseeds
+    assert error < 0.2
     assert right > 0.85
 
 

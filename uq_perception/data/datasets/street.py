@@ -71,7 +71,7 @@ class Street:
                 self._boxes.append(Box(x_m, z_m, size_m, 0, wall.tolist(), has_windows=True))
             for z_m in range(13 + 4 * side, length_m - SEEN_M // 2, 13):
                 self._boxes += car(side * 3.6, z_m, rng.uniform(30, 200, 3).tolist())
-        self._grain = 1 + cv2.blur(rng.normal(0, 0.12, (256, 256)), (3, 3)).astype(np.float32)
+        self._grain = 1 + cv2.blur(rng.normal(0, 0.12, (256, 256)), (3, 3))
 
     def sample(
         self, time_s: float, along_m: float, speed_m_s: float | None = None, camera: Camera = CAMERA
@@ -95,14 +95,12 @@ class Street:
         turn = (STREET_FROM_BODY @ mount.base_from_camera()[:3, :3]).astype(np.float32)
         rays = pixel_rays(camera, np.arange(WIDTH), np.arange(HEIGHT) + 0.01) @ turn.T
         rays = np.where(rays == 0, np.float32(1e-9), rays).transpose(2, 0, 1).copy()
-        eye = np.array([0, -(mount.height_m or 0), along_m], np.float32)
-        depth_m = np.where(rays[1] > 0.005, -eye[1] / rays[1], np.float32("inf"))
-        x, _, z = eye[:, None, None] + rays * np.minimum(depth_m, 1e3)
+        eye = np.array([0, -(mount.height_m or 0), along_m])
+        depth_m = np.where(rays[1] > 0.005, -float(eye[1]) / rays[1], np.inf)
+        x, y, z = eye[:, None, None] + rays * np.minimum(depth_m, 1e3)
         painted = ((np.abs(x + 0.9) < 0.07) & (z % 6 < 3)) | (np.abs(np.abs(x) - 4.8) < 0.1)
-        grey = np.select([painted, np.abs(x) > 4.8], [225.0, 150.0], 100.0) * self._shade(
-            x, 0 * x, z
-        )
-        colour = np.dstack([grey.astype(np.float32)] * 3)
+        grey = np.select([painted, np.abs(x) > 4.8], [225.0, 150.0], 100.0) * self._shade(x, y, z)
+        colour = np.dstack([grey] * 3)
         for box in self._boxes:
             low, high = (corner - eye for corner in box.corners_m(time_s))
             if high[2] > 0 and low[2] < SEEN_M:
