@@ -21,8 +21,7 @@ test: $(READY)
 
 gpu: $(READY)
 	.venv/bin/python scripts/install_vehicle.py --gpu-trial
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/python -m pytest -m gpu test/inference
-	.venv/bin/python -m uq_perception benchmark $(ARGS)
+	.venv/bin/python scripts/gpu_report.py $(ARGS)
 
 venv: $(READY)
 

@@ -11,7 +11,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["default_model/*", "py.typed", "ros/*.xml", "inference/*/*.onnx"]},
+    package_data={NAME: ["*_model/*", "py.typed", "ros/*.xml", "inference/*/*.onnx"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -21,6 +21,7 @@ setup(
     install_requires=[
         "numpy>=1.21",
         "onnxruntime>=1.18",
+        "onnxruntime!=1.21.*,!=1.22.*,!=1.23.*,!=1.24.*; platform_machine == 'aarch64'",
         "opencv-python-headless>=4.5",
         "pillow>=9",
         "pydantic>=2.7",
@@ -31,7 +32,7 @@ setup(
         "tqdm>=4.57",
     ],
     extras_require={
-        "train": ["onnx", "safetensors", "torch>=2.9,<2.14", "transformers>=5"],
+        "train": ["huggingface-hub", "onnx", "safetensors", "torch>=2.9,<2.14", "transformers>=5"],
         "evaluate": ["imagecorruptions-imaug", "matplotlib", "scikit-learn"],
         "muad": ["OpenEXR>=3.3"],
         "test": ["pytest"],

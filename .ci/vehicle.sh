@@ -3,7 +3,7 @@ set -euo pipefail
 . .ci/common.sh
 
 new_venv vehicle "$(python_of 3.10)" -r requirements/ros_wheels.txt numpy==1.21.5 \
-  opencv-python-headless==4.5.4.60 pillow==9.0.1 scipy==1.8.0 pyyaml==6.0.1 tqdm==4.57.0 pytest==7.4.4 onnx==1.16.2
+  opencv-python-headless==4.5.4.60 pillow==9.0.1 scipy==1.8.0 pyyaml==6.0.1 tqdm==4.57.0 pytest==7.4.4
 python=$WORK/vehicle/bin/python
 make vehicle ROS_PYTHON="$python"
 "$python" -c 'import cv2, numpy; assert (numpy.__version__, cv2.__version__) == ("1.21.5", "4.5.4")'

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, SetEnvironmentVariable
+from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch.conditions import IfCondition
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
@@ -15,7 +15,7 @@ from uq_perception.ros.transport import profile_setting
 
 CONFIG = Path(get_package_share_directory("uq_perception"), "config")
 ARGUMENTS = {
-    "model": ("", "A model folder; overrides params_file"),
+    "model": ("", "A model folder, or fast; overrides params_file"),
     "backend": ("", "auto, tensorrt, cpu or torch; overrides params_file"),
     "image": ("/camera/image", "The image topic"),
     "camera_info": ("", "The camera_info topic; by default the image's sibling"),
@@ -46,7 +46,6 @@ def actions(context: LaunchContext) -> list[object]:
         chosen["image_transport"] = "compressed"
     camera_info = given["camera_info"] or os.path.join(os.path.dirname(image), "camera_info")
     return [
-        *(SetEnvironmentVariable(*item) for item in profile_setting(os.environ).items()),
         Node(
             package="uq_perception",
             executable="perception_node",
@@ -66,6 +65,7 @@ def actions(context: LaunchContext) -> list[object]:
             namespace=given["namespace"],
             arguments=["-d", str(CONFIG / "perception.rviz"), "-f", given["fixed_frame"]],
             parameters=[sim_time],
+            additional_env=profile_setting(os.environ),  # the node sets its own
             condition=IfCondition(given["rviz"]),
         ),
     ]

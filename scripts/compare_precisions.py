@@ -1,4 +1,4 @@
-"""Score a model on the CPU in FP32, in mixed precision and in INT8, on the sets named.
+"""Scores a model on the CPU in each precision that it has, on the sets named.
 
 Mixed precision runs twice. ONNX Runtime runs the graph that TensorRT gets, but on a CPU it does
 most of the FP16 arithmetic in FP32. Torch rounds every tensor in the FP16 blocks, as a GPU does.
@@ -6,30 +6,25 @@ most of the FP16 arithmetic in FP32. Torch rounds every tensor in the FP16 block
 
 import argparse
 import logging
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import onnx
 import torch
-from onnxruntime.quantization import quantize_dynamic
 from torch.overrides import TorchFunctionMode
 
 from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.data.sources import open_source
 from uq_perception.evaluation.run import with_some_camera
 from uq_perception.evaluation.tally import Tally
-from uq_perception.inference.backends.runner import Runner
-from uq_perception.inference.graph_files import graph_file
-from uq_perception.inference.maps import Request, finish
+from uq_perception.inference.backends.runner import Job, Runner
+from uq_perception.inference.maps import finish
 from uq_perception.inference.model import Model
-from uq_perception.inference.onnx_graph import cpu_session
-from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, ModelFolder
+from uq_perception.inference.onnx_graph import Graph
+from uq_perception.model.folder import GRAPHS, ModelFolder
 from uq_perception.model.graph import Tensors
 from uq_perception.nets.network import load_network
 from uq_perception.nets.precision import use_mixed_precision
 from uq_perception.perception.stream import CameraStream
-from uq_perception.system.stopwatch import Stopwatch
 
 FIGURES = ("d1", "abs_rel", "coverage90", "ause_rel", "sky_iou", "anomaly_ap", "anomaly_fpr95")
 PRODUCTS = (torch.nn.functional.linear, torch.nn.functional.scaled_dot_product_attention)
@@ -45,16 +40,7 @@ class TensorCores(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
 
-def graphs(model: ModelFolder, scratch: Path) -> dict[str, Callable[[Tensors], Tensors]]:
-    nodes = onnx.load(graph_file(model, ONNX_FULL)).graph.node
-    products = [n.name for n in nodes if n.op_type == "MatMul" and "/layer." in n.name]
-    quantize_dynamic(
-        graph_file(model, ONNX_FULL),
-        scratch / "int8.onnx",
-        nodes_to_quantize=products,
-        per_channel=True,
-        reduce_range=True,
-    )
+def graphs(model: ModelFolder) -> dict[str, Callable[[Tensors], Tensors]]:
     network = load_network(model)
     use_mixed_precision(network)
     names = model.manifest.outputs
@@ -64,16 +50,10 @@ def graphs(model: ModelFolder, scratch: Path) -> dict[str, Callable[[Tensors], T
             outputs = network(*map(torch.from_numpy, inputs.values()))
         return {name: output.numpy() for name, output in zip(names, outputs, strict=True)}
 
-    def by_onnx(path: Path) -> Callable[[Tensors], Tensors]:
-        session = cpu_session(path)
-        return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
-
-    return {
-        "fp32": by_onnx(graph_file(model, ONNX_FULL)),
-        "mixed, onnx": by_onnx(graph_file(model, ONNX_MIXED)),
-        "mixed, torch": by_torch,
-        "int8": by_onnx(scratch / "int8.onnx"),
+    runs = {
+        f"{kind}, onnx": Graph(model, file) for kind, file in GRAPHS.items() if file in model.graphs
     }
+    return runs | {"mixed, torch": by_torch}
 
 
 class GraphRunner(Runner):
@@ -84,8 +64,8 @@ class GraphRunner(Runner):
     def __init__(self, run: Callable[[Tensors], Tensors]) -> None:
         self._run = run
 
-    def __call__(self, inputs: Tensors, request: Request, watch: Stopwatch) -> Tensors:
-        return finish(self._run(inputs), request)
+    def __call__(self, jobs: Sequence[Job]) -> list[Tensors]:
+        return [finish(self._run(job.inputs), job.request) for job in jobs]
 
 
 if __name__ == "__main__":
@@ -95,8 +75,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     model = ModelFolder(arguments.model)
-    with tempfile.TemporaryDirectory() as scratch:
-        runs = graphs(model, Path(scratch))
+    runs = graphs(model)
     for path in arguments.sets:
         for name, run in runs.items():
             stream = CameraStream(Model(model, GraphRunner(run)))

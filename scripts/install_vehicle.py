@@ -4,8 +4,10 @@ import ctypes
 import ctypes.util
 import os
 import platform
+import re
 import subprocess
 import sys
+from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,20 +15,32 @@ REQUIREMENTS = Path(__file__).parent.parent / "requirements"
 FROM_ROSDEP = ("numpy", "cv2", "PIL", "scipy", "yaml", "tqdm")
 
 
-def pip_install(*arguments: str) -> None:
+def pip_succeeds(*arguments: str) -> bool:
     where = ["--user"] if sys.prefix == sys.base_prefix else []
     command = [sys.executable, "-m", "pip", "install", "--no-deps", *where, *arguments]
     # Ubuntu 24.04 guards even the user's own site-packages.
-    if subprocess.call(command, env=os.environ | {"PIP_BREAK_SYSTEM_PACKAGES": "1"}):
+    return not subprocess.call(command, env=os.environ | {"PIP_BREAK_SYSTEM_PACKAGES": "1"})
+
+
+def pip_install(*arguments: str) -> None:
+    if not pip_succeeds(*arguments):
         sys.exit("pip failed")
+
+
+def installed(name: str) -> tuple[int, ...]:
+    """Returns a package's version, or () where it is missing."""
+    try:
+        return tuple(map(int, re.findall(r"\d+", version(name))))
+    except PackageNotFoundError:
+        return ()
 
 
 def cuda_major() -> int:
     """That the driver supports; 0 without one."""
-    version = ctypes.c_int(0)
+    driver = ctypes.c_int(0)
     if library := ctypes.util.find_library("cuda"):
-        ctypes.CDLL(library).cuDriverGetVersion(ctypes.byref(version))
-    return version.value // 1000
+        ctypes.CDLL(library).cuDriverGetVersion(ctypes.byref(driver))
+    return driver.value // 1000
 
 
 def has_tensorrt() -> bool:
@@ -34,13 +48,24 @@ def has_tensorrt() -> bool:
 
 
 def install_bindings(major: int) -> None:
-    pip_install(f"cuda-bindings=={major}.*", "cuda-pathfinder==1.*")
+    """Those that torch brings may be too new for the driver, and then find no GPU."""
+    if installed("cuda-bindings")[:1] != (major,):
+        pip_install(f"cuda-bindings=={major}.*", "cuda-pathfinder==1.*")
+
+
+def install_onnx() -> None:
+    """It mends the graphs of older model folders. These releases suit Ubuntu 22.04's NumPy."""
+    if not installed("onnx"):
+        pip_install("onnx==1.17.0")
+    if installed("protobuf") < (3, 20, 2):
+        pip_install("protobuf==3.20.3")  # the last that loads code made for the system's
 
 
 def for_vehicle() -> None:
     if missing := [name for name in FROM_ROSDEP if not find_spec(name)]:
         sys.exit(f"{sys.executable} lacks {', '.join(missing)}: run `rosdep install` first")
     pip_install("-r", f"{REQUIREMENTS}/vehicle.txt", "-c", f"{REQUIREMENTS}/constraints.txt")
+    install_onnx()
     if not (major := cuda_major()):
         print("No NVIDIA driver found: the node will run on the CPU.")
         return
@@ -53,12 +78,15 @@ def for_gpu_trial() -> None:
     """What `make gpu` adds to .venv. It stops here without a GPU, as its tests would only skip."""
     if not (major := cuda_major()):
         sys.exit("make gpu: no NVIDIA driver found")
-    if not (find_spec("cuda") and find_spec("cuda.bindings")):
-        install_bindings(major)
+    install_bindings(major)
     if not has_tensorrt():
         if platform.machine() != "x86_64":
             sys.exit("make gpu: source ROS 2 first, so that .venv sees JetPack's TensorRT")
-        pip_install(*(f"tensorrt-rtx-cu{major}{part}" for part in ("", "-libs", "-bindings")))
+        # TensorRT-RTX does not support data-centre GPUs, nor this network on Turing.
+        for name in ("tensorrt", "tensorrt-rtx"):
+            if pip_succeeds(*(f"{name}-cu{major}{part}" for part in ("", "-libs", "-bindings"))):
+                return
+        sys.exit("make gpu: neither tensorrt nor tensorrt-rtx could be installed")
 
 
 if __name__ == "__main__":

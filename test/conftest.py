@@ -68,11 +68,11 @@ def kitti(drive):
 
 
 @pytest.fixture
-def device(tiny_model, tmp_path, monkeypatch):
-    """A double of a GPU with TensorRT, for the tiny model, and an empty engine cache."""
+def device(tmp_path, monkeypatch):
+    """A double of a GPU with TensorRT, and an empty engine cache."""
     double = pytest.importorskip("support.gpu_double", reason="needs tensorrt-rtx, cuda-bindings")
     monkeypatch.setenv("UQ_CACHE", str(tmp_path / "cache"))
-    yield double.Device(tiny_model / "model.onnx", monkeypatch)
+    yield double.Device(monkeypatch)
     gc.collect()  # while the double is still there to take its memory back
 
 

@@ -53,3 +53,4 @@ def test_the_dds_profile_never_replaces_the_users_or_widens_its_reach():
     assert "127.0.0.1" in profile(ROS_LOCALHOST_ONLY="1")
     assert "127.0.0.1" in profile(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
     assert not profile(FASTRTPS_DEFAULT_PROFILES_FILE="mine.xml")
+    assert not profile(FASTDDS_BUILTIN_TRANSPORTS="UDPv4")

@@ -8,7 +8,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-OPTIONAL_BACKENDS = {"torch_device", "torch_maps", "tensorrt_engine", "tensorrt_session", "cuda"}
+OPTIONAL_BACKENDS = {
+    "torch_device",
+    "torch_maps",
+    "tensorrt_engine",
+    "tensorrt_session",
+    "tensorrt_store",
+    "cuda",
+}
 
 
 def modules(*layers):

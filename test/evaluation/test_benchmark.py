@@ -31,6 +31,7 @@ import sys
 from uq_perception.cli.main import main
 from uq_perception.evaluation import benchmark
 benchmark.RATES_HZ, benchmark.LARGE_FRAMES, benchmark.WARM_UP_ROUNDS = [30], [((1280, 384), 2)], 0
+benchmark.RIG_CAMERAS, benchmark.PEER_SIZE = 2, (140, 140)
 sys.exit(main())
 """
     command = [
@@ -49,7 +50,11 @@ sys.exit(main())
     result = json.loads((tmp_path / "benchmark.json").read_text())
     calls = {row["call"]: row for row in result["calls"]}
     ours, peer = calls[benchmark.OURS], calls[benchmark.PEER_518]
-    assert len(calls) == 4
+    assert len(calls) == 5
+    assert peer["runtime"] == ours["runtime"] == "onnxruntime, fp32"
+    assert calls[benchmark.FAST]["runtime"] == "onnxruntime, int8"
+    assert [(row["cameras"], row["nodes"]) for row in result["rig"]] == [(2, 1), (2, 2)]
+    assert all(row["frames_per_s"] > 0 < row["memory_mb"] for row in result["rig"])
     assert peer["ours_over_it"] == pytest.approx(ours["p50_ms"] / peer["p50_ms"])
     assert sum(result["stages_ms"].values()) == pytest.approx(ours["p50_ms"], rel=0.1)
     assert [row["sent"] for row in result["node"]] == [30, 30, 2]

@@ -46,14 +46,18 @@ def test_a_graph_that_is_not_the_references_is_refused_at_start(real_model, monk
         Estimator(real_model, "cpu")
 
 
-def test_the_encoder_embeds_as_its_library_does():
+def test_the_encoder_gives_what_its_publishers_code_does():
     torch = pytest.importorskip("torch")
-    from uq_perception.nets.network import load_network
+    from transformers import Dinov2Model
 
-    encoder = load_network(ModelFolder()).encoder
+    from uq_perception.nets import encoder
+
+    theirs = Dinov2Model.from_pretrained(encoder.ENCODER, revision=encoder.REVISION)
     colour = torch.randn(2, 3, 42, 560, generator=torch.manual_seed(0))
-    ours = encoder._embed(colour, 3, 40)
-    torch.testing.assert_close(ours, encoder.vit.embeddings(colour), atol=1e-5, rtol=0)
+    with torch.no_grad():
+        layers = theirs(colour, output_hidden_states=True).hidden_states
+        expected = torch.cat([theirs.layernorm(layers[n][:, 1:]) for n in encoder.LAYERS], dim=2)
+    torch.testing.assert_close(encoder.Encoder()(colour).flatten(1, 2), expected, atol=1e-3, rtol=0)
 
 
 def test_the_mixed_precision_graph_stays_close(real_model, street):

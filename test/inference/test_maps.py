@@ -4,21 +4,21 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from uq_perception.inference.backends.tensorrt_build import MAPS_ONNX
-from uq_perception.inference.maps import ALL_MAPS, MAPS_INPUTS, SUMMARY, Constants, Request, finish
+from uq_perception.inference.maps import ALL_MAPS, MAP_GROUPS, SUMMARY, Constants, Request, finish
 from uq_perception.model.graph import OUTPUTS
 
 
-def by_onnx(arrays):
-    graph = onnxruntime.InferenceSession(str(MAPS_ONNX))
-    return graph.run([*ALL_MAPS, SUMMARY], dict(zip(MAPS_INPUTS, arrays, strict=True)))
+def by_onnx(group, arrays):
+    names = [*(f"in_{name}" for name in group.sources), "rows", "columns"]
+    graph = onnxruntime.InferenceSession(str(group.onnx))
+    return graph.run(list(group.maps), dict(zip(names, arrays, strict=True)))
 
 
-def by_torch(arrays):
+def by_torch(group, arrays):
     torch = pytest.importorskip("torch")
-    from uq_perception.inference.backends.torch_maps import Maps
+    from uq_perception.inference.backends.torch_maps import MODULES
 
-    return [values.numpy() for values in Maps()(*map(torch.from_numpy, arrays))]
+    return [values.numpy() for values in MODULES[group](*map(torch.from_numpy, arrays))]
 
 
 def random_case(seed):
@@ -34,9 +34,14 @@ def random_case(seed):
 def test_the_device_gives_the_cpus_maps(device, seed):
     tensors, request = random_case(seed)
     ruler = [np.zeros(side, "f4") for side in request.size[::-1]]
-    results = device([*tensors.values(), np.array(request.constants, "f4"), *ruler])
+    given = tensors | {"constants": np.array([request.constants], "f4")}
+    results = {}
+    for group in MAP_GROUPS:
+        made = device(group, [*(given[name] for name in group.sources), *ruler])
+        results |= dict(zip(group.maps, made, strict=True))
     expected = finish(tensors, request)
-    for name, values in zip((*ALL_MAPS, SUMMARY), results, strict=True):
+    assert results.keys() == {*ALL_MAPS}
+    for name, values in results.items():
         assert (values.dtype, values.shape) == (expected[name].dtype, expected[name].shape)
         np.testing.assert_allclose(values, expected[name], rtol=1e-4, atol=1e-5, err_msg=name)
 

@@ -15,10 +15,10 @@ from uq_perception.ros import health, worker
 
 
 def test_a_build_shows_in_diagnostics_and_leaves_the_executor_free(rig, device, monkeypatch):
-    from uq_perception.inference.backends import tensorrt_engine
+    from uq_perception.inference.backends import tensorrt_store
 
-    release, build = threading.Event(), tensorrt_engine.build_engine
-    monkeypatch.setattr(tensorrt_engine, "build_engine", lambda *a: (release.wait(20), build(*a)))
+    release, build = threading.Event(), tensorrt_store.build_engine
+    monkeypatch.setattr(tensorrt_store, "build_engine", lambda *a: (release.wait(20), build(*a)))
     monkeypatch.setattr(health, "HANG_S", 0.1)
     monkeypatch.setattr(worker, "HANG_S", 0.1)
     node = rig(backend="tensorrt", max_frame_age=0.2).connect()
@@ -39,9 +39,17 @@ def test_a_build_shows_in_diagnostics_and_leaves_the_executor_free(rig, device, 
 def test_a_wrong_engine_publishes_nothing_and_names_the_remedy(rig, device):
     device.corrupt = lambda name, values: values * 0
     node = rig(backend="tensorrt").connect()
-    assert "UQ_PRECISION=fp32" in node.status(image(scene()), info()).message
+    assert "upgrade TensorRT" in node.status(image(scene()), info()).message
     assert not any("depth" in answers for answers in node.heard.values())
-    node.diagnosis("backend failure: the engine of TensorRT")
+    node.diagnosis("backend failure: the fp32 engine of TensorRT")
+
+
+def test_a_fallback_serves_and_shows_in_diagnostics(rig, device):
+    device.corrupt = lambda name, values: values * ("mixed" not in device.running.name)
+    node = rig(backend="tensorrt", max_frame_age=30.0).connect()
+    assert np.isfinite(node.depth(image(scene()), info())).all()
+    report = node.diagnosis("fallback: running tensorrt in fp32")
+    assert "because the mixed engine of TensorRT" in report.message
 
 
 def test_publishing_one_frame_overlaps_inference_on_the_next(rig, monkeypatch):

@@ -71,7 +71,9 @@ def test_a_given_mount_gives_the_true_road_and_an_empty_lane(model, mount):
 
 def test_the_network_is_told_the_horizon_and_shown_an_upright_frame(model, monkeypatch):
     seen, run = [], type(model.runner).__call__
-    monkeypatch.setattr(type(model.runner), "__call__", lambda *a: seen.append(a[1]) or run(*a))
+    monkeypatch.setattr(
+        type(model.runner), "__call__", lambda *a: seen.append(a[1][0].inputs) or run(*a)
+    )
     pitched = road.camera(pitch_deg=5)
     process(model, road.road_frame(pitched), pitched)
     assert seen[0]["camera"][0, 1] == pytest.approx(97.5 - 374 * np.tan(np.radians(5)))
@@ -289,7 +291,7 @@ def test_a_new_head_needs_no_change_to_a_backend(request, tiny_model, tmp_path, 
     manifest = ModelFolder(folder).manifest
     seal(folder, manifest.changed(outputs=[*manifest.outputs, "blocks"]))
     if backend == "tensorrt":
-        request.getfixturevalue("device")._onnx = folder / "model.onnx"
+        request.getfixturevalue("device")
     rgb = np.full((196, 644, 3), (51, 102, 153), np.uint8)
     model = Model(ModelFolder(folder), backend)
     blocks = model.infer(rgb, PINHOLE, ["blocks"], road.SIZE, Stopwatch()).maps["blocks"]

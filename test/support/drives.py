@@ -39,7 +39,8 @@ class FlawedNet(Runner):
     def __init__(self, manifest):
         self.sample, self._manifest, self._rng = None, manifest, np.random.default_rng(0)
 
-    def __call__(self, inputs, request, watch):
+    def __call__(self, jobs):
+        ((inputs, request, _),) = jobs
         camera, truth_m = self.sample.camera, self.sample.depth_m
         truth_m = cv2.resize(truth_m, GRID, interpolation=cv2.INTER_NEAREST_EXACT)
         small = replace(camera, fy=camera.fy * inputs["image"].shape[1] / len(self.sample.rgb))
@@ -56,7 +57,7 @@ class FlawedNet(Runner):
             "anomaly_score": 0 * truth_m,
         }
         tensors = {name: values.astype(np.float32)[None, None] for name, values in maps.items()}
-        return finish(tensors | {"novelty": np.zeros((1, 2), np.float32)}, request)
+        return [finish(tensors | {"novelty": np.zeros((1, 2), np.float32)}, request)]
 
 
 def results_of(samples, model_path, mount, saved=None):

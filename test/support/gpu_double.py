@@ -6,7 +6,10 @@ only when the stream is waited for. The builder is the real one. None of this is
 
 import ctypes
 import inspect
+import math
+import threading
 from collections import Counter
+from functools import lru_cache
 from types import SimpleNamespace
 from unittest import mock
 
@@ -15,20 +18,34 @@ import onnxruntime
 import tensorrt_rtx as trt
 from cuda.bindings import runtime as cudart
 
-from uq_perception.inference.backends.tensorrt_build import MAPS_ONNX
+from uq_perception.inference.backends import tensorrt_store
+from uq_perception.system.file_cache import with_receipt
 
 Status, Direction = cudart.cudaError_t, cudart.cudaMemcpyKind
 DTYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}
 
 
+SCRATCH_BYTES = 64
+_session = lru_cache(8)(onnxruntime.InferenceSession)
+_BUILT = {}  # engines by name: the builder takes a second each, and many tests want the same ones
+
+
+def _holds(pool, start, size):
+    return any(at <= start <= at + len(block) - size for at, block in list(pool.items()))
+
+
 class Device:
-    def __init__(self, onnx, monkeypatch):
+    def __init__(self, monkeypatch):
         self.calls, self.downloaded_bytes = Counter(), 0
         self.memory, self.pinned = {}, {}
         self.capturable, self.loadable = True, lambda plan: True
         self.corrupt = lambda name, values: values  # what a miscompiled engine does
         self._queue, self._recording, self._graphs = [], None, []
-        self._onnx = onnx
+        self.pageable = False  # whether a download may go to memory that is not pinned
+        self.kernel_caches_read = 0
+        self.running = None  # the plan whose outputs `corrupt` is given
+        self.built, self._build = [], tensorrt_store.build_engine
+        monkeypatch.setattr(tensorrt_store, "build_engine", self._build_once)
         for name in (name for name in dir(self) if name.startswith("cuda")):
             monkeypatch.setattr(cudart, name, self._specced(name))
         runtime = mock.Mock(spec=trt.Runtime)
@@ -46,17 +63,25 @@ class Device:
 
         return call
 
+    def _build_once(self, plan, path):
+        self.built.append(plan.name)
+        if plan.name not in _BUILT:
+            self._build(plan, path)
+            _BUILT[plan.name] = plan, path.read_bytes() + plan.name.encode()
+        with with_receipt(path) as scratch:
+            scratch.write_bytes(_BUILT[plan.name][1])
+
     def _submit(self, work):
         (self._queue if self._recording is None else self._recording).append(work)
 
     def _allocate(self, pool, size):
-        assert self._recording is None
-        block = ctypes.create_string_buffer(size)
+        assert self._recording is None or self._recorder is not threading.current_thread()
+        block = ctypes.create_string_buffer(b"?" * size, size)
         pool[ctypes.addressof(block)] = block
         return ctypes.addressof(block)
 
     def cudaGetDeviceProperties(self, device):
-        return SimpleNamespace(name=b"double", major=8, minor=7)
+        return SimpleNamespace(name=b"double", major=8, minor=7, multiProcessorCount=16)
 
     def cudaMalloc(self, size):
         return self._allocate(self.memory, size)
@@ -72,8 +97,9 @@ class Device:
 
     def cudaMemcpyAsync(self, to, source, size, kind, stream):
         down = kind == Direction.cudaMemcpyDeviceToHost
-        host, device = (to, source) if down else (source, to)
-        assert len(self.pinned[host]) == len(self.memory[device]) == size
+        up = kind == Direction.cudaMemcpyHostToDevice
+        assert _holds(self.pinned if up else self.memory, source, size)
+        assert _holds(self.pinned if down else self.memory, to, size) or (down and self.pageable)
         self.downloaded_bytes += size * down
         self._submit(lambda: ctypes.memmove(to, source, size))
 
@@ -86,7 +112,7 @@ class Device:
             self._queue.pop(0)()
 
     def cudaStreamBeginCapture(self, stream, mode):
-        self._recording = []
+        self._recording, self._recorder = [], threading.current_thread()
 
     def cudaStreamEndCapture(self, stream):
         self._graphs.append(self._recording)
@@ -106,28 +132,46 @@ class Device:
 
     cudaGraphDestroy = cudaGraphExecDestroy = cudaGetLastError = cudaStreamDestroy
 
-    def _engine(self, plan):
-        if not self.loadable(plan):
+    def _engine(self, data):
+        if not self.loadable(data):
             return None
-        graph = onnxruntime.InferenceSession(str(MAPS_ONNX if b"coarse_" in plan else self._onnx))
-        engine = mock.Mock(spec=trt.ICudaEngine)
-        engine.create_execution_context.side_effect = lambda: self._context(graph)
+        plan = next(plan for plan, built in _BUILT.values() if built == data)
+        graph = _session(plan.onnx.read_bytes())
+        engine = mock.Mock(spec=trt.ICudaEngine, device_memory_size_v2=SCRATCH_BYTES)
+        engine.create_runtime_config.side_effect = self._runtime_config
+        engine.create_execution_context.side_effect = lambda _: self._context(plan, graph)
         return engine
 
-    def _context(self, graph):
+    def _runtime_config(self):
+        def read(blob):
+            self.kernel_caches_read += blob == b"kernels"
+
+        config = mock.Mock(spec_set=trt.IRuntimeConfig)
+        cache = config.create_runtime_cache.return_value = mock.Mock(spec_set=trt.IRuntimeCache)
+        cache.serialize.return_value, cache.deserialize.side_effect = b"kernels", read
+        return config
+
+    def _context(self, plan, graph):
         shapes = {end.name: end.shape for end in graph.get_inputs()}
         dtypes = {end.name: DTYPES[end.type] for end in graph.get_inputs()}
         outputs, addresses, runs = [end.name for end in graph.get_outputs()], {}, []
+        assert plan.shapes.keys() == {n for n, s in shapes.items() if str in map(type, s)}
+        output_shapes = {}
 
         def shape_of(name):
-            (values,) = graph.run([name], {n: np.zeros(shapes[n], dtypes[n]) for n in shapes})
-            return trt.Dims(values.shape)
+            if not output_shapes:
+                found = graph.run(outputs, {n: np.zeros(shapes[n], dtypes[n]) for n in shapes})
+                output_shapes.update(zip(outputs, map(np.shape, found), strict=True))
+            return trt.Dims(output_shapes[name])
 
         def view(name, dtype, shape):
-            return np.frombuffer(self.memory[addresses[name]], dtype).reshape(shape)
+            block = self.memory[addresses[name]]  # so no address is offset, and misaligned
+            return np.frombuffer(block, dtype, math.prod(shape)).reshape(shape)
 
         def run():
+            assert len(self.memory[context.set_device_memory.call_args.args[0]]) == SCRATCH_BYTES
             results = graph.run(outputs, {n: view(n, dtypes[n], shapes[n]) for n in shapes})
+            self.running = plan
             for name, values in zip(outputs, results, strict=True):
                 view(name, values.dtype, values.shape)[...] = self.corrupt(name, values)
 

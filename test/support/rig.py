@@ -61,9 +61,13 @@ def xyz(cloud):
 class Rig:
     """With `parameters` of None, the node is expected to run elsewhere, in `namespace`."""
 
-    def __init__(self, parameters, outputs=("depth",), image_qos=5, info_qos=5, namespace=None):
+    def __init__(
+        self, parameters, outputs=("depth",), image_qos=5, info_qos=5, namespace=None, camera=""
+    ):
+        """`camera` is the name of one camera of a node with several."""
+        self.prefix = f"{camera}/" if camera else ""
         self.namespace = namespace or f"/rig_{next(_NUMBERS)}"
-        self.probe = Node("probe", namespace=self.namespace)
+        self.probe = Node(f"probe{camera}", namespace=self.namespace)
         self.outputs, self.heard, self.reports = list(outputs), {}, []
         self.node = None
         if (parameters or {}).get("image_transport") == "compressed":
@@ -71,8 +75,8 @@ class Rig:
                 CompressedImage, "image/compressed", image_qos
             )
         else:
-            self.images = self.probe.create_publisher(Image, "image", image_qos)
-        self.infos = self.probe.create_publisher(CameraInfo, "camera_info", info_qos)
+            self.images = self.probe.create_publisher(Image, f"{self.prefix}image", image_qos)
+        self.infos = self.probe.create_publisher(CameraInfo, f"{self.prefix}camera_info", info_qos)
         self.probe.create_subscription(DiagnosticArray, "/diagnostics", self._on_report, 50)
         self._listen("status", DiagnosticArray)
         for name in outputs:
@@ -104,10 +108,11 @@ class Rig:
         def keep(message):
             self.heard.setdefault(stamp_ns(message), {})[name] = message
 
-        self.probe.create_subscription(kind, f"uq_perception/{name}", keep, 20)
+        self.probe.create_subscription(kind, f"uq_perception/{self.prefix}{name}", keep, 20)
 
     def _on_report(self, message):
-        self.reports += [s for s in message.status if s.name == f"{self.namespace}/uq_perception"]
+        name = f"{self.namespace}/uq_perception/{self.prefix}".rstrip("/")
+        self.reports += [status for status in message.status if status.name == name]
 
     def connect(self, limit_s=15):
         until(self.images.get_subscription_count, limit_s)

@@ -1,7 +1,5 @@
 """Real training with everything that costs time made small."""
 
-import copy
-
 from uq_perception.nets import encoder
 from uq_perception.training import loop, prototypes, views
 
@@ -9,18 +7,7 @@ SIZE = (140, 56)
 
 
 def shrink(monkeypatch, cache):
-    """The encoder keeps its real weights but only its first layer, and is loaded once."""
-    import transformers
-
-    load, loaded = transformers.Dinov2Model.from_pretrained, []
-
-    def one_layer(*arguments, **options):
-        if not loaded:
-            loaded.append(load(*arguments, **options))
-            del loaded[0].encoder.layer[1:]
-        return copy.deepcopy(loaded[0])
-
-    monkeypatch.setattr(transformers.Dinov2Model, "from_pretrained", one_layer)
+    """The encoder keeps its real weights but only its first layer."""
     monkeypatch.setattr(encoder, "LAYERS", (1, 1, 1, 1))
     monkeypatch.setenv("UQ_CACHE", str(cache))
     monkeypatch.setattr(loop, "BATCH", 2)

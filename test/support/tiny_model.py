@@ -10,6 +10,7 @@ from pathlib import Path
 
 import onnx
 
+from uq_perception.model.graph import REVISION
 from uq_perception.system.file_cache import sha256
 
 GRAPH = """
@@ -53,10 +54,27 @@ tiny (uint8[1, H, W, 3] image, float[1, 3] camera) => (
 MANIFEST_V1 = Path(__file__).with_name("manifest_v1.json")
 
 
-def write_tiny_model(folder):
-    manifest = json.loads(MANIFEST_V1.read_text())
+# What makes the graph take any number of frames.
+BATCHED = {
+    "[1, H": "[N, H",
+    "float[1, 3]": "float[N, 3]",
+    "float[1, 1, h": "float[N, 1, h",
+    "float[1, 2] novelty": "float[N, 2] novelty",
+    "int64[2] {1, 1}": "int64[2] {-1, 1}",
+    "int64 {2}": "int64[1, 1, 1] {2}",
+    "ReduceMin (": "ReduceMin <axes = [1, 2, 3]> (",
+    "ReduceMean (": "ReduceMean <axes = [1, 2, 3]> (",
+}
+
+
+def write_tiny_model(folder, batched=False):
+    manifest, text = json.loads(MANIFEST_V1.read_text()), GRAPH
+    if batched:
+        manifest["graph_revision"] = REVISION
+        for old, new in BATCHED.items():
+            text = text.replace(old, new)
     for name in ("model.onnx", "model_mixed.onnx"):
-        onnx.save(onnx.parser.parse_model(GRAPH), str(folder / name))
+        onnx.save(onnx.parser.parse_model(text), str(folder / name))
         manifest["checksums"][name] = sha256(folder / name)
     (folder / "manifest.json").write_text(json.dumps(manifest))
     return folder

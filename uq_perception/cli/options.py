@@ -39,7 +39,8 @@ def add_truth(parser: ArgumentParser) -> None:
 
 
 def add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("--model", type=Path, help="a model folder (default: the package's own)")
+    text = "a model folder, or fast for the package's fast one (default: its accurate one)"
+    parser.add_argument("--model", help=text)
 
 
 def add_model_and_backend(parser: ArgumentParser) -> None:

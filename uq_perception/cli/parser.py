@@ -6,7 +6,7 @@ from typing import NoReturn
 
 COMMANDS = (
     *("demo", "node", "predict", "to-bag", "replay", "evaluate"),
-    *("train", "compare", "fit", "export", "build-engine", "benchmark"),
+    *("train", "distil", "compare", "fit", "export", "build-engine", "benchmark"),
 )
 
 

@@ -9,31 +9,41 @@ from torch import Tensor, nn
 from uq_perception.geometry.camera import Size
 from uq_perception.inference.backends import torch_device
 from uq_perception.inference.model import Model
+from uq_perception.inference.onnx_graph import open_session
 from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, ModelFolder, seal
 from uq_perception.model.graph import OUTPUTS, PATCH_PX
 from uq_perception.nets.encoder import normalise
-from uq_perception.nets.export import write_onnx
+from uq_perception.nets.export import trace, write_onnx
 from uq_perception.nets.layers import resize
 from uq_perception.nets.network import Network, load_network
 
 
-class Peer:
-    """Depth Anything V2 Small in eager torch, with random weights; on a GPU, in FP16."""
+class Peer(nn.Module):
+    """Depth Anything V2 Small with random weights. Its input comes ready made, which favours it."""
 
-    def __init__(self, *, gpu: bool) -> None:
+    def __init__(self) -> None:
         from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation
 
-        self._device, self._dtype = ("cuda", torch.half) if gpu else ("cpu", torch.float)
-        config = DepthAnythingConfig()  # whose defaults are the small model
-        self._net: nn.Module = DepthAnythingForDepthEstimation(config)
-        self._net.to(self._device, self._dtype).eval()
+        super().__init__()
+        self.net = DepthAnythingForDepthEstimation(DepthAnythingConfig())  # the small model
+        self.eval()
 
-    def at(self, size: Size) -> Callable[[], object]:
-        """Host to host. Its input comes resized and normalised, which favours it."""
-        pixels = torch.randn(1, 3, size[1], size[0]).to(self._dtype)
-        return torch.inference_mode()(
-            lambda: self._net(pixels.to(self._device)).predicted_depth.cpu()
-        )
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.net(pixels).predicted_depth
+
+    def in_onnxruntime(self, size: Size, scratch: Path) -> Callable[[], object]:
+        """FP32 on the CPU, in a session like our own."""
+        pixels = torch.randn(1, 3, size[1], size[0])
+        with torch.no_grad():
+            trace(self, {"pixels": pixels}, ["depth"], scratch / "peer.onnx", {})
+        session = open_session(scratch / "peer.onnx")
+        return lambda: session.run(None, {"pixels": pixels.numpy()})
+
+    def on_gpu(self, size: Size) -> Callable[[], object]:
+        """FP16 in eager torch, host to host."""
+        self.to("cuda", torch.half)
+        pixels = torch.randn(1, 3, size[1], size[0]).half()
+        return torch.inference_mode()(lambda: self(pixels.cuda()).cpu())
 
 
 class DepthAlone(nn.Module):
@@ -71,7 +81,7 @@ def variant_folder(
     path.mkdir()
     for name in (ONNX_FULL, ONNX_MIXED):
         write_onnx(make(), path / name, OUTPUTS, mixed=name == ONNX_MIXED)
-    plain = {"architecture": 1, "outputs": OUTPUTS, "depth_net_size": None}
+    plain = {"architecture": 1, "outputs": OUTPUTS, "depth_net_size": None, "fast": False}
     seal(path, model.manifest.changed(input_sizes=sizes, **plain))
     return ModelFolder(path)
 
@@ -83,4 +93,6 @@ def depth_alone(model: ModelFolder, backend: str, size: Size, path: Path) -> Mod
         return DepthAlone(load_network(model)).eval()
 
     folder = variant_folder(model, make, [size], path)
-    return Model(folder, torch_device.Backend(folder, make()) if backend == "torch" else backend)
+    return Model(
+        folder, torch_device.Backend(folder, network=make()) if backend == "torch" else backend
+    )

@@ -64,7 +64,7 @@ def _warp(source_xy: np.ndarray, size: Size) -> Warp:
     return Warp(source_xy[..., 0].copy(), source_xy[..., 1].copy(), ~inside.all(axis=2))
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def rectification(lens: Lens, size: Size, pinhole_size: Size) -> Warp:
     """Returns the warp from the lens's source image, of `size`, to its pinhole camera's."""
     raw = lens.source

@@ -1,6 +1,6 @@
 """A third-party depth net, where torch runs the rest of the model and cannot run it."""
 
-from uq_perception.inference.onnx_graph import cpu_session
+from uq_perception.inference.onnx_graph import open_session
 from uq_perception.model.folder import DEPTH_NET, ModelFolder
 from uq_perception.model.graph import NET_DEPTH, NET_IMAGE, Tensors
 
@@ -10,7 +10,7 @@ class DepthNetFirst:
 
     def __init__(self, model: ModelFolder) -> None:
         has_one = model.manifest.depth_net_size is not None
-        self._session = cpu_session(model.file(DEPTH_NET)) if has_one else None
+        self._session = open_session(model.file(DEPTH_NET)) if has_one else None
 
     def __call__(self, inputs: Tensors) -> Tensors:
         if self._session is None:

@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 
 from uq_perception.errors import PerceptionError
-from uq_perception.model.folder import MANIFEST, ONNX_FULL, ONNX_MIXED, WEIGHTS, ModelFolder, seal
+from uq_perception.model import graph
+from uq_perception.model.folder import MANIFEST, WEIGHTS, ModelFolder, seal
 from uq_perception.system.file_cache import (
     build_lock,
     cache_folder,
@@ -14,8 +15,6 @@ from uq_perception.system.file_cache import (
     with_receipt,
 )
 from uq_perception.system.staging import new_folder
-
-GRAPH_REVISION = 2  # raise when the same weights would export to another graph
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +25,7 @@ def graph_file(model: ModelFolder, name: str) -> Path:
         return model.file(name)
     model.file(WEIGHTS)
     # Some methods share their weights, and the manifest holds every file's checksum.
-    key = f"{sha256(model.path / MANIFEST)[:16]}_r{GRAPH_REVISION}"
+    key = f"{sha256(model.path / MANIFEST)[:16]}_r{graph.REVISION}"
     path = cache_folder() / "graphs" / key / name
     if not is_intact(path):
         with build_lock(path):
@@ -41,7 +40,7 @@ def _export(model: ModelFolder, path: Path) -> None:
         from uq_perception.nets.export import write_model_onnx  # needs torch
 
         with with_receipt(path) as scratch:
-            write_model_onnx(model, scratch, mixed=path.name == ONNX_MIXED)
+            write_model_onnx(model, scratch, path.name)
     except ModuleNotFoundError as error:
         raise PerceptionError(
             f"this model is not exported, and exporting needs {error.name}: install the "
@@ -50,9 +49,10 @@ def _export(model: ModelFolder, path: Path) -> None:
 
 
 def export_folder(model: ModelFolder, out: Path) -> None:
-    """Writes the model with both graphs, so that it runs with no torch and no network."""
+    """Writes the model with its graphs, so that it runs with no torch and no network."""
     with new_folder(out) as folder:
-        graphs = [graph_file(model, name) for name in (ONNX_FULL, ONNX_MIXED)]
+        graphs = [graph_file(model, name) for name in model.graphs]
         for path in {*map(model.file, model.manifest.checksums), *graphs}:
             shutil.copyfile(path, folder / path.name)
-        seal(folder, model.manifest)
+        revision = model.manifest.graph_revision if model.exported else graph.REVISION
+        seal(folder, model.manifest.changed(graph_revision=revision))

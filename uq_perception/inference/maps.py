@@ -7,6 +7,7 @@ is finite only if all of that output is.
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -19,7 +20,28 @@ FLOAT_MAPS = ("depth", "uncertainty", "epistemic", "anomaly_score")
 MASKS = ("sky", "anomaly")
 ALL_MAPS = (*FLOAT_MAPS, *MASKS)
 SUMMARY = "summary"
-MAPS_INPUTS = (*(f"coarse_{name}" for name in OUTPUTS), "constants", "rows", "columns")
+
+
+class MapGroup(NamedTuple):
+    """Maps that a GPU makes together, and only if one of them is wanted."""
+
+    maps: tuple[str, ...]
+    sources: tuple[str, ...]  # outputs of the network, or the constants
+
+    @property
+    def onnx(self) -> Path:
+        """Its module of `backends.torch_maps`, exported. Inputs are named `in_` and a source."""
+        return Path(__file__).with_name("backends") / f"maps_{self.maps[0]}.onnx"
+
+
+MAP_GROUPS = (
+    MapGroup(
+        ("depth", "uncertainty", "sky"),
+        ("log_depth", "log_scale", "sky_logit", "novelty", "constants"),
+    ),
+    MapGroup(("epistemic",), ("epistemic",)),
+    MapGroup(("anomaly_score", "anomaly"), ("anomaly_score", "constants")),
+)
 
 
 class Constants(NamedTuple):
@@ -39,11 +61,20 @@ class Constants(NamedTuple):
         return self.shift_gain * max(0.0, shift - self.shift_start)
 
 
+SOME_CONSTANTS = Constants(1.5, 0.1, 1.0, 0.1, 0.5)  # for tests of a backend
+
+
 @dataclass(frozen=True)
 class Request:
     names: frozenset[str]  # of ALL_MAPS, or other outputs of the graph, which come as they are
     size: Size
     constants: Constants
+
+
+def summary(tensors: Tensors) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        parts = (np.exp(tensors[n]) if n.startswith("log_") else tensors[n] for n in OUTPUTS)
+        return np.array([tensors["novelty"][0, 0], *(part.mean() for part in parts)], np.float32)
 
 
 def finish(tensors: Tensors, request: Request) -> Tensors:
@@ -53,28 +84,24 @@ def finish(tensors: Tensors, request: Request) -> Tensors:
     def full(coarse: np.ndarray) -> np.ndarray:
         return cv2.resize(coarse[0, 0], request.size, interpolation=cv2.INTER_LINEAR)
 
-    with np.errstate(over="ignore", invalid="ignore"):
-        coarse = {n: np.exp(tensors[n]) if n.startswith("log_") else tensors[n] for n in OUTPUTS}
-        novelty, shift = coarse["novelty"][0].tolist()
-        means = [coarse[name].mean() for name in OUTPUTS]
-    maps: Tensors = {SUMMARY: np.array([novelty, *means], np.float32)}
+    maps: Tensors = {SUMMARY: summary(tensors)}
     if not np.isfinite(maps[SUMMARY]).all():
         return maps
 
     metric = "uncertainty" in names
     if "epistemic" in names:
-        maps["epistemic"] = full(coarse["epistemic"])
+        maps["epistemic"] = full(tensors["epistemic"])
     if names & {"anomaly", "anomaly_score"}:
-        maps["anomaly_score"] = full(coarse["anomaly_score"])
+        maps["anomaly_score"] = full(tensors["anomaly_score"])
         maps["anomaly"] = maps["anomaly_score"] > given.anomaly_threshold
     if metric or names & {"depth", "sky"}:
-        maps["sky"] = full(coarse["sky_logit"]) > 0
+        maps["sky"] = full(tensors["sky_logit"]) > 0
     if metric or "depth" in names:
-        maps["depth"] = full(coarse["log_depth"])
+        maps["depth"] = full(np.exp(tensors["log_depth"]))
         np.copyto(maps["depth"], np.inf, where=maps["sky"])
     if metric:
-        doubt = math.hypot(given.drift(shift), given.camera_sigma)
-        spread = full(np.hypot(given.sigma_per_scale * coarse["log_scale"], doubt))
+        doubt = math.hypot(given.drift(float(tensors["novelty"][0, 1])), given.camera_sigma)
+        spread = full(np.hypot(given.sigma_per_scale * np.exp(tensors["log_scale"]), doubt))
         np.copyto(spread, np.nan, where=maps["sky"])
         maps["uncertainty"] = np.multiply(spread, maps["depth"], out=spread)
     return {name: maps[name] if name in maps else tensors[name] for name in (*names, SUMMARY)}

@@ -1,7 +1,6 @@
 """A loaded model, which any number of cameras may share."""
 
 import math
-import threading
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera, Size, mount_of, resized, view_angles_rad
 from uq_perception.geometry.images import image_size
 from uq_perception.inference.backends import open_backend
-from uq_perception.inference.backends.runner import Runner
+from uq_perception.inference.backends.runner import Job, Runner
 from uq_perception.inference.maps import SUMMARY, Constants, Request
 from uq_perception.inference.scene import (
     ALWAYS_READ,
@@ -21,6 +20,7 @@ from uq_perception.inference.scene import (
     class_map,
     orientation_of,
 )
+from uq_perception.inference.turns import Turns
 from uq_perception.model import classes
 from uq_perception.model.folder import ModelFolder
 from uq_perception.model.graph import OUTPUTS, SCENE_OUTPUTS, Tensors, size_of
@@ -44,12 +44,19 @@ class Inference(NamedTuple):
 
 
 class Model:
-    """Keeps nothing from frame to frame. Calls from several threads take turns."""
+    """Keeps nothing from frame to frame. Calls from several threads take turns.
 
-    def __init__(self, folder: ModelFolder, backend: str | Runner = "auto") -> None:
+    `cameras` is how many streams will share it, and so the most frames that a batch can have.
+    """
+
+    def __init__(
+        self, folder: ModelFolder, backend: str | Runner = "auto", cameras: int = 1
+    ) -> None:
         self.manifest = folder.manifest
-        self.runner = open_backend(backend, folder) if isinstance(backend, str) else backend
-        self._lock = threading.Lock()
+        self.runner = (
+            open_backend(backend, folder, cameras) if isinstance(backend, str) else backend
+        )
+        self.turns = Turns(self.runner)
 
     def infer(
         self,
@@ -81,9 +88,7 @@ class Model:
         if sketched:
             read += [name for name in ("novelty", "class_id") if name in manifest.outputs]
         inputs = manifest.graph_inputs(rgb, camera)
-        with self._lock:
-            watch.lap("prepare")
-            found = self.runner(inputs, Request(frozenset(read), size, constants), watch)
+        found = self.turns.run(Job(inputs, Request(frozenset(read), size, constants), watch))
         self._require_finite(found)
         orientation = None
         if manifest.reads_the_scene:

@@ -1,4 +1,4 @@
-"""Runs ONNX graphs on the CPU."""
+"""Runs ONNX graphs in ONNX Runtime."""
 
 import os
 from pathlib import Path
@@ -8,24 +8,35 @@ from uq_perception.inference.graph_files import graph_file
 from uq_perception.model.folder import ONNX_FULL, ModelFolder
 from uq_perception.model.graph import Tensors
 
+CPU = "CPUExecutionProvider"
 
-def cpu_session(path: Path) -> Any:
-    import onnxruntime  # which a vehicle on TensorRT need never load
+
+def import_onnxruntime() -> Any:
+    """Imports it late, as a vehicle on TensorRT need never load it, and with no telemetry."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
 
     onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def open_session(path: Path, provider: str = CPU) -> Any:
+    onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
     # Idle workers would otherwise spin, and starve the rest of the vehicle between frames.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(str(path), options, [provider])
 
 
 class Graph:
-    """A model's FP32 graph, which gives every output that its manifest names."""
+    """One of a model's graphs, which gives every output that its manifest names."""
 
-    def __init__(self, model: ModelFolder) -> None:
-        self._session = cpu_session(graph_file(model, ONNX_FULL))
+    def __init__(self, model: ModelFolder, name: str = ONNX_FULL, provider: str = CPU) -> None:
+        self._session = open_session(graph_file(model, name), provider)
         self._outputs = model.manifest.outputs
+        self.runtime = f"ONNX Runtime {import_onnxruntime().__version__}"
+        self.providers = self._session.get_providers()
 
     def __call__(self, inputs: Tensors) -> Tensors:
         return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))

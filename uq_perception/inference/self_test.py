@@ -6,21 +6,26 @@ import numpy as np
 
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size
-from uq_perception.inference.maps import ALL_MAPS, Constants, Request, finish
+from uq_perception.inference.maps import ALL_MAPS, SOME_CONSTANTS, Request, finish
 from uq_perception.inference.onnx_graph import Graph
 from uq_perception.model import reference
 from uq_perception.model.folder import REFERENCE, ModelFolder
 from uq_perception.model.graph import Tensors
+from uq_perception.model.manifest import Manifest
 
 # Mean absolute differences: room for FP16's rounding, though not yet tried on a GPU.
 LIMIT = 0.02
 LIMITS = {"log_scale": 0.05, "sky_logit": 0.5, "soil_logit": 0.5, "class_id": 0.1}
 WRONG_PIXEL_SHARE = 0.002  # rounding moves a mask's edge here and there
-SOME_CONSTANTS = Constants(1.5, 0.1, 1.0, 0.1, 0.5)
+MERGING_SLACK = 3.0  # for a fast model, where rounding also moves patches between groups
 
 
-class SelfTestError(PerceptionError):
-    """A backend gave a wrong answer, and trying again would give the same one."""
+class EngineError(PerceptionError):
+    """One way to run a model does not work here, and trying it again would not help."""
+
+
+class SelfTestError(EngineError):
+    """A backend gave a wrong answer."""
 
 
 def reference_case(model: ModelFolder, size: Size) -> tuple[Tensors, Tensors]:
@@ -36,12 +41,14 @@ def reference_case(model: ModelFolder, size: Size) -> tuple[Tensors, Tensors]:
     return inputs, reference.thumbnails(Graph(model)(inputs))
 
 
-def check_graph(tensors: Tensors, expected: Tensors, subject: str, remedy: str) -> None:
+def check_graph(
+    tensors: Tensors, expected: Tensors, subject: str, remedy: str, manifest: Manifest
+) -> None:
     """Raises unless a graph's outputs for the test picture are the expected ones."""
     for name, values in reference.thumbnails(tensors).items():
-        limit = LIMITS.get(name, LIMIT)
+        limit = LIMITS.get(name, LIMIT) * (MERGING_SLACK if manifest.fast else 1)
         if not (gap := float(np.abs(values - expected[name]).mean())) <= limit:
-            found = f"off by {gap:.3g}, over {limit}" if np.isfinite(gap) else "not finite"
+            found = f"off by {gap:.3g}, over {limit:g}" if np.isfinite(gap) else "not finite"
             raise SelfTestError(
                 f"{subject} does not reproduce the model's reference outputs "
                 f"({name} is {found}); {remedy}"

@@ -4,12 +4,16 @@ import os
 from pathlib import Path
 
 from uq_perception.errors import PerceptionError
+from uq_perception.model import graph
 from uq_perception.model.manifest import Manifest, read_manifest, write_manifest
 from uq_perception.system.file_cache import sha256
 
 DEFAULT_MODEL = Path(__file__).parent.parent / "default_model"
+FAST, FAST_MODEL = "fast", DEFAULT_MODEL.with_name("fast_model")
 MANIFEST, WEIGHTS, REFERENCE = "manifest.json", "weights.safetensors", "reference.npz"
-ONNX_FULL, ONNX_MIXED = "model.onnx", "model_mixed.onnx"
+ONNX_FULL, ONNX_MIXED, ONNX_INT8 = "model.onnx", "model_mixed.onnx", "model_int8.onnx"
+GRAPHS = {"mixed": ONNX_MIXED, "fp32": ONNX_FULL, "int8": ONNX_INT8}  # by precision
+SHORTCUT = "shortcut.safetensors"
 DEPTH_NET = "depth_net.onnx"
 
 
@@ -18,6 +22,8 @@ class ModelFolder:
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = Path(path).expanduser() if path else DEFAULT_MODEL
+        if path == FAST and not (self.path / MANIFEST).is_file():  # a user's own folder comes first
+            self.path = FAST_MODEL
         if not (self.path / MANIFEST).is_file():
             raise PerceptionError(f"{self.path} is not a model folder: it has no {MANIFEST}")
         self.manifest = read_manifest(self.path / MANIFEST)
@@ -25,6 +31,20 @@ class ModelFolder:
     @property
     def exported(self) -> bool:
         return ONNX_FULL in self.manifest.checksums
+
+    @property
+    def is_current(self) -> bool:
+        """Whether its graphs are, or will be, in the form that is exported today."""
+        return not self.exported or self.manifest.graph_revision >= graph.REVISION
+
+    @property
+    def takes_batches(self) -> bool:
+        return self.is_current and self.manifest.depth_net_size is None
+
+    @property
+    def graphs(self) -> list[str]:
+        """The names of the ONNX files that an export holds."""
+        return [ONNX_FULL, ONNX_MIXED] + [ONNX_INT8] * self.manifest.fast
 
     def file(self, name: str) -> Path:
         path = self.path / name

@@ -22,6 +22,8 @@ From architecture 2 on there are also:
     orientation        1 x 2: how far the horizon seems to lie below the camera's, in
                        HORIZON_UNIT_PX; and the probability that the frame is not the right way up
 
+From revision 3 on, and with no third-party net, every leading 1 may be any number of frames.
+
 A manifest may name further float32 outputs. Every backend hands those back as the graph gave them.
 """
 
@@ -32,6 +34,7 @@ import numpy as np
 
 from uq_perception.geometry.camera import Camera, Size
 
+REVISION = 3  # raise when the same weights would export to another graph
 INPUTS = ("image", "camera")
 OUTPUTS = ("log_depth", "log_scale", "epistemic", "sky_logit", "anomaly_score", "novelty")
 SCENE_OUTPUTS = ("class_id", "class_probability", "soil_logit", "orientation")
@@ -48,6 +51,16 @@ Tensors = dict[str, np.ndarray]
 
 def size_of(inputs: Tensors) -> Size:
     return inputs["image"].shape[2], inputs["image"].shape[1]
+
+
+def stacked(frames: Sequence[Tensors]) -> Tensors:
+    """Joins the inputs of frames of one size into a batch."""
+    return {name: np.concatenate([one[name] for one in frames]) for name in frames[0]}
+
+
+def unstacked(batch: Tensors, count: int) -> list[Tensors]:
+    parts = [np.split(values, count) for values in batch.values()]
+    return [dict(zip(batch, one, strict=True)) for one in zip(*parts, strict=True)]
 
 
 def stretch(size: Size, frame: Size) -> float:

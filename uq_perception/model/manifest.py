@@ -57,6 +57,8 @@ class Manifest(BaseModel):
     depth_scale: PositiveFloat | None = None  # from `fit`; it replaces the ratio of heights
     depth_net_size: tuple[PositiveInt, PositiveInt] | None = None  # of a third party's input
     mount: Mount = UNKNOWN_MOUNT  # of the frames that the intervals were measured on
+    graph_revision: PositiveInt = 1  # of the ONNX files, where the folder has them
+    fast: bool = False  # from `distil`: the encoder merges tokens, and can run in INT8
 
     @field_validator("outputs")
     @classmethod

@@ -9,8 +9,9 @@ import torch
 from onnx import version_converter
 from torch import Tensor, nn
 
-from uq_perception.model.folder import DEPTH_NET, ModelFolder
+from uq_perception.model.folder import DEPTH_NET, ONNX_INT8, ONNX_MIXED, ModelFolder
 from uq_perception.model.graph import INPUTS, NET_DEPTH, PATCH_PX, VECTORS
+from uq_perception.model.safe_graph import make_safe
 from uq_perception.nets.network import load_network
 from uq_perception.nets.precision import use_mixed_precision
 
@@ -48,7 +49,10 @@ def write_onnx(
     third_party: bool = False,
     camera_length: int = 3,
 ) -> None:
-    """Writes one graph for every input size. With `mixed`, `network` is converted in place."""
+    """Writes one graph for every input size and, with no third party, for any number of frames.
+
+    With `mixed`, `network` is converted in place.
+    """
     if mixed:
         use_mixed_precision(network)
     image = torch.zeros(1, 5 * PATCH_PX, 7 * PATCH_PX, 3, dtype=torch.uint8)
@@ -58,26 +62,31 @@ def write_onnx(
     }
     if third_party:
         example[NET_DEPTH], axes[NET_DEPTH] = torch.ones(1, 1, 2, 3), axes["log_depth"]
-    trace(network, example, outputs, path, axes | {"image": {1: "height", 2: "width"}})
+    axes["image"] = {1: "height", 2: "width"}
+    if not third_party:
+        axes = {name: {0: "frames"} | axes.get(name, {}) for name in (*INPUTS, *outputs)}
+    trace(network, example, outputs, path, axes)
 
 
-def write_model_onnx(model: ModelFolder, path: Path, *, mixed: bool) -> None:
-    """Exports a model. A third-party depth net joins the graph in the precision it came in."""
+def write_model_onnx(model: ModelFolder, path: Path, name: str) -> None:
+    """Exports the graph of this name. A third-party net joins it in the precision it came in."""
     manifest = model.manifest
     third_party = manifest.depth_net_size is not None
     write_onnx(
-        load_network(model),
+        load_network(model, int8=name == ONNX_INT8),
         path,
         manifest.outputs,
-        mixed=mixed,
+        mixed=name == ONNX_MIXED,
         third_party=third_party,
         camera_length=manifest.camera_length,
     )
+    ours = onnx.load(path)
     if third_party:
-        theirs, ours = onnx.load(model.file(DEPTH_NET)), onnx.load(path)
+        theirs = onnx.load(model.file(DEPTH_NET))
         ours = at_opset(ours, opset_of(theirs))
         theirs.ir_version = ours.ir_version = max(theirs.ir_version, ours.ir_version)
-        onnx.save(onnx.compose.merge_models(theirs, ours, [(NET_DEPTH, NET_DEPTH)]), path)
+        ours = onnx.compose.merge_models(theirs, ours, [(NET_DEPTH, NET_DEPTH)])
+    onnx.save(make_safe(ours), path)
 
 
 def opset_of(graph: onnx.ModelProto) -> int:

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from uq_perception.model.graph import PATCH_PX
 from uq_perception.nets.encoder import CHANNELS
+from uq_perception.nets.transformer import attend
 
 
 def resize(maps: Tensor, rows: int, columns: int) -> Tensor:
@@ -87,16 +88,20 @@ class AttentionBlock(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.ask = nn.Linear(width, 3 * width)
         self.mix = nn.Linear(width, width)
+        # The scale is folded into the query's weights, as `attend` wants.
+        gains = torch.tensor([(width / 2) ** -0.5, 1, 1]).repeat_interleave(width)
+        self.gain = nn.Buffer(gains, persistent=False)
 
     def forward(self, maps: Tensor) -> Tensor:
-        query, *answering = self.ask(self.norm(maps.permute(0, 2, 3, 1))).split(
-            self.mix.in_features, 3
-        )
+        width, packed, gain = self.mix.in_features, self.ask, self.gain
+        cells = self.norm(maps.permute(0, 2, 3, 1))
+        cells = F.linear(cells, packed.weight * gain[:, None], packed.bias * gain)
+        query, *answering = cells.split(width, 3)
         query, key, value = (
             part.flatten(1, 2).unflatten(2, (2, -1)).transpose(1, 2)
             for part in (query, *(one[:, :, :: self.column_step] for one in answering))
         )
-        answer = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        answer = attend(query, key, value).transpose(1, 2).flatten(2)
         return maps + self.mix(answer).transpose(1, 2).reshape(maps.shape)
 
 

@@ -5,12 +5,14 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from uq_perception.errors import PerceptionError
-from uq_perception.model.folder import WEIGHTS, ModelFolder
+from uq_perception.model.folder import SHORTCUT, WEIGHTS, ModelFolder
 from uq_perception.model.manifest import ARCHITECTURE
 from uq_perception.nets import encoder
 from uq_perception.nets.anomaly import Anomaly
 from uq_perception.nets.depth import SHAPES
 from uq_perception.nets.error_heads import ErrorHeads
+from uq_perception.nets.fast_encoder import FastEncoder
+from uq_perception.nets.int8 import use_int8
 from uq_perception.nets.masks import MaskHead
 from uq_perception.nets.methods.registry import Method, method_named
 from uq_perception.nets.scene import SceneHeads
@@ -100,6 +102,18 @@ def load_heads(model: ModelFolder) -> Heads:
     return heads.eval()
 
 
-def load_network(model: ModelFolder) -> Network:
-    backbone = encoder.Encoder(model.manifest.encoder, model.manifest.encoder_revision)
-    return Network(backbone, load_heads(model)).requires_grad_(False).eval()
+def load_encoder(model: ModelFolder, *, int8: bool = False) -> encoder.Encoder:
+    """Only a fast model's encoder can be had in INT8."""
+    manifest = model.manifest
+    if not manifest.fast:
+        return encoder.Encoder(manifest.encoder, manifest.encoder_revision)
+    fast = FastEncoder(manifest.encoder, manifest.encoder_revision)
+    fast.shortcut.load_state_dict(load_file(model.file(SHORTCUT)))
+    fast.fold_changes()
+    if int8:
+        use_int8(fast.blocks, fast.shortcut.ranges)
+    return fast.requires_grad_(False)
+
+
+def load_network(model: ModelFolder, *, int8: bool = False) -> Network:
+    return Network(load_encoder(model, int8=int8), load_heads(model)).requires_grad_(False).eval()

@@ -13,9 +13,8 @@ class _Half(nn.Module):
         super().__init__()
         self.block = block.half()
 
-    def forward(self, hidden: Tensor, *arguments: object, **options: object) -> object:
-        result = self.block(hidden.half(), *arguments, **options)
-        return (result[0].float(), *result[1:]) if isinstance(result, tuple) else result.float()
+    def forward(self, *tensors: Tensor | None) -> Tensor:
+        return self.block(*(one if one is None else one.half() for one in tensors)).float()
 
 
 def use_mixed_precision(network: nn.Module) -> None:
@@ -24,7 +23,7 @@ def use_mixed_precision(network: nn.Module) -> None:
     The residual stream, the layer norms and the heads stay FP32: that is where FP16 overflows.
     """
     for encoder in [part for part in network.modules() if isinstance(part, Encoder)]:
-        for layer in encoder.vit.encoder.layer:
+        for layer in encoder.blocks:
             for name in ("attention", "mlp"):
                 layer.register_module(name, _Half(layer.get_submodule(name)).eval())
 

@@ -12,7 +12,7 @@ from uq_perception.geometry.images import image_size
 from uq_perception.geometry.levelling import Levelling
 from uq_perception.geometry.road import RoadPlane
 from uq_perception.inference.model import Inference, sketch_maps
-from uq_perception.model.folder import WEIGHTS
+from uq_perception.model.folder import SHORTCUT, WEIGHTS
 from uq_perception.model.graph import Tensors
 from uq_perception.model.manifest import Manifest
 from uq_perception.motion.conformal import CONFIDENCE
@@ -107,7 +107,7 @@ class Driving:
     def _corrector_for(self, view: View) -> Corrector:
         view_rad, given = view_angles_rad(view.camera, *view.size), mount_of(view.camera)
         if self._corrector is None or not self._corrector.calibration.is_for(view_rad, given):
-            model = self._manifest.checksums.get(WEIGHTS, "")
+            model = "".join(self._manifest.checksums.get(n, "") for n in (WEIGHTS, SHORTCUT))
             calibration = SelfCalibration(view_rad, given, model, self._saved)
             bounds = self._manifest.calibration.bounds(CONFIDENCE)
             self._corrector = Corrector(calibration, bounds, self._manifest.height_m)

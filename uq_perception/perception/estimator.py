@@ -43,7 +43,10 @@ class Estimator:
 
     def __init__(self, model: str | os.PathLike[str] | None = None, backend: str = "auto") -> None:
         self._model = Model(ModelFolder(model), backend)
-        self.backend = self._model.runner.name
+
+    @property
+    def backend(self) -> str:
+        return self._model.runner.name
 
     def __call__(
         self,

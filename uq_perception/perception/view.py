@@ -92,7 +92,7 @@ def rectify(frame: Frame, bonnet: Bonnet | None = None) -> View:
     return view
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)  # several sizes, for each of eight cameras
 def _hidden(
     lens: Lens, size: Size, bonnet: Bonnet | None, blank: Margins, map_size: Size, outline: Outline
 ) -> np.ndarray | None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from sensor_msgs import msg
 from std_msgs.msg import Header
 
@@ -33,19 +33,18 @@ def camera_info_message(header: Header, info: CameraInfo) -> msg.CameraInfo:
     return msg.CameraInfo(header=header, **fields | {"d": fields["d"].tolist()})
 
 
-def report_message(header: Header, name: str, hardware: str, report: Report) -> DiagnosticArray:
+def status_message(name: str, hardware: str, report: Report) -> DiagnosticStatus:
     values = [
         KeyValue(key=key, value=str(value).lower() if isinstance(value, bool) else str(value))
         for key, value in report.values.items()
     ]
-    status = DiagnosticStatus(
+    return DiagnosticStatus(
         level=bytes([report.level]),
         name=name,
         message=report.message,
         hardware_id=hardware,
         values=values,
     )
-    return DiagnosticArray(header=header, status=[status])
 
 
 def status_values(status: Any) -> dict[str, str]:

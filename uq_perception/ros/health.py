@@ -1,5 +1,6 @@
 """What is wrong with the node right now. Safe to use from any thread."""
 
+import math
 import threading
 import time
 from collections import Counter
@@ -33,6 +34,7 @@ LEVELS = {  # the likeliest root cause first
     NOT_SAVED: WARN,
     "low coverage": WARN,
     "lidar unusable": WARN,
+    "fallback": WARN,
     "overload": WARN,
 }
 MEMORY_S = 2.0  # how long a fault is reported after it was last seen
@@ -43,6 +45,14 @@ class Report(NamedTuple):
     level: int
     message: str
     values: dict[str, object]
+
+
+class Engine(NamedTuple):
+    """What the model is doing, as far as it bears on one camera."""
+
+    building: str = ""  # what this camera's frame is waiting for
+    fallback: str = ""
+    last_run_s: float = -math.inf  # for any camera: a frame that waits its turn has not hung
 
 
 def summarise(faults: dict[str, str], values: dict[str, object]) -> Report:
@@ -88,7 +98,7 @@ class Health:
     def busy(self, *, working: bool) -> None:
         self._busy_since_s = self._clock() if working else None
 
-    def report(self, building: str = "") -> Report:
+    def report(self, engine: Engine = Engine()) -> Report:  # noqa: B008
         with self._lock:
             now_s = self._clock()
             faults = self._current()
@@ -99,10 +109,15 @@ class Health:
                 return Report(WARN, f"not active: {self._state}", values)
             if now_s - self._heard_s > SILENCE_S and "incompatible QoS" not in faults:
                 faults["no image"] = f"nothing on {self._topic} for {now_s - self._heard_s:.0f} s"
-            if building:
-                faults["building"] = f"{building}; no frame is served until it is ready"
+            if engine.fallback:
+                faults["fallback"] = engine.fallback
+            if engine.building:
+                faults["building"] = f"{engine.building}; no frame is served until it is ready"
                 self._built_s = now_s
-            elif busy_since_s is not None and now_s - max(busy_since_s, self._built_s) > HANG_S:
+            elif (
+                busy_since_s is not None
+                and now_s - max(busy_since_s, self._built_s, engine.last_run_s) > HANG_S
+            ):
                 faults["backend failure"] = (
                     f"inference has not returned for {now_s - busy_since_s:.0f} s"
                 )

@@ -17,7 +17,9 @@ from uq_perception.perception.settings import StreamSettings
 class Parameters(StreamSettings):
     """The stream's own settings may change at any time, and these only while unconfigured."""
 
-    model: str = Field(default="", description="A model folder; empty for the default model")
+    model: str = Field(
+        default="", description="A model folder, or fast; empty for the default model"
+    )
     backend: BackendName = Field(default="auto", description="What runs the model")
     image_transport: Literal["raw", "compressed"] = Field(
         default="raw", description="Subscribe to image, or to image/compressed"

@@ -1,5 +1,6 @@
 """What the node asks of TF. It takes the latest transform, since sensors are fixed to a vehicle."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,15 @@ from uq_perception.messages.transform import pose_of
 NO_TF = "TF needs tf2_ros from a ROS 2 install"
 
 
+@cache
+def _tf2_ros() -> Any:
+    try:
+        import tf2_ros
+    except ImportError:
+        return None
+    return tf2_ros
+
+
 class Transforms:
     """Subscribes only once told to listen, since a busy /tf is costly in Python."""
 
@@ -22,15 +32,13 @@ class Transforms:
         self._node = node
         self._listener: Any = None
         self._failure: Any = None
-        self._last_ns = 0
+        self._last_ns: dict[str, int] = {}
         self._poses: dict[str, np.ndarray] = {}
 
     def listen(self) -> bool:
         """Starts listening, from the executor. Returns False where there is no tf2_ros."""
         if self._listener is None:
-            try:
-                import tf2_ros
-            except ImportError:
+            if (tf2_ros := _tf2_ros()) is None:
                 return False
             self._failure = tf2_ros.TransformException
             self._listener = tf2_ros.TransformListener(tf2_ros.Buffer(), self._node)
@@ -42,11 +50,11 @@ class Transforms:
             self._listener.unregister()
             self._listener = None
 
-    def notice(self, image: Any) -> None:
+    def notice(self, camera: str, image: Any) -> None:
         """Empties the buffer when a bag loops, as TF would refuse its "old" data."""
-        if stamp_ns(image) < self._last_ns and self._listener is not None:
+        if stamp_ns(image) < self._last_ns.get(camera, 0) and self._listener is not None:
             self._listener.buffer.clear()
-        self._last_ns = stamp_ns(image)
+        self._last_ns[camera] = stamp_ns(image)
 
     def lookup(self, target: str, source: str) -> np.ndarray:
         """Returns the 4 x 4 transform to `target` from `source`."""

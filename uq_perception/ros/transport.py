@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+# Our profile would override each of these.
+USERS_CHOICES = (*PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")
+OWN_FILE = "DEFAULT_FASTRTPS_PROFILES.xml"  # which Fast DDS reads from the working directory
 
 
 def profile_setting(environment: Mapping[str, str]) -> dict[str, str]:
-    """Returns variables that select our profile, unless the user has one or a narrower reach."""
-    if any(environment.get(name) for name in PROFILE_VARIABLES):
+    """Returns variables that select our profile, unless the user has chosen otherwise."""
+    if any(environment.get(name) for name in USERS_CHOICES) or Path(OWN_FILE).is_file():
         return {}
     reach = environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE")
     local = environment.get("ROS_LOCALHOST_ONLY") == "1" or reach in ("LOCALHOST", "OFF")

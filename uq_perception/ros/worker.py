@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from uq_perception.inference.backends.runner import compiling
 from uq_perception.motion.keeper import Keeper
 from uq_perception.perception.frame import NS_PER_S
 from uq_perception.perception.result import Result
@@ -75,6 +76,11 @@ class Worker:
         ]
         for thread in self._threads:
             thread.start()
+
+    @property
+    def compiling(self) -> str:
+        """What the present frame is waiting to have compiled, if anything."""
+        return compiling.get(self._threads[0].ident, "")
 
     def join(self, limit_s: float) -> None:
         deadline_s = time.monotonic() + limit_s

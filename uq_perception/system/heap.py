@@ -12,3 +12,8 @@ def keep_freed_memory() -> None:
     libc = ctypes.CDLL(None)
     for option, value in ((M_TRIM_THRESHOLD, KEPT_BYTES), (M_MMAP_MAX, 0), (M_ARENA_MAX, 1)):
         libc.mallopt(option, value)
+
+
+def give_back_freed_memory() -> None:
+    """For after a one-off job whose memory will not be needed again."""
+    ctypes.CDLL(None).malloc_trim(0)

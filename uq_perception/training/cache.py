@@ -20,8 +20,10 @@ from uq_perception.data.sample import Sample, Source
 from uq_perception.geometry.camera import mount_of, view_angles_rad
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.mount import UNKNOWN_MOUNT, Mount
+from uq_perception.model.folder import SHORTCUT, ModelFolder
 from uq_perception.model.graph import Tensors
 from uq_perception.nets.encoder import ENCODER, REVISION, Encoder, normalise
+from uq_perception.nets.network import load_encoder
 from uq_perception.nets.precision import training_precision
 from uq_perception.system.staging import staged
 from uq_perception.training.views import Recipe
@@ -69,11 +71,19 @@ class ViewCache:
     folder: Path
     seed: int
     device: torch.device
-    encoder_id: tuple[str, str] = (ENCODER, REVISION)
+    model: ModelFolder | None = None  # whose encoder to use, if not the one that `train` does
 
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder(*self.encoder_id).to(self.device)
+        return (load_encoder(self.model) if self.model else Encoder()).to(self.device)
+
+    @cached_property
+    def encoder_id(self) -> tuple[str, ...]:
+        if self.model is None:
+            return ENCODER, REVISION
+        manifest = self.model.manifest
+        own = [manifest.checksums[SHORTCUT]] if manifest.fast else []
+        return manifest.encoder, manifest.encoder_revision, *own
 
     def encode(self, sources: Sequence[Source], plan: Plan) -> list[View]:
         """Makes and encodes the views that `plan` orders, unless the folder holds them already."""

@@ -9,8 +9,8 @@ from torch import nn
 
 from uq_perception.data.datasets.street import open_street
 from uq_perception.inference.depth_net import DepthNetFirst
-from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, REFERENCE, WEIGHTS, ModelFolder, seal
-from uq_perception.model.graph import Tensors
+from uq_perception.model.folder import REFERENCE, WEIGHTS, ModelFolder, seal
+from uq_perception.model.graph import REVISION, Tensors
 from uq_perception.model.manifest import Manifest
 from uq_perception.model.reference import write_reference
 from uq_perception.nets.export import write_model_onnx
@@ -37,17 +37,20 @@ def add_reference(folder: Path, network: nn.Module, manifest: Manifest) -> None:
     seal(folder, manifest)
 
 
+def write_weights(module: nn.Module, path: Path) -> None:
+    save_file({name: v.half().contiguous() for name, v in module.state_dict().items()}, path)
+    path.chmod(0o644)  # safetensors leaves it readable by its owner alone
+
+
 def write_model(folder: Path, heads: nn.Module, manifest: Manifest) -> None:
-    weights = {name: value.half().contiguous() for name, value in heads.state_dict().items()}
-    save_file(weights, folder / WEIGHTS)
-    (folder / WEIGHTS).chmod(0o644)  # safetensors leaves it readable by its owner alone
+    write_weights(heads, folder / WEIGHTS)
     seal(folder, manifest)
     add_reference(folder, load_network(ModelFolder(folder)), manifest)  # as rounded and read back
 
 
 def add_graphs(folder: Path) -> None:
-    """Exports both ONNX graphs into the folder."""
+    """Exports the ONNX graphs into the folder."""
     model = ModelFolder(folder)
-    for name in (ONNX_FULL, ONNX_MIXED):
-        write_model_onnx(model, folder / name, mixed=name == ONNX_MIXED)
-    seal(folder, model.manifest)
+    for name in model.graphs:
+        write_model_onnx(model, folder / name, name)
+    seal(folder, model.manifest.changed(graph_revision=REVISION))

@@ -25,7 +25,7 @@ from uq_perception.geometry.camera import mounted
 from uq_perception.geometry.images import resize_image
 from uq_perception.geometry.mount import Mount
 from uq_perception.geometry.rectify import Lens
-from uq_perception.inference.onnx_graph import cpu_session
+from uq_perception.inference.onnx_graph import open_session
 from uq_perception.model.folder import ModelFolder
 from uq_perception.model.manifest import write_manifest
 from uq_perception.nets.network import ThirdPartyDepth, load_heads
@@ -92,7 +92,7 @@ def test_a_hub_nets_depth_comes_out_unchanged_on_every_backend(quick, cli, frame
 
     model, sample = ModelFolder(tmp_path / "out"), frames[0]
     image = resize_image(sample.rgb, model.manifest.depth_net_size)[None]
-    (own_m,) = cpu_session(model.file("depth_net.onnx")).run(None, {"net_image": image})
+    (own_m,) = open_session(model.file("depth_net.onnx")).run(None, {"net_image": image})
     ours = Estimator(model.path, "cpu")(sample.rgb, sample.camera)
     expected_m = cv2.resize(own_m[0, 0].clip(min=0.01), (828, 250))
     np.testing.assert_allclose(ours.depth[~ours.sky], expected_m[~ours.sky], rtol=1e-3)

@@ -8,7 +8,7 @@ import torch
 from support.depth_nets import hub_folder
 from support.frames import scene
 from uq_perception import PerceptionError
-from uq_perception.inference.onnx_graph import cpu_session
+from uq_perception.inference.onnx_graph import open_session
 from uq_perception.training.fit.hub_net import export_hub_net
 from uq_perception.training.fit.third_party import Convention, read_onnx, wrap
 
@@ -16,7 +16,7 @@ from uq_perception.training.fit.third_party import Convention, read_onnx, wrap
 def wrapped(source, convention, rgb_of_size):
     path = source.with_name("wrapped.onnx")
     rgb = rgb_of_size(*wrap(read_onnx(source), convention, path))
-    return rgb, cpu_session(path).run(None, {"net_image": rgb[None]})[0]
+    return rgb, open_session(path).run(None, {"net_image": rgb[None]})[0]
 
 
 @pytest.mark.parametrize("kind", ["depth_anything", "dpt", "glpn"])

@@ -23,13 +23,13 @@ def run(arguments: Namespace) -> None:
 
     if arguments.out:
         require_unused(arguments.out)
-    load_test = None
+    loads = None
     if find_spec("rclpy"):
         from uq_perception.ros.replay import load
 
-        load_test = load.load_test
+        loads = load
     model = ModelFolder(arguments.model)
-    result = run_benchmark(model, arguments.backend, arguments.rounds, arguments.seconds, load_test)
+    result = run_benchmark(model, arguments.backend, arguments.rounds, arguments.seconds, loads)
     print(as_text(result))
     if arguments.out:
         with new_folder(arguments.out) as folder:

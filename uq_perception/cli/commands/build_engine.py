@@ -1,4 +1,4 @@
-"""Builds the TensorRT engine ahead of time."""
+"""Builds the TensorRT engine ahead of time, and tests it."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -7,7 +7,7 @@ from uq_perception.cli import options, values
 from uq_perception.geometry.camera import mounted
 from uq_perception.geometry.levelling import levelling
 from uq_perception.geometry.mount import Mount
-from uq_perception.inference.backends import tensorrt_build
+from uq_perception.inference.prebuild import build_and_test
 from uq_perception.messages.calibration_file import read_calibration
 from uq_perception.model.folder import ModelFolder
 
@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     text = "as the node will have it; it can change the engine's size"
     add("--camera-pitch", type=values.finite, metavar="DEGREES", help=text)
     add("--camera-roll", type=values.finite, metavar="DEGREES", help=text)
+    add("--cameras", type=values.whole(1), default=1, help="how many the node will serve")
     add("--out", type=Path, required=True, help="the node looks in the model folder")
 
 
@@ -29,7 +30,7 @@ def run(arguments: Namespace) -> None:
     pinhole = info.lens(info.image_size, rectified=False).pinhole
     level = levelling(mounted(pinhole, mount), info.image_size)
     size = model.manifest.input_size(level.upright, level.upright_size)
-    plan = tensorrt_build.Planner(model).network(size)
-    path = arguments.out / plan.name
-    tensorrt_build.build_engine(plan, path)
-    print(f"wrote {path}")
+    for line in build_and_test(
+        model, size, level.upright_map_size(info.image_size), arguments.cameras, arguments.out
+    ):
+        print(line)

@@ -1,46 +1,73 @@
-"""The ways to run a model's graph, one to a file, and the choice between them."""
+"""The ways to run a model's graph, one to a file, and the order in which they are tried."""
 
-import logging
+import os
 from ctypes.util import find_library
+from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Literal, get_args
 
 from uq_perception.errors import PerceptionError
+from uq_perception.inference.backends.fallback import Fallback, UnavailableError, Way
 from uq_perception.inference.backends.runner import Runner
 from uq_perception.model.folder import ModelFolder
 
-MODULES = {"tensorrt": "tensorrt_engine", "cpu": "onnx_cpu", "torch": "torch_device"}
+MODULES = {
+    "tensorrt": "tensorrt_engine",
+    "torch": "torch_device",
+    "onnxruntime-cuda": "onnx_cuda",
+    "cpu": "onnx_cpu",
+}
 BackendName = Literal["auto", "tensorrt", "cpu", "torch"]
 BACKENDS = get_args(BackendName)
+PRECISIONS = ("int8", "mixed", "fp32")  # the boldest first
 
-log = logging.getLogger(__name__)
 
+def open_backend(name: str, model: ModelFolder, cameras: int = 1) -> Runner:
+    """Loads the model on the backend of this name, or for `auto` on the fastest one here.
 
-def open_backend(name: str, model: ModelFolder) -> Runner:
-    """Loads the model on the backend of this name, or for `auto` on the fastest one here."""
+    A backend that fails its self-test goes on in a safer precision. Only `auto` goes on to another.
+    """
     if name not in BACKENDS:
         raise PerceptionError(f"unknown backend {name!r}; choose from {', '.join(BACKENDS)}")
+    names = [name]
     if name == "auto":
-        name, reason = _fastest(model)
-        log.info("backend auto: using %s (%s)", name, reason)
+        names = list(MODULES) if find_library("cuda") else ["cpu"]
+        if model.exported and "torch" in names:
+            names.remove("torch")  # it fetches the encoder, which such a folder promises not to do
+    ways: list[Way] = []
+    for one in names:
+        first, *safer = precisions(one, model)
+        options = [{"precision": precision} for precision in (first, *safer)]
+        if one == "tensorrt" and cameras > 1 and model.takes_batches:
+            options.insert(0, options[0] | {"max_batch": cameras})  # type: ignore[dict-item]
+        need_gpu = name == "auto" and one != "cpu"
+        ways += [partial(_open, one, model, cameras, need_gpu, each) for each in options]
+    return Fallback(ways)
+
+
+def precisions(backend: str, model: ModelFolder) -> list[str]:
+    """Returns those that a backend tries, from UQ_PRECISION or from its own choice down."""
+    asked = os.environ.get("UQ_PRECISION", "").strip().lower()
+    if asked not in ("", *PRECISIONS):
+        raise PerceptionError(f"UQ_PRECISION must be int8, mixed or fp32, not {asked!r}")
+    offered = {"tensorrt": PRECISIONS, "torch": PRECISIONS[1:], "cpu": ("int8", "fp32")}
+    # Whether INT8 is faster on a GPU is not known, so there it must be asked for.
+    boldest = PRECISIONS.index(asked or ("int8" if backend == "cpu" else "mixed"))
+    return [
+        one
+        for one in PRECISIONS[boldest:]
+        if one in offered.get(backend, ["fp32"]) and (one != "int8" or model.manifest.fast)
+    ]
+
+
+def _open(name: str, model: ModelFolder, cameras: int, need_gpu: bool, options: dict) -> Runner:
     try:
-        return import_module(f"{__name__}.{MODULES[name]}").Backend(model)
-    except ModuleNotFoundError as error:
-        raise PerceptionError(f"the {name} backend needs {error.name}, which is missing") from error
-
-
-def _fastest(model: ModelFolder) -> tuple[str, str]:
-    if find_library("cuda") is None:
-        return "cpu", "no NVIDIA driver"
-    try:
-        from uq_perception.inference.backends.cuda import gpu_name
-        from uq_perception.inference.backends.tensorrt_build import import_tensorrt
-
-        return "tensorrt", f"{gpu_name()}, TensorRT {import_tensorrt().__version__}"
-    except (ImportError, PerceptionError) as error:
-        reason = f"no TensorRT: {error}"
-    # The torch backend fetches the encoder, which an exported folder promises never to do.
-    if not model.exported and find_spec("torch") and import_module("torch").cuda.is_available():
-        return "torch", reason
-    return "cpu", reason
+        module = import_module(f"{__name__}.{MODULES[name]}")
+        if need_gpu and name == "torch" and not module.torch.cuda.is_available():
+            raise UnavailableError("torch cannot use the GPU")
+        return module.Backend(model, cameras=cameras, **options)
+    except ImportError as error:
+        cause = f"needs {error.name}, which is missing"
+        if not isinstance(error, ModuleNotFoundError):
+            cause = f"cannot load a library: {error}"
+        raise UnavailableError(f"the {name} backend {cause}") from error

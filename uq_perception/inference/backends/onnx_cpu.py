@@ -1,30 +1,35 @@
 """The CPU backend, on ONNX Runtime."""
 
 import math
+from collections.abc import Sequence
 
-import onnxruntime
-
-from uq_perception.inference.backends.runner import Runner
-from uq_perception.inference.maps import Request, finish
-from uq_perception.inference.onnx_graph import Graph
+from uq_perception.inference.backends.runner import Job, Runner
+from uq_perception.inference.maps import finish
+from uq_perception.inference.onnx_graph import CPU, Graph
 from uq_perception.inference.self_test import check_graph, reference_case
-from uq_perception.model.folder import REFERENCE, ModelFolder
-from uq_perception.model.graph import Tensors
-from uq_perception.system.stopwatch import Stopwatch
+from uq_perception.model.folder import GRAPHS, REFERENCE, ModelFolder
+from uq_perception.model.graph import Tensors, stacked, unstacked
+
+REMEDY = "export the model again, or install the pinned onnxruntime"
+MOST_FRAMES = 2  # in a batch
 
 
 class Backend(Runner):
     name = "cpu"
+    provider = CPU
 
-    def __init__(self, model: ModelFolder) -> None:
-        self._graph = Graph(model)
-        if REFERENCE in model.manifest.checksums:  # one graph serves every size
+    def __init__(self, model: ModelFolder, precision: str = "fp32", cameras: int = 1) -> None:
+        self.precision = precision
+        self.max_batch = min(cameras, MOST_FRAMES) if model.takes_batches else 1
+        self._graph = Graph(model, GRAPHS[precision], self.provider)
+        # One graph serves every size. With no stored reference, the CPU's FP32 is the reference.
+        if REFERENCE in model.manifest.checksums or (self.provider, precision) != (CPU, "fp32"):
             inputs, expected = reference_case(model, min(model.manifest.input_sizes, key=math.prod))
-            subject = f"ONNX Runtime {onnxruntime.__version__}"
-            remedy = "export the model again, or install the pinned onnxruntime"
-            check_graph(self._graph(inputs), expected, subject, remedy)
+            subject = f"{self._graph.runtime} in {precision}"
+            check_graph(self._graph(inputs), expected, subject, REMEDY, model.manifest)
 
-    def __call__(self, inputs: Tensors, request: Request, watch: Stopwatch) -> Tensors:
-        tensors = self._graph(inputs)
-        watch.lap("engine")
-        return finish(tensors, request)
+    def __call__(self, jobs: Sequence[Job]) -> list[Tensors]:
+        outputs = unstacked(self._graph(stacked([job.inputs for job in jobs])), len(jobs))
+        for job in jobs:
+            job.watch.lap("engine")
+        return [finish(one, job.request) for one, job in zip(outputs, jobs, strict=True)]

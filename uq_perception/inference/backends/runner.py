@@ -1,20 +1,40 @@
 """The interface that every backend has, and what the GPU backends share."""
 
-import os
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Generic, NamedTuple, TypeVar
 
-from uq_perception.errors import PerceptionError
+from uq_perception.geometry.camera import Size
 from uq_perception.inference.maps import Request
-from uq_perception.inference.self_test import SelfTestError
+from uq_perception.inference.self_test import EngineError
 from uq_perception.model.graph import Tensors
 from uq_perception.system.stopwatch import Stopwatch
 
-PRECISIONS = ("mixed", "fp32")
-KEPT_SESSIONS = 4
+KEPT_SESSIONS = 4  # beyond one for each camera
 
 Session = TypeVar("Session")
+
+compiling: dict[int | None, str] = {}
+"""What each thread is waiting to have compiled, by its `ident`."""
+
+
+@contextmanager
+def compiling_now(what: str) -> Iterator[None]:
+    compiling[threading.get_ident()] = what
+    try:
+        yield
+    finally:
+        del compiling[threading.get_ident()]
+
+
+class Job(NamedTuple):
+    """One frame for the network."""
+
+    inputs: Tensors
+    request: Request
+    watch: Stopwatch
 
 
 class Runner(ABC):
@@ -23,36 +43,38 @@ class Runner(ABC):
     name: str
     gpu: str | None = None
     """The name of the GPU that it runs on."""
-    building = ""
-    """What it is compiling, while it is. For other threads to read."""
+    precision = "fp32"
+    max_batch = 1
+    fallback = ""
+    """Why this runs in the place of a faster way, if one has failed."""
+
+    def prepare(self, size: Size, output_size: Size) -> None:  # noqa: B027
+        """Compiles what frames of these sizes need. Unlike a call, this may run beside another."""
 
     @abstractmethod
-    def __call__(self, inputs: Tensors, request: Request, watch: Stopwatch) -> Tensors:
-        """Returns the maps that `inference.maps` describes, as arrays that the caller owns."""
+    def __call__(self, jobs: Sequence[Job]) -> list[Tensors]:
+        """Runs up to `max_batch` frames of one input size.
 
-
-def gpu_precision() -> str:
-    precision = os.environ.get("UQ_PRECISION", "").strip().lower() or PRECISIONS[0]
-    if precision not in PRECISIONS:
-        raise PerceptionError(f"UQ_PRECISION must be mixed or fp32, not {precision!r}")
-    return precision
+        For each, it returns the maps that `inference.maps` describes. The caller owns the arrays.
+        """
 
 
 class Sessions(Generic[Session]):
     """Keeps the last few sessions, as each holds device memory, and remembers failed ones."""
 
-    def __init__(self) -> None:
+    def __init__(self, cameras: int) -> None:
+        self._most = KEPT_SESSIONS + cameras - 1
         self._kept: dict[Hashable, Session] = {}
         self._refusals: dict[Hashable, str] = {}
 
     def get(self, key: Hashable, make: Callable[[], Session]) -> Session:
         if key in self._refusals:
-            raise SelfTestError(self._refusals[key])
-        if key not in self._kept and len(self._kept) == KEPT_SESSIONS:
+            raise EngineError(self._refusals[key])
+        if key not in self._kept and len(self._kept) == self._most:
             del self._kept[next(iter(self._kept))]
         try:
             self._kept[key] = self._kept.pop(key) if key in self._kept else make()
-        except SelfTestError as error:
+        except EngineError as error:
             self._refusals[key] = str(error)
             raise
         return self._kept[key]

@@ -9,15 +9,17 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size
-from uq_perception.inference.backends.runner import gpu_precision
+from uq_perception.inference.backends.fallback import UnavailableError
 from uq_perception.inference.graph_files import graph_file
-from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, ModelFolder
-from uq_perception.model.graph import OUTPUTS
+from uq_perception.inference.maps import MapGroup
+from uq_perception.inference.self_test import EngineError
+from uq_perception.model.folder import GRAPHS, ModelFolder
 from uq_perception.system.file_cache import sha256, with_receipt
+from uq_perception.system.heap import give_back_freed_memory
 
-MAPS_ONNX = Path(__file__).with_name("maps.onnx")  # `torch_maps`, exported
+OLDEST = (10, 1)
+WORKSPACE_BYTES = 2**30  # or the builder may take all of a Jetson's memory, which the CPU shares
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -28,10 +30,10 @@ def import_tensorrt() -> Any:
     """Full TensorRT where it is installed, and TensorRT-RTX otherwise."""
     name = next(filter(find_spec, ("tensorrt", "tensorrt_rtx")), None)
     if name is None:
-        raise PerceptionError("neither tensorrt nor tensorrt-rtx is installed")
+        raise UnavailableError("neither tensorrt nor tensorrt-rtx is installed")
     trt = import_module(name)
-    if name == "tensorrt" and int(trt.__version__.split(".")[0]) < 10:
-        raise PerceptionError(f"TensorRT {trt.__version__} is too old: 10 or later is needed")
+    if name == "tensorrt" and tuple(map(int, trt.__version__.split(".")[:2])) < OLDEST:
+        raise UnavailableError(f"TensorRT {trt.__version__} is too old: 10.1 or later is needed")
     return trt
 
 
@@ -47,9 +49,18 @@ class Plan:
     """An engine that is to be loaded or built."""
 
     onnx: Path
-    shapes: Shapes  # of the inputs that the graph leaves open
+    shapes: Shapes  # of the inputs that the graph leaves open, for one frame
     name: str  # of its file; differs whenever the engine would
     purpose: str
+    max_batch: int = 1
+    mend: bool = False  # the graph is from before `safe_graph`
+
+    def shapes_for(self, frames: int) -> Shapes:
+        return {name: (frames * shape[0], *shape[1:]) for name, shape in self.shapes.items()}
+
+
+def file_word(text: str) -> str:
+    return re.sub(r"\W+", "-", text)
 
 
 def _toolchain() -> str:
@@ -58,53 +69,91 @@ def _toolchain() -> str:
     if trt.__name__ == "tensorrt":
         from uq_perception.inference.backends.cuda import gpu_name
 
-        target = re.sub(r"\W+", "-", gpu_name())
+        target = file_word(gpu_name())
     return f"{trt.__name__}-{trt.__version__}_{target}"
 
 
 class Planner:
     """The engines of one model on this machine."""
 
-    def __init__(self, model: ModelFolder) -> None:
+    def __init__(self, model: ModelFolder, precision: str, max_batch: int = 1) -> None:
         self._toolchain = _toolchain()
-        self._precision = gpu_precision()
-        self._onnx = graph_file(model, ONNX_MIXED if self._precision == "mixed" else ONNX_FULL)
-        self._hash = sha256(self._onnx)[:16]
+        self._model = model
+        self._max_batch = max_batch
+        self._onnx = graph_file(model, GRAPHS[precision])
+        self._mend = not model.is_current and _can_mend(model)
+        self._hash = sha256(self._onnx)[:16] + "m" * self._mend
+        self._kind = precision + f"_batch{max_batch}" * (max_batch > 1)
 
     def network(self, size: Size) -> Plan:
-        name = f"{self._hash}_{size[0]}x{size[1]}_{self._precision}_{self._toolchain}.engine"
-        purpose = f"the network at {size[0]} x {size[1]}"
-        return Plan(self._onnx, {"image": (1, size[1], size[0], 3)}, name, purpose)
+        shapes: Shapes = {"image": (1, size[1], size[0], 3)}
+        if self._model.takes_batches:
+            shapes["camera"] = (1, self._model.manifest.camera_length)
+        return Plan(
+            onnx=self._onnx,
+            shapes=shapes,
+            name=f"{self._hash}_{size[0]}x{size[1]}_{self._kind}_{self._toolchain}.engine",
+            purpose=f"the network at {size[0]} x {size[1]}",
+            max_batch=self._max_batch,
+            mend=self._mend,
+        )
 
-    def maps(self, coarse: Shapes, size: Size) -> Plan:
-        """Plans the small second engine, kept apart so that a new output size costs seconds."""
-        shapes: Shapes = {
-            f"coarse_{n}": shape for n, shape in coarse.items() if len(shape) == 4 and n in OUTPUTS
-        }
+    def maps(self, group: MapGroup, sources: Shapes, size: Size) -> Plan:
+        """Plans a small further engine, kept apart so that a new output size costs seconds."""
+        shapes = {f"in_{n}": sources[n] for n in group.sources if len(sources.get(n, ())) == 4}
         shapes |= {"rows": (size[1],), "columns": (size[0],)}
         sides = "_".join("x".join(map(str, shape[-2:])) for shape in shapes.values())
-        name = f"maps_{sha256(MAPS_ONNX)[:16]}_{sides}_{self._toolchain}.engine"
-        return Plan(MAPS_ONNX, shapes, name, f"maps of {size[0]} x {size[1]}")
+        name = f"{group.onnx.stem}_{sha256(group.onnx)[:16]}_{sides}_{self._toolchain}.engine"
+        return Plan(group.onnx, shapes, name, f"maps of {size[0]} x {size[1]}")
+
+
+def _can_mend(model: ModelFolder) -> bool:
+    if not (found := find_spec("onnx") is not None):
+        log.warning(
+            "%s was exported in a form that some TensorRT releases get wrong: "
+            "install onnx, as `make vehicle` does, to have it mended",
+            model.path,
+        )
+    return found
+
+
+def _graph_bytes(plan: Plan) -> bytes:
+    if not plan.mend:
+        return plan.onnx.read_bytes()
+    import onnx
+
+    from uq_perception.model.safe_graph import make_safe
+
+    return make_safe(onnx.load(str(plan.onnx))).SerializeToString()
 
 
 def build_engine(plan: Plan, path: Path) -> None:
     """Builds a strongly typed engine, whose precision is the graph's own."""
-    trt = import_tensorrt()
     log.info("building a TensorRT engine for %s; this can take minutes", plan.purpose)
+    try:
+        with with_receipt(path) as scratch:
+            scratch.write_bytes(_compiled(plan))
+    finally:
+        give_back_freed_memory()  # the builder leaves hundreds of megabytes
+
+
+def _compiled(plan: Plan) -> Any:
+    trt = import_tensorrt()
     builder = trt.Builder(trt_logger())
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, trt_logger())
-    if not parser.parse_from_file(str(plan.onnx)):
+    if not parser.parse(_graph_bytes(plan)):
         causes = "; ".join(parser.get_error(i).desc() for i in range(parser.num_errors))
-        raise PerceptionError(f"TensorRT cannot read {plan.onnx}: {causes}")
+        raise EngineError(f"TensorRT cannot read {plan.onnx}: {causes}")
     profile = builder.create_optimization_profile()
-    for name, shape in plan.shapes.items():
-        profile.set_shape(name, shape, shape, shape)
+    for name, most in plan.shapes_for(plan.max_batch).items():
+        profile.set_shape(name, plan.shapes[name], most, most)
     config = builder.create_builder_config()
     config.add_optimization_profile(profile)
     config.max_aux_streams = 0
-    engine = builder.build_serialized_network(network, config)
-    if engine is None:
-        raise PerceptionError(f"TensorRT could not build {plan.onnx}; its own log gives the cause")
-    with with_receipt(path) as scratch:
-        scratch.write_bytes(engine)
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
+    if trt.__name__ == "tensorrt_rtx":  # which cannot be captured in a CUDA graph otherwise
+        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
+    if (engine := builder.build_serialized_network(network, config)) is None:
+        raise EngineError(f"TensorRT could not build {plan.onnx}; its own log gives the cause")
+    return engine

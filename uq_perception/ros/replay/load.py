@@ -4,7 +4,10 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -29,22 +32,25 @@ from uq_perception.ros.replay.player import PATIENCE_S
 from uq_perception.ros.worker import STAGES
 from uq_perception.system.heap import keep_freed_memory
 
-TOPICS = ("depth", "uncertainty", "sky_mask", "anomaly_mask")
+TOPICS = ("depth", "depth_lower", "depth_upper")
 RESEND_S, DRAIN_S = 0.25, 10.0
 
 
 class _Probe:
     """A camera, and a listener that notes when each frame's last output came."""
 
-    def __init__(self, node: Node, check: Callable[[], None]) -> None:
+    def __init__(
+        self, node: Node, check: Callable[[], None], inputs: str = "", outputs: str = NAME
+    ) -> None:
+        """`inputs` and `outputs` are the namespaces of those topics, within the node's."""
         self._check = check
-        self._images = node.create_publisher(Image, "image", 2)
-        self._infos = node.create_publisher(CameraInfo, "camera_info", 10)
+        self._images = node.create_publisher(Image, os.path.join(inputs, "image"), 2)
+        self._infos = node.create_publisher(CameraInfo, os.path.join(inputs, "camera_info"), 10)
         self._arrivals_ns: dict[int, list[int]] = defaultdict(list)
         self._statuses: dict[int, dict[str, str]] = {}
         for topic in TOPICS:
-            node.create_subscription(Image, f"{NAME}/{topic}", self._on_output, 10, raw=True)
-        node.create_subscription(DiagnosticArray, f"{NAME}/status", self._on_status, 100)
+            node.create_subscription(Image, f"{outputs}/{topic}", self._on_output, 10, raw=True)
+        node.create_subscription(DiagnosticArray, f"{outputs}/status", self._on_status, 100)
 
     def _on_output(self, cdr: bytes) -> None:
         self._arrivals_ns[cdr_stamp_ns(cdr)].append(time.time_ns())
@@ -102,25 +108,28 @@ class _Probe:
             )
             for stage in STAGES
         }
+        stages["outside_engine_ms"] = sum(stages.values()) - stages["engine_ms"]
         p50_ms, p99_ms = np.percentile(latencies_ms, (50, 99)).tolist()
         counts = {"sent": len(sent_ns), "lost": len(sent_ns) - len(served)}
         return {"hz": rate_hz, **counts, "p50_ms": p50_ms, "p99_ms": p99_ms, **stages}
 
+    def answers_between(self, start_ns: int, end_ns: int) -> int:
+        whole = [times for times in list(self._arrivals_ns.values()) if len(times) == len(TOPICS)]
+        return sum(start_ns <= times[-1] < end_ns for times in whole)
 
-def _peak_memory_mb(pid: int) -> int:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(round(int(line.split()[1]) * 1024 / 1e6) for line in lines if "VmHWM" in line)
+
+def _memory_mb(pid: int, file: str, key: str) -> int:
+    lines = Path(f"/proc/{pid}/{file}").read_text().splitlines()
+    return next(round(int(line.split()[1]) * 1024 / 1e6) for line in lines if line.startswith(key))
 
 
-def load_test(
-    model: Path, backend: str, frames: list[tuple[tuple[np.ndarray, Camera], int]], seconds: float
-) -> list[dict[str, Any]]:
-    """Measures the node for each frame and rate. `start_s` runs from launch to first answer."""
+@contextmanager
+def _listener() -> Iterator[Node]:
+    """Gives a node that is being spun, in a namespace of its own."""
     isolate()
     keep_freed_memory()  # the listener shares the node's cores
-    namespace, rows = f"/load_{os.getpid()}", []
     with ros_context([]):
-        node, executor = Node("load", namespace=namespace), SingleThreadedExecutor()
+        node, executor = Node("load", namespace=f"/load_{os.getpid()}"), SingleThreadedExecutor()
         executor.add_node(node)
         finished = threading.Event()
 
@@ -128,21 +137,91 @@ def load_test(
             while not finished.is_set():
                 executor.spin_once(0.05)
 
-        spinner, launched_ns = threading.Thread(target=spin), time.time_ns()
-        with node_process(namespace, {"model": str(model), "backend": backend}) as process:
-            probe, start_s = _Probe(node, lambda: check_alive(process)), None
-            spinner.start()
-            try:
-                for (rgb, camera), rate_hz in frames:
-                    send = probe.camera(rgb, camera)
-                    answered_ns = probe.first_answer_ns(send)
-                    start_s = start_s or (answered_ns - launched_ns) / NS_PER_S
-                    row = {"frame": f"{rgb.shape[1]}x{rgb.shape[0]}"}
-                    row |= probe.measure(send, rate_hz, seconds)
-                    rows.append(row | {"peak_mb": _peak_memory_mb(process.pid), "start_s": start_s})
-            finally:
-                finished.set()
-                spinner.join()
-        executor.shutdown()
-        node.destroy_node()
+        spinner = threading.Thread(target=spin)
+        spinner.start()
+        try:
+            yield node
+        finally:
+            finished.set()
+            spinner.join()
+            executor.shutdown()
+            node.destroy_node()
+
+
+def load_test(
+    model: Path, backend: str, frames: list[tuple[tuple[np.ndarray, Camera], int]], seconds: float
+) -> list[dict[str, Any]]:
+    """Measures the node for each frame and rate. `start_s` runs from launch to first answer."""
+    rows = []
+    with _listener() as node:
+        launched_ns = time.time_ns()
+        with node_process(
+            node.get_namespace(), {"model": str(model), "backend": backend}
+        ) as process:
+            probe, start_s = _Probe(node, partial(check_alive, process)), None
+            for (rgb, camera), rate_hz in frames:
+                send = probe.camera(rgb, camera)
+                answered_ns = probe.first_answer_ns(send)
+                start_s = start_s or (answered_ns - launched_ns) / NS_PER_S
+                row = {"frame": f"{rgb.shape[1]}x{rgb.shape[0]}"}
+                row |= probe.measure(send, rate_hz, seconds)
+                peak_mb = _memory_mb(process.pid, "status", "VmHWM")
+                rows.append(row | {"peak_mb": peak_mb, "start_s": start_s})
     return rows
+
+
+def rig_test(
+    model: Path,
+    backend: str,
+    picture: tuple[np.ndarray, Camera],
+    cameras: int,
+    rate_hz: int,
+    seconds: float,
+) -> list[dict[str, Any]]:
+    """Measures the cameras on one node, and on one node each.
+
+    Memory is the proportional set size, in which what the nodes share counts once.
+    """
+    names, rows = [f"camera_{number}" for number in range(cameras)], []
+    for together in (True, False):
+        with _listener() as node, ExitStack() as running:
+            own: dict[str, object] = {"model": str(model), "backend": backend}
+            if together:
+                starts = [(node.get_namespace(), own | {"cameras": names})]
+            else:
+                starts = [(f"{node.get_namespace()}/{name}", own) for name in names]
+            processes = [running.enter_context(node_process(*start)) for start in starts]
+            probes = [
+                _Probe(
+                    node,
+                    partial(check_alive, process),
+                    name,
+                    f"{NAME}/{name}" if together else f"{name}/{NAME}",
+                )
+                for name, process in zip(names, cycle(processes))
+            ]
+            served = _served(probes, picture, rate_hz, seconds)
+            row = {"cameras": cameras, "nodes": len(processes), "hz": rate_hz}
+            figures = {
+                "frames_per_s": sum(served) / seconds,
+                "least_share": min(served) * cameras / max(1, sum(served)),
+                "memory_mb": sum(_memory_mb(one.pid, "smaps_rollup", "Pss:") for one in processes),
+            }
+            rows.append(row | figures)
+    return rows
+
+
+def _served(
+    probes: list[_Probe], picture: tuple[np.ndarray, Camera], rate_hz: int, seconds: float
+) -> list[int]:
+    """Runs synchronised cameras, and counts each one's answers."""
+    sends = [probe.camera(*picture) for probe in probes]
+    for probe, send in zip(probes, sends, strict=True):
+        probe.first_answer_ns(send)
+    start_ns = time.time_ns()
+    for number in range(1, round(rate_hz * seconds) + 1):
+        for send in sends:
+            send()
+        time.sleep(max(0, number / rate_hz - (time.time_ns() - start_ns) / NS_PER_S))
+    end_ns = start_ns + round(seconds * NS_PER_S)
+    return [probe.answers_between(start_ns, end_ns) for probe in probes]

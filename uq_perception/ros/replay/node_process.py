@@ -13,7 +13,7 @@ from functools import partial
 import yaml
 
 from uq_perception.errors import PerceptionError
-from uq_perception.ros.transport import PROFILE_VARIABLES
+from uq_perception.ros.transport import USERS_CHOICES
 
 PR_SET_PDEATHSIG = 1  # from linux/prctl.h
 
@@ -25,7 +25,7 @@ def isolate() -> None:
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     if os.environ.get("ROS_DISTRO") == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", *PROFILE_VARIABLES):
+    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", *USERS_CHOICES):
         os.environ.pop(name, None)
 
 
@@ -37,7 +37,9 @@ def node_process(
     command += ["-r", f"__ns:={namespace}"]
     for name, value in parameters.items():
         style = '"' if isinstance(value, str) else None
-        text = yaml.safe_dump(value, default_style=style, allow_unicode=True, width=10**6)
+        text = yaml.safe_dump(
+            value, default_style=style, default_flow_style=True, allow_unicode=True, width=10**6
+        )
         command += ["-p", f"{name}:={text.splitlines()[0]}"]
     # The kernel ends the node with us, even if we are killed and cannot.
     end_with_parent = partial(ctypes.CDLL(None).prctl, PR_SET_PDEATHSIG, int(signal.SIGTERM))

@@ -20,7 +20,7 @@ from uq_perception.data.sample import Sample, Source, evenly
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size
 from uq_perception.inference.depth_net import DepthNetFirst
-from uq_perception.model.folder import DEPTH_NET, ModelFolder, seal
+from uq_perception.model.folder import DEPTH_NET, SHORTCUT, ModelFolder, seal
 from uq_perception.nets.network import Heads, ThirdPartyDepth, best_device, load_heads
 from uq_perception.system.file_cache import cache_folder
 from uq_perception.system.staging import new_folder
@@ -71,6 +71,8 @@ def fit_model(
     with new_folder(out) as folder, tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
         run = Run(Path(scratch), options.seed, best_device())
         size = _depth_net(sources, base, options, folder, run.folder)
+        if base.manifest.fast:
+            shutil.copyfile(base.file(SHORTCUT), folder / SHORTCUT)
         heads, depths, views, picture = _encode(sources, base, size, folder, run)
         was_corrected = not options.depth_model and base.manifest.depth_scale != 1
         corrected = options.correct_scale or was_corrected or not size
@@ -136,8 +138,7 @@ def _encode(
             due.pop(0)
         return plan(sample, rng)
 
-    encoder_id = neutral.encoder, neutral.encoder_revision
-    views = ViewCache(run.folder, run.seed, run.device, encoder_id).encode(sources, plan_and_draw)
+    views = ViewCache(run.folder, run.seed, run.device, base).encode(sources, plan_and_draw)
     depths = DepthCache(run.folder / "depth")
     store_depths(heads, neutral, views, depths, run.device)
     picture = encode_rgb(np.vstack(overlays), ".jpg") if overlays else None

@@ -1,6 +1,7 @@
 """A depth net from `transformers`, as ONNX with the input convention of its own processor."""
 
 import logging
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,11 @@ def _convention(name: str, frame: Size, given: Convention) -> Convention:
         return given
     blank = np.zeros((frame[1], frame[0], 3), np.uint8)
     height, width = processor(images=blank, return_tensors="pt")["pixel_values"].shape[2:]
+    # A processor that keeps shapes makes a KITTI frame 1722 x 518. Keep its square's area instead.
+    if getattr(processor, "keep_aspect_ratio", False):
+        step, side = getattr(processor, "ensure_multiple_of", None) or 1, min(width, height)
+        zoom = side / math.sqrt(width * height)
+        width, height = (step * round(length * zoom / step) for length in (width, height))
     scaled, centred = (getattr(processor, f"do_{step}", None) for step in ("rescale", "normalize"))
     return replace(
         given,

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, inliner, numpy_helper
 
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size
-from uq_perception.inference.onnx_graph import cpu_session
+from uq_perception.inference.onnx_graph import open_session
 from uq_perception.model.graph import NET_DEPTH, NET_IMAGE
 from uq_perception.nets.export import OPSET, at_opset
 
@@ -149,7 +149,7 @@ def wrap(net: onnx.ModelProto, convention: Convention, path: Path) -> Size:
 def _output_shape(path: Path, size: Size) -> list[int]:
     try:
         grey = np.full((1, size[1], size[0], 3), 128, np.uint8)
-        (depth,) = cpu_session(path).run(None, {NET_IMAGE: grey})
+        (depth,) = open_session(path).run(None, {NET_IMAGE: grey})
     except Exception as error:  # ONNX Runtime's errors share no base of their own
         raise PerceptionError(
             f"the depth net does not run at {size[0]}x{size[1]}: {error}"

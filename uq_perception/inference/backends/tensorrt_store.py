@@ -1,0 +1,83 @@
+"""Where engines are kept, and which of them are known to be wrong on this machine."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from uq_perception.inference.backends.cuda import gpu_name
+from uq_perception.inference.backends.runner import compiling_now
+from uq_perception.inference.backends.tensorrt_build import (
+    Plan,
+    build_engine,
+    file_word,
+    import_tensorrt,
+    trt_logger,
+)
+from uq_perception.inference.backends.tensorrt_session import Engine
+from uq_perception.inference.self_test import EngineError, SelfTestError
+from uq_perception.system.file_cache import build_lock, cache_folder, is_intact
+from uq_perception.system.staging import staged
+
+log = logging.getLogger(__name__)
+
+
+class EngineStore:
+    """Looks in the model's folder and then in the cache, and builds into the cache."""
+
+    def __init__(self, model_folder: Path) -> None:
+        self._gpu = file_word(gpu_name())
+        self._folders = model_folder, cache_folder() / "engines"
+        self._runtime = import_tensorrt().Runtime(trt_logger())
+        self._unbuildable: dict[str, str] = {}  # until the next start, as memory may have run out
+
+    def files(self, plan: Plan) -> list[Path]:
+        """Returns the undamaged copies of the engine."""
+        return list(filter(is_intact, (folder / plan.name for folder in self._folders)))
+
+    def build(self, plan: Plan, *, again: bool = False) -> None:
+        """Makes sure that the engine's file exists. Other threads may run engines meanwhile."""
+        self._require_no_failure(plan)
+        if not again and self.files(plan):
+            return
+        path = self._folders[-1] / plan.name
+        with compiling_now(f"a TensorRT engine for {plan.purpose}"), build_lock(path):
+            self._require_no_failure(plan)
+            if again or not is_intact(path):  # another camera or node may just have built it
+                try:
+                    build_engine(plan, path)
+                except EngineError as error:
+                    self._unbuildable[plan.name] = str(error)
+                    raise
+
+    def load(self, plan: Plan) -> Engine:
+        for again in (False, True):
+            self.build(plan, again=again)
+            for path in self.files(plan):
+                if found := self._runtime.deserialize_cuda_engine(path.read_bytes()):
+                    return Engine(found, plan, self._beside(plan, "kernels"))
+                log.warning("%s does not load here, and is not used", path)
+        raise EngineError(f"TensorRT cannot load the engine that it built for {plan.purpose}")
+
+    @contextmanager
+    def remembering_failure(self, plan: Plan) -> Iterator[None]:
+        """Notes a failed self-test on disk, so that no later start tries this engine."""
+        try:
+            yield
+        except SelfTestError as error:
+            with staged(self._beside(plan, "failed")) as scratch:
+                scratch.write_text(str(error), "utf-8")
+            raise
+
+    def forget_failures(self) -> None:
+        for note in self._folders[-1].glob("*.failed"):
+            note.unlink(missing_ok=True)
+
+    def _require_no_failure(self, plan: Plan) -> None:
+        if plan.name in self._unbuildable:
+            raise EngineError(self._unbuildable[plan.name])
+        if (note := self._beside(plan, "failed")).is_file():
+            raise EngineError(f"{note.read_text('utf-8')} (remembered in {note})")
+
+    def _beside(self, plan: Plan, suffix: str) -> Path:
+        return self._folders[-1] / f"{plan.name}.{self._gpu}.{suffix}"

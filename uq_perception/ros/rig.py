@@ -1,0 +1,100 @@
+"""The `cameras` parameter, and each camera's own parameters, such as `front.camera_height`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.node import Node
+
+from uq_perception.errors import PerceptionError
+from uq_perception.ros import parameters
+from uq_perception.ros.parameters import FIELDS, Parameters
+
+MAX_CAMERAS = 8
+NAME_FORM = re.compile(r"[A-Za-z](_?[A-Za-z0-9])*")
+OF_A_CAMERA = [name for name in FIELDS if name not in ("model", "backend", "autostart")]
+
+
+@dataclass(frozen=True)
+class Rig:
+    """A camera takes the node's value for whatever it does not set itself."""
+
+    shared: Parameters
+    own: Mapping[str, Mapping[str, object]]  # by camera; a single camera is named ""
+
+    @cached_property
+    def cameras(self) -> dict[str, Parameters]:
+        cameras = {}
+        for name, values in self.own.items():
+            try:
+                cameras[name] = self.shared.changed(values)
+            except PerceptionError as error:
+                raise PerceptionError(f"{name}.{error}") from None
+        return cameras
+
+    def field(self, parameter: str) -> str | None:
+        """Returns which of FIELDS a parameter of the node sets, if any."""
+        camera, _, name = parameter.rpartition(".")
+        known = OF_A_CAMERA if camera else FIELDS
+        return name if name in known and (not camera or camera in self.own) else None
+
+    def changed(self, values: Mapping[str, object]) -> "Rig":
+        """Returns the rig with these of the node's parameters set, or unset by None."""
+        own = {name: dict(settings) for name, settings in self.own.items()}
+        shared = {}
+        for parameter, value in values.items():
+            camera, _, name = parameter.rpartition(".")
+            if not camera:
+                shared[name] = value
+            elif value is None:
+                own[camera].pop(name, None)
+            else:
+                own[camera][name] = value
+        rig = Rig(self.shared.changed(shared), own)
+        files = [one.self_calibration_file for one in rig.cameras.values()]
+        paths = [Path(file).expanduser().resolve() for file in files if file]
+        if len(set(paths)) < len(paths):
+            raise PerceptionError("each camera needs a self_calibration_file of its own")
+        return rig
+
+
+def declare(node: Node) -> Rig:
+    """Declares every parameter, and checks the values that the node was started with."""
+    shared = parameters.declare(node)
+    text = f"The names of up to {MAX_CAMERAS} cameras; unset for a single one"
+    descriptor = ParameterDescriptor(description=text, dynamic_typing=True, read_only=True)
+    names = _checked(node.declare_parameter("cameras", None, descriptor).value)
+    values = {}
+    for parameter in (f"{camera}.{name}" for camera in names for name in OF_A_CAMERA):
+        text = "For this camera alone; unset for the node's own value"
+        descriptor = ParameterDescriptor(description=text, dynamic_typing=True)
+        values[parameter] = node.declare_parameter(parameter, None, descriptor).value
+    # ROS ignores a parameter that nobody declares, which would leave a camera without its mount.
+    for parameter in node._parameter_overrides.keys() - values.keys():
+        camera, _, name = parameter.partition(".")
+        if names and name and (camera in names or name in OF_A_CAMERA):
+            raise PerceptionError(
+                f"there is no parameter {parameter!r}; the cameras are {', '.join(names)}, "
+                f"and each may set {', '.join(OF_A_CAMERA)}"
+            )
+    return Rig(shared, {name: {} for name in names or [""]}).changed(values)
+
+
+def _checked(names: object) -> list[str]:
+    if names in (None, [], [""]):
+        return []
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise PerceptionError(
+            f"cameras must be a list of names such as [front, rear], not {names!r}"
+        )
+    if len(names) > MAX_CAMERAS:
+        raise PerceptionError(f"a node serves at most {MAX_CAMERAS} cameras, not {len(names)}")
+    for name in names:
+        if not NAME_FORM.fullmatch(name):
+            raise PerceptionError(f"{name!r} cannot be a camera's name: use letters, digits and _")
+        if names.count(name) > 1:
+            raise PerceptionError(f"cameras names {name} twice")
+    return names
