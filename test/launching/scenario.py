@@ -1,4 +1,4 @@
-"""Two live cameras and a replay in one launch, from the colcon-installed package."""
+"""Two live cameras, a rig and a replay in one launch, from the colcon-installed package."""
 
 import os
 from pathlib import Path
@@ -59,6 +59,7 @@ def description(folder, tiny_model):
                 model=tiny_model,
                 backend="cpu",
             ),
+            _include("surround", namespace="rig", images="/cam/{}/rect", model=tiny_model),
             _include(
                 "replay",
                 namespace="replay",
@@ -75,8 +76,10 @@ def check(tiny_model):
         rigs = [
             Rig(None, ["depth", "free_space"], namespace=n) for n in ("/front", "/rear", "/replay")
         ]
+        rigs += [Rig(None, namespace="/rig", camera=name) for name in ("front", "rear")]
         try:
             _check_replay(rigs[2])
+            _check_surround(*rigs[3:])
             _check_live(*rigs[:2], Estimator(tiny_model))
         finally:
             for rig in rigs:
@@ -92,6 +95,14 @@ def _check_replay(replay):
         return len(whole) == FRAMES and whole
 
     assert image_array(until(fresh, START_S)[0]["depth"]).shape == (250, 828)
+
+
+def _check_surround(front, rear):
+    """The example's cameras have their own topics and parameters."""
+    for name, rig, rows in (("front", front, 96), ("rear", rear, 48)):
+        rig.images = rig.probe.create_publisher(Image, f"/cam/{name}/rect", 5)
+        rig.infos = rig.probe.create_publisher(CameraInfo, f"/cam/{name}/camera_info", 5)
+        assert len(rig.connect(START_S).depth(image(scene()), info())) == rows
 
 
 def _check_live(front, rear, estimator):

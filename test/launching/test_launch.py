@@ -39,4 +39,4 @@ else:
             checked.add_done_callback(lambda _: service.shutdown())
             assert service.run() == 0
         checked.result()
-        assert statuses == [0] * 4
+        assert statuses == [0] * 5

@@ -14,7 +14,9 @@ from support.frames import assert_alike  # noqa: E402
 from support.small_training import shrink  # noqa: E402
 from uq_perception import Estimator  # noqa: E402
 from uq_perception.data.datasets.street import open_street  # noqa: E402
+from uq_perception.inference.onnx_graph import Graph  # noqa: E402
 from uq_perception.model.folder import ModelFolder  # noqa: E402
+from uq_perception.model.graph import stacked  # noqa: E402
 from uq_perception.nets.methods.registry import METHODS  # noqa: E402
 from uq_perception.nets.network import load_network  # noqa: E402
 
@@ -49,8 +51,13 @@ def test_a_method_gives_an_ordinary_model_folder(name, data, cli, street, tmp_pa
     assert np.all((lower > 0) & (lower <= ours.depth[~ours.sky]) & (lower < upper))
     assert 0 <= ours.epistemic.min() < ours.epistemic.max() <= 1
 
-    inputs = model.manifest.graph_inputs(sample.rgb, sample.camera).values()
-    network, tensors = load_network(model), list(map(torch.from_numpy, inputs))
+    inputs = model.manifest.graph_inputs(sample.rgb, sample.camera)
+    graph = Graph(model)
+    pair = graph(stacked([inputs | {"image": inputs["image"] // 2}, inputs]))
+    for output, values in graph(inputs).items():
+        assert np.abs(pair[output][1:] - values).mean() < 1e-3, output
+
+    network, tensors = load_network(model), list(map(torch.from_numpy, inputs.values()))
     with forbid_host_traffic():
         network(*tensors)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, replace
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -69,11 +70,7 @@ class Mount:
     def base_from_camera(self) -> np.ndarray:
         """Returns the 4 x 4 pose of the optical frame over the road; unknown parts count as 0."""
         pose = np.eye(4)
-        pose[:3, :3] = (
-            turn_about(1, self.pitch_deg or 0)
-            @ turn_about(0, self.roll_deg or 0)
-            @ BODY_FROM_OPTICAL
-        )
+        pose[:3, :3] = _tilted(self.pitch_deg or 0, self.roll_deg or 0)
         pose[2, 3] = self.height_m or 0
         return pose
 
@@ -122,3 +119,8 @@ def median_mount(mounts: Sequence[Mount]) -> Mount:
     """Returns the median of each part that every one of the mounts has."""
     parts = zip(*map(astuple, mounts), strict=True)
     return Mount(*(None if None in part else float(np.median(part)) for part in parts))
+
+
+@lru_cache(maxsize=32)  # a frame asks for the same one many times
+def _tilted(pitch_deg: float, roll_deg: float) -> np.ndarray:
+    return turn_about(1, pitch_deg) @ turn_about(0, roll_deg) @ BODY_FROM_OPTICAL

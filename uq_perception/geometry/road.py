@@ -13,6 +13,7 @@ REACH_AHEAD, REACH_ASIDE, TOLERANCE = 12.0, 2.0, 0.03
 MAX_TILT_DEG = 30.0
 POINTS, TRIALS = 400, 160
 LEAST_POINTS, LEAST_SUPPORT = 60, 0.3
+_TRIPLES = np.random.default_rng(0).integers(POINTS, size=(3, TRIALS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +44,25 @@ def fit_road(points_m: np.ndarray, weights: np.ndarray, mount: Mount) -> RoadFit
 
     The mount's angles say where to look. Its height is not used, so that it can be checked.
     """
-    ahead_m, left_m, above_m = (points_m @ mount.base_from_camera()[:3, :3].T).T
+    ahead_m, left_m, above_m = mount.base_from_camera()[:3, :3] @ points_m.T
     searched = (ahead_m < -REACH_AHEAD * above_m) & (np.abs(left_m) < -REACH_ASIDE * above_m)
-    if np.count_nonzero(searched) < LEAST_POINTS:
+    if len(places := np.flatnonzero(searched)) < LEAST_POINTS:
         return None
-    shares = weights[searched].cumsum(dtype=float)
+    shares = weights[places].cumsum(dtype=float)
     drawn = np.searchsorted(shares, (np.arange(POINTS) + 0.5) / POINTS * shares[-1])
-    points_m = points_m[searched][drawn].astype(float)
+    points_m = points_m[places[drawn]].astype(float)
 
-    a, b, c = points_m[np.random.default_rng(0).integers(POINTS, size=(3, TRIALS))]
+    a, b, c = points_m[_TRIPLES]
     ups = np.cross(b - a, c - a)
-    ups *= np.sign(ups @ mount.up)[:, None] / (np.linalg.norm(ups, axis=1, keepdims=True) + 1e-12)
-    heights_m = -(ups * a).sum(axis=1)
+    tilts = ups @ mount.up
+    ups *= (np.sign(tilts) / (np.linalg.norm(ups, axis=1) + 1e-12))[:, None]
+    heights_m = -(ups * a).sum(axis=1, keepdims=True)
     plausible = ups @ mount.up > math.cos(math.radians(MAX_TILT_DEG))
-    on_planes = (np.abs(points_m @ ups.T + heights_m) < TOLERANCE * heights_m) & plausible
-    on_road = on_planes[:, on_planes.sum(axis=0).argmax()]
+    gaps_m = np.c_[ups, heights_m].astype("f4") @ np.c_[points_m, np.ones(POINTS)].T.astype("f4")
+    on_planes = np.abs(gaps_m, out=gaps_m) < (TOLERANCE * heights_m * plausible[:, None]).astype(
+        "f4"
+    )
+    on_road = on_planes[on_planes.view(np.uint8).sum(axis=1, dtype=np.uint16).argmax()]
     for _ in range(2):
         if on_road.mean() < LEAST_SUPPORT:
             return None

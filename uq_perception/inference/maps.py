@@ -74,7 +74,9 @@ class Request:
 def summary(tensors: Tensors) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         parts = (np.exp(tensors[n]) if n.startswith("log_") else tensors[n] for n in OUTPUTS)
-        return np.array([tensors["novelty"][0, 0], *(part.mean() for part in parts)], np.float32)
+        return np.array(
+            [tensors["novelty"][0, 0], *(part.sum() / part.size for part in parts)], np.float32
+        )
 
 
 def finish(tensors: Tensors, request: Request) -> Tensors:
@@ -96,12 +98,13 @@ def finish(tensors: Tensors, request: Request) -> Tensors:
         maps["anomaly"] = maps["anomaly_score"] > given.anomaly_threshold
     if metric or names & {"depth", "sky"}:
         maps["sky"] = full(tensors["sky_logit"]) > 0
+        top = slice(int(np.flatnonzero(maps["sky"].any(axis=1)).max(initial=-1)) + 1)  # with sky
     if metric or "depth" in names:
         maps["depth"] = full(np.exp(tensors["log_depth"]))
-        np.copyto(maps["depth"], np.inf, where=maps["sky"])
+        np.copyto(maps["depth"][top], np.inf, where=maps["sky"][top])
     if metric:
         doubt = math.hypot(given.drift(float(tensors["novelty"][0, 1])), given.camera_sigma)
         spread = full(np.hypot(given.sigma_per_scale * np.exp(tensors["log_scale"]), doubt))
-        np.copyto(spread, np.nan, where=maps["sky"])
+        np.copyto(spread[top], np.nan, where=maps["sky"][top])
         maps["uncertainty"] = np.multiply(spread, maps["depth"], out=spread)
     return {name: maps[name] if name in maps else tensors[name] for name in (*names, SUMMARY)}

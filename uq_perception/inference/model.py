@@ -104,7 +104,7 @@ class Model:
 
     def _require_finite(self, found: Tensors) -> None:
         means = dict(zip(OUTPUTS, found[SUMMARY][1:], strict=True))
-        means |= {name: found[name].mean() for name in SCENE_OUTPUTS if name in found}
+        means |= {name: found[name].sum() for name in SCENE_OUTPUTS if name in found}
         for name, mean in means.items():
             if not math.isfinite(mean):
                 raise PerceptionError(f"the {self.runner.name} backend gave non-finite {name}")

@@ -59,8 +59,9 @@ def stacked(frames: Sequence[Tensors]) -> Tensors:
 
 
 def unstacked(batch: Tensors, count: int) -> list[Tensors]:
-    parts = [np.split(values, count) for values in batch.values()]
-    return [dict(zip(batch, one, strict=True)) for one in zip(*parts, strict=True)]
+    if count == 1:
+        return [batch]
+    return [{name: values[n : n + 1] for name, values in batch.items()} for n in range(count)]
 
 
 def stretch(size: Size, frame: Size) -> float:

@@ -4,12 +4,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from uq_perception.model.graph import PATCH_PX
 from uq_perception.nets.encoder import ENCODER, LAYERS, REVISION, WIDTH, Encoder
 from uq_perception.nets.int8 import InputRanges, linears
 
 KEPT_PERCENT = 45
 KEY_WIDTH, DETAIL_WIDTH, RANK = 96, 96, 4
-SHARPNESS = 30.0  # of the choice between groups
+TOKEN_SIZES = (0.03, 0.06, 0.15, 1.0)  # the usual root mean square after each of LAYERS
+SHARPNESS = 40.0  # of the choice between groups
 IMPORTANCE_WEIGHT = 0.35  # against the cosine between two patches
 # Steps of a sequence that spreads evenly over a plane, so that groups start everywhere alike.
 ROW_STEP, COLUMN_STEP = 0.7549, 0.5698
@@ -37,8 +39,8 @@ class Shortcut(nn.Module):
         self.importance = nn.Linear(DETAIL_WIDTH, 1)
         self.detail = nn.Linear(WIDTH, DETAIL_WIDTH)
         self.restore = nn.Linear(DETAIL_WIDTH, (len(LAYERS) - 1) * WIDTH)
-        nn.init.zeros_(self.restore.weight)
-        nn.init.zeros_(self.restore.bias)
+        for parameter in (*self.restore.parameters(), *self.importance.parameters()):
+            nn.init.zeros_(parameter)
         self.changes = nn.ModuleList(map(LowRank, linears(blocks[LAYERS[0] :])))
         self.ranges = InputRanges(blocks)
 
@@ -74,6 +76,19 @@ class FastEncoder(Encoder):
         super().__init__(name, revision)
         self.shortcut = Shortcut(self.blocks)
 
+    @torch.no_grad()
+    def start_keys(self, colours: list[Tensor]) -> None:
+        """Starts the keys as the main directions in which the patches of these frames differ."""
+        norm = self.blocks[LAYERS[0]].get_submodule("attention_norm")
+        early = nn.Sequential(*self.blocks[: LAYERS[0]], norm)
+        seen = (
+            early(self.embed(c, c.shape[2] // PATCH_PX, c.shape[3] // PATCH_PX)) for c in colours
+        )
+        centred = torch.cat([one[0, 1:] - one[0, 1:].mean(dim=0) for one in seen])
+        directions = torch.linalg.eigh(centred.T @ centred)[1][:, -KEY_WIDTH:].T
+        keys = directions * norm.get_parameter("weight")
+        self.shortcut.read.weight[:KEY_WIDTH] = keys / keys.norm(dim=1).mean()
+
     def attach_changes(self) -> None:
         """For training: adds the low-rank changes to their layers' outputs."""
         for layer, change in self._changed():
@@ -106,5 +121,6 @@ class FastEncoder(Encoder):
         # Each patch gets its groups' tokens back, and what sets it apart from them.
         start, *spread = (shares.transpose(1, 2) @ torch.cat(deep, dim=2)).split(WIDTH, dim=2)
         own = patches - start
-        details = self.shortcut.restore(F.gelu(self.shortcut.detail(own))).split(WIDTH, dim=2)
-        return [patches, *(a + b + own for a, b in zip(spread, details, strict=True))]
+        details = self.shortcut.restore(F.gelu(self.shortcut.detail(own / TOKEN_SIZES[0])))
+        parts = zip(spread, details.split(WIDTH, dim=2), TOKEN_SIZES[1:], strict=True)
+        return [patches, *(shared + own + size * detail for shared, detail, size in parts)]

@@ -63,7 +63,7 @@ class Block(nn.Module):
 
 def block_weights(published: Weights, prefix: str) -> Weights:
     """Returns a `Block`'s weights from DINOv2's, with every constant factor folded into them."""
-    weights = {}
+    weights: Weights = {}
     for kind in ("weight", "bias"):
         theirs = {
             name.removeprefix(prefix).removesuffix(f".{kind}"): values

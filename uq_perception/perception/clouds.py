@@ -8,7 +8,7 @@ import numpy as np
 
 from uq_perception.geometry.camera import pixel_rays
 from uq_perception.model import classes
-from uq_perception.perception.prediction import bound_m
+from uq_perception.perception.prediction import bounds_m
 from uq_perception.perception.result import Result
 
 # `rgb` is PCL's packing, which RViz reads: the bytes blue, green, red, 0 seen as one float32.
@@ -41,7 +41,7 @@ class Clouds:
         self._classes = None if prediction.classes is None else prediction.classes[every, every]
         self._sigma_m = prediction.uncertainty[every, every]
         self._depth_m = np.where(np.isnan(self._sigma_m), np.nan, prediction.depth[every, every])
-        self._lower_m = bound_m(self._depth_m, self._sigma_m, result.sigmas[0])
+        self._lower_m = bounds_m(self._depth_m, self._sigma_m, result.sigmas[:1])[0]
         if result.road:
             self._rise = self._rays @ result.road.up.astype(np.float32)  # for a metre of depth
         # An anomaly smaller than the step must not fall between the chosen pixels.

@@ -64,6 +64,8 @@ def _blindness(grey: np.ndarray) -> str | None:
 
 def _blank_share(lines: np.ndarray) -> float:
     """Returns the share of N x M x 3 lines, from the first on, that are all of one colour."""
+    if np.ptp(lines[0, :, 0]) > 2 * BLANK_TOLERANCE:  # as in nearly every frame
+        return 0.0
     blank = (np.abs(lines.astype(np.int16) - lines[0, 0]) <= BLANK_TOLERANCE).all(axis=(1, 2))
     count = int(np.logical_and.accumulate(blank).sum())
     # The next line is counted too, as it is partly blank.

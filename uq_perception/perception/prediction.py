@@ -1,6 +1,6 @@
 """What is said of one frame: its maps, and whether they may be trusted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +9,7 @@ from uq_perception.errors import PerceptionError
 from uq_perception.model.calibration import Calibration
 from uq_perception.perception.trust import is_trusted
 
+CACHED_PIXELS = 40_000  # this many at a time stay in the CPU's cache from step to step
 MAPS = (
     *("depth", "uncertainty", "epistemic", "anomaly_score", "sky", "anomaly"),
     *("classes", "class_confidence"),
@@ -52,10 +53,8 @@ class Prediction:
         """Returns the float32 lower and upper depth that hold the truth with this probability."""
         if self.uncertainty is None:
             raise PerceptionError("there is no interval: add 'uncertainty' to outputs")
-        low, high = self._calibration.bounds(confidence)
-        return bound_m(self.depth, self.uncertainty, low), bound_m(
-            self.depth, self.uncertainty, high
-        )
+        lower, upper = bounds_m(self.depth, self.uncertainty, self._calibration.bounds(confidence))
+        return lower, upper
 
 
 def maps_of(prediction: Prediction) -> dict[str, np.ndarray]:
@@ -63,8 +62,13 @@ def maps_of(prediction: Prediction) -> dict[str, np.ndarray]:
     return {name: values for name in MAPS if (values := getattr(prediction, name)) is not None}
 
 
-def bound_m(depth_m: np.ndarray, sigma_m: np.ndarray, sigmas: float) -> np.ndarray:
-    """Returns the depth that lies this many standard deviations of log depth away."""
-    bound = sigma_m / depth_m
-    bound *= sigmas
-    return np.multiply(np.exp(bound, out=bound), depth_m, out=bound)
+def bounds_m(depth_m: np.ndarray, sigma_m: np.ndarray, sigmas: Sequence[float]) -> list[np.ndarray]:
+    """Returns the H x W depths that lie these many standard deviations of log depth away."""
+    bounds = [np.empty_like(depth_m) for _ in sigmas]
+    step = max(1, CACHED_PIXELS // depth_m.shape[1])
+    for rows in (slice(start, start + step) for start in range(0, len(depth_m), step)):
+        relative = sigma_m[rows] / depth_m[rows]
+        for bound, count in zip(bounds, sigmas, strict=True):
+            part = np.multiply(relative, count, out=bound[rows])
+            np.multiply(np.exp(part, out=part), depth_m[rows], out=part)
+    return bounds

@@ -9,7 +9,7 @@ from uq_perception.geometry.camera import Camera, Size, resized
 from uq_perception.geometry.images import resize_image
 from uq_perception.geometry.road import RoadPlane
 from uq_perception.perception.driving import MotionReport
-from uq_perception.perception.prediction import Prediction, bound_m
+from uq_perception.perception.prediction import Prediction, bounds_m
 from uq_perception.perception.view import View
 
 
@@ -41,12 +41,16 @@ class Result:
         return resize_image(self.view.rgb, self.size)
 
     @cached_property
-    def lower_m(self) -> np.ndarray:
-        return bound_m(self.prediction.depth, self.prediction.uncertainty, self.sigmas[0])
+    def _bounds_m(self) -> list[np.ndarray]:
+        return bounds_m(self.prediction.depth, self.prediction.uncertainty, self.sigmas)
 
-    @cached_property
+    @property
+    def lower_m(self) -> np.ndarray:
+        return self._bounds_m[0]
+
+    @property
     def upper_m(self) -> np.ndarray:
-        return bound_m(self.prediction.depth, self.prediction.uncertainty, self.sigmas[1])
+        return self._bounds_m[1]
 
     def with_fault(self, kind: str, cause: str) -> "Result":
         faults = {**self.prediction.faults, kind: cause}

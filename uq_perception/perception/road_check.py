@@ -53,8 +53,9 @@ def check_road(
         return RoadCheck(1.0, given, {MOUNT_MISMATCH: sky}, mount.up)
 
     # The network is unsure of a bonnet, so weighting keeps the fit off it.
-    seen = np.isfinite(depth_m)
-    fit = fit_road(rays[seen] * depth_m[seen, None], error_scale[seen] ** -2, mount)
+    # A pixel with no depth becomes a point at the camera, where no road is looked for.
+    points_m = rays * np.where(np.isfinite(depth_m), depth_m, 0)[:, None]
+    fit = fit_road(points_m, 1 / np.square(error_scale), mount)
     if fit is None:
         return RoadCheck(1.0, given, {}, mount.up)
     if fitted and camera.pitch_deg is None:

@@ -18,6 +18,7 @@ from uq_perception.model import classes
 from uq_perception.model.folder import SHORTCUT, WEIGHTS, ModelFolder, seal
 from uq_perception.model.manifest import Manifest
 from uq_perception.nets import encoder
+from uq_perception.nets.depth import DepthDecoder
 from uq_perception.nets.fast_encoder import FastEncoder
 from uq_perception.nets.layers import at_points, resize_like
 from uq_perception.nets.network import Heads, load_encoder, load_heads, load_network
@@ -31,8 +32,9 @@ from uq_perception.training.loop import Run, optimise
 from uq_perception.training.plan import start_run
 from uq_perception.training.store import add_reference, write_weights
 
-DRAWS_PER_VIEW = 4
-RANGE_VIEWS = 64
+DRAWS_PER_VIEW = 3
+KEY_VIEWS, RANGE_VIEWS = 32, 64
+RATE = 1e-3
 # How much a patch matters, by what it shows: `classes.NAMES` less the sky.
 CLASS_IMPORTANCE = {classes.OTHER: 0.2, classes.VEHICLE: 0.6, classes.PERSON: 2.0}
 DEPTH_WEIGHT, CLASS_WEIGHT, IMPORTANCE_WEIGHT = 3.0, 1.0, 0.3
@@ -78,21 +80,27 @@ def _train(run: Run, stage: str, heads: Heads, views: list[View], steps: int) ->
     run.rng(stage)
     student = FastEncoder().to(run.device)
     student.attach_changes()
+    some = [views[number] for number in run.rng(stage).permutation(len(views))[:RANGE_VIEWS]]
+    colours = [encoder.normalise(load_batch([one], ["image"], run.device)["image"]) for one in some]
+    student.start_keys(colours[:KEY_VIEWS])
 
     def loss(chosen: list[View], _: Generator) -> Tensor:
         batch = load_batch(chosen, ("image", "tokens"), run.device)
         return _loss(student, heads, encoder.normalise(batch["image"]), batch["tokens"])
 
-    optimise(run, stage, student.shortcut, views, loss, steps, weight_decay=0.01, fresh=False)
+    optimise(
+        run, stage, student.shortcut, views, loss, steps, rate=RATE, weight_decay=0.01, fresh=False
+    )
     with torch.no_grad(), student.shortcut.ranges.measuring(student.blocks):
-        for number in run.rng(stage).permutation(len(views))[:RANGE_VIEWS]:
-            student(encoder.normalise(load_batch([views[number]], ["image"], run.device)["image"]))
+        for colour in colours:
+            student(colour)
     return student
 
 
 def _loss(student: FastEncoder, heads: Heads, colour: Tensor, taught: Tensor) -> Tensor:
     """Asks for the teacher's tokens, depth and classes, most of all where a planner looks."""
     assert heads.scene is not None
+    assert isinstance(heads.depth, DepthDecoder)
     camera = colour.new_tensor([[colour.shape[3] / 2, 0.46 * colour.shape[2], 0]])
     with training_precision(colour.device):
         hidden = student.embed(colour, *taught.shape[1:3])

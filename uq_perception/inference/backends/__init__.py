@@ -36,10 +36,9 @@ def open_backend(name: str, model: ModelFolder, cameras: int = 1) -> Runner:
             names.remove("torch")  # it fetches the encoder, which such a folder promises not to do
     ways: list[Way] = []
     for one in names:
-        first, *safer = precisions(one, model)
-        options = [{"precision": precision} for precision in (first, *safer)]
+        options: list[dict[str, object]] = [{"precision": p} for p in precisions(one, model)]
         if one == "tensorrt" and cameras > 1 and model.takes_batches:
-            options.insert(0, options[0] | {"max_batch": cameras})  # type: ignore[dict-item]
+            options.insert(0, options[0] | {"max_batch": cameras})
         need_gpu = name == "auto" and one != "cpu"
         ways += [partial(_open, one, model, cameras, need_gpu, each) for each in options]
     return Fallback(ways)

@@ -123,7 +123,7 @@ class _Pinned:
         """Returns it as uint8, and calls `give_back` once no view of that array is left."""
         block = (ctypes.c_byte * self.size).from_address(self.address)
         weakref.finalize(block, give_back, self)
-        return np.frombuffer(block, np.uint8)
+        return np.frombuffer(memoryview(block), np.uint8)
 
 
 class Buffer(DeviceArray):

@@ -75,7 +75,7 @@ class Backend(Runner):
             coarse = {
                 n: download(network.outputs[n], slot) for n in {*OUTPUTS, *(names - {*ALL_MAPS})}
             }
-            maps = {}
+            maps: Tensors = {}
             for stage in stages:
                 if wanted := stage.maps.keys() & names:
                     stage.launches[slot]()
