@@ -1,8 +1,8 @@
 # Every parameter of the node, at its default. Copy this file and pass it as params_file:=...
 /**:
   ros__parameters:
-    # A folder written by `uq-perception export` or `fit`. Empty: the default model, which is
-    # prepared on the first start and needs torch and a network for that.
+    # A folder written by `uq-perception export` or `fit`, or `fast`. Empty: the default model,
+    # which is prepared on the first start and needs torch and a network for that.
     model: ""
     # auto, tensorrt, cpu or torch. Only auto ever falls back to another.
     backend: auto

@@ -25,7 +25,9 @@ def test_a_hub_net_gives_what_its_own_pipeline_does(kind, tmp_path):
     convention = export_hub_net(str(tmp_path), (320, 96), Convention(), tmp_path / "net.onnx")
     rgb, depth_m = wrapped(tmp_path / "net.onnx", convention, lambda *size: scene(0, *size))
     with torch.no_grad():
-        expected = net(**processor(images=rgb, return_tensors="pt")).predicted_depth.numpy()
+        expected = net(
+            **processor(images=rgb, do_resize=False, return_tensors="pt")
+        ).predicted_depth.numpy()
     assert expected.std() > 0.01 * expected.mean() > 0
     np.testing.assert_allclose(depth_m[0], expected, rtol=2e-3, atol=1e-3 * expected.mean())
 
