@@ -180,4 +180,4 @@ def test_memory_is_flat_over_5000_frames_and_sigint_is_clean(process, rig):
     log = node.communicate(timeout=10)[1]
     assert node.returncode == 0
     assert "Traceback" not in log
-    assert "backend auto: using" in log
+    assert "running cpu in fp32" in log
