@@ -21,10 +21,13 @@ for distro in jazzy humble; do (
   export COLCON_LOG_PATH=$WORK/log PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
   rm -rf "${WORK:?}/$distro"
   places=(--paths . --build-base "$WORK/$distro/build" --install-base "$WORK/$distro/install")
-  python -c 'import launch_ros, tf2_ros, sensor_msgs_py'  # or their tests would only skip
+  python -c 'import launch_ros, tf2_ros, sensor_msgs_py, vision_msgs'  # or their tests would only skip
+  # `make test` has run all of the node's tests on Jazzy, but without vision_msgs and TF.
+  node_tests=test/node
+  [ "$distro" = humble ] || node_tests=test/node/test_planner.py
   colcon build "${places[@]}" --event-handlers console_direct-
   offline colcon test "${places[@]}" --return-code-on-test-failure --event-handlers console_direct+ \
-    --pytest-args -q test/launching test/messages test/node -k 'not 5000 and not kitti and not muad'
+    --pytest-args -q test/launching test/messages "$node_tests" -k 'not 5000 and not kitti and not muad'
 ) done
 
 new_venv bridge /usr/bin/python3 "${runtime[@]}" -r requirements/ros_wheels.txt

@@ -1,9 +1,16 @@
-# Merge into your Nav2 parameters. Nav2's own defaults (LaserScan, 2.5 m of range and a maximum
-# obstacle height of 0) would discard every point of a camera.
+# Merge into your Nav2 parameters, and add camera_layer to your own `plugins`, before the inflation:
+#   plugins: [voxel_layer, camera_layer, inflation_layer]
+# That list is not set here, as it would replace yours. Nav2's defaults for a source (LaserScan,
+# 2.5 m of range and a maximum obstacle height of 0) would discard every point of a camera.
 local_costmap:
   local_costmap:
     ros__parameters:
-      plugins: [camera_layer, inflation_layer]
+      # The window is centred on the vehicle. In the 3 m one of Nav2's example, a car's camera sees
+      # no road at all. Width and height must be whole numbers.
+      rolling_window: true
+      width: 54
+      height: 54
+      resolution: 0.2
       camera_layer:
         plugin: nav2_costmap_2d::ObstacleLayer
         max_obstacle_height: 4.0
@@ -32,5 +39,3 @@ local_costmap:
           # camera height x fy / (image height - cy); this is KITTI's.
           raytrace_min_range: 5.9
           raytrace_max_range: 25.0
-      inflation_layer:
-        plugin: nav2_costmap_2d::InflationLayer

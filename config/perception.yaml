@@ -26,8 +26,18 @@
     camera_roll: .nan
     # Or take all three from TF: a frame whose z = 0 is the road, such as base_footprint.
     base_frame: ""
+    # Without TF: the camera's place in base_frame, for the scan and the grid. Metres ahead and to
+    # the left, and degrees to the left. Once the yaw is set, TF is not asked for the mount either.
+    camera_x: 0.0
+    camera_y: 0.0
+    camera_yaw: .nan
     # With a speed on `odometry`, the node measures its mount and keeps it in this file.
     self_calibration_file: ""
+
+    # The clouds' fields. xyzrgb: with colour and uncertainty. xyzirc: Autoware's PointXYZIRC.
+    point_type: xyzrgb
+    # Of the depth topic. 32FC1: metres. 16UC1: millimetres, and 0 for sky or past 65.5 m.
+    depth_encoding: 32FC1
 
     # Probability that the truth lies between depth_lower and depth_upper: 0.5 to 0.99.
     confidence: 0.9

@@ -21,6 +21,7 @@ ARGUMENTS = {
     "camera_info": ("", "The camera_info topic; by default the image's sibling"),
     "lidar": ("lidar", "A PointCloud2 topic to check the depth against, live"),
     "odometry": ("odometry", "The vehicle's speed, as Odometry or TwistStamped, to calibrate by"),
+    "detections": ("detections", "A Detection2DArray topic, whose boxes get ranges"),
     "namespace": ("", "Of the node and its outputs"),
     "params_file": (str(CONFIG / "perception.yaml"), "The node's parameters"),
     "use_sim_time": ("false", "Take the time from /clock"),
@@ -55,7 +56,7 @@ def actions(context: LaunchContext) -> list[object]:
             remappings=[
                 ("image", image),
                 ("camera_info", camera_info),
-                *((name, given[name]) for name in ("lidar", "odometry")),
+                *((name, given[name]) for name in ("lidar", "odometry", "detections")),
             ],
             output="screen",
         ),

@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 import pytest
 
-from support.frames import CAMERA, scene
+from support.frames import CAMERA, scene, stamped
 from support.rig import image, info, until, values, xyz
 from uq_perception import Camera, Estimator
 from uq_perception.messages.image import image_array
-from uq_perception.ros.outputs import OUTPUTS
+from uq_perception.ros.outputs import FROM_ABOVE, OUTPUTS
 
 
 def test_every_topic_equals_the_estimator_with_the_real_model(rig, real_model, estimator, street):
@@ -37,7 +37,9 @@ def test_every_topic_equals_the_estimator_with_the_real_model(rig, real_model, e
         np.testing.assert_array_equal(image_array(answers[topic]), pixels, topic)
     assert np.isposinf(expected.depth).any()
     assert answers["preview"].encoding == "rgb8"
-    assert {answers[topic].header.frame_id for topic in OUTPUTS} == {"eye"}
+    for topic in OUTPUTS:
+        frame = "eye_road" if topic in FROM_ABOVE else "eye"
+        assert stamped(answers[topic]).header.frame_id == frame
     status = values(answers["status"])
     assert float(status["novelty"]) == pytest.approx(expected.novelty, abs=1e-4)
     assert status["trusted"] == str(expected.trusted).lower()

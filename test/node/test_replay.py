@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from support.datasets import write_muad
-from support.frames import CAMERA, scene
+from support.frames import CAMERA, scene, stamped
 from support.replays import messages_of, run
 from support.rig import values, xyz
 from uq_perception.data.bags.reader import Bag
@@ -29,13 +29,14 @@ ANIMAL = 0  # which frame of road_anomaly_val
 def replayed(folder, source, model, frames, *options):
     """The result bag's messages, with every frame answered. The mount goes by the bag's TF."""
     run("to-bag", source, "--out", folder / "input", *options)
+    outputs = OUTPUTS.keys() - {"objects"}  # which a reader of standard types passes over
     flags = ("--model", model, "--base-frame", "base_link", "--odometry-topic", "none")
-    run("replay", folder / "input", *flags, "--outputs", *OUTPUTS, "--out", folder / "result")
+    run("replay", folder / "input", *flags, "--outputs", *outputs, "--out", folder / "result")
     topics = messages_of(folder / "result")
     stamps = [message.header.stamp for message in topics["/camera/image"]]
     assert len(stamps) == frames > 0
-    for name in (*OUTPUTS, "status"):
-        assert [message.header.stamp for message in topics[name]] == stamps, name
+    for name in (*outputs, "status"):
+        assert [stamped(message).header.stamp for message in topics[name]] == stamps, name
     return topics
 
 

@@ -1,5 +1,7 @@
 """A flat road with a box on it, worked out exactly."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
@@ -55,7 +57,7 @@ def clouds(
         shared_sigma=shared,
         calibrated=True,
         confidence=0.9,
-        sigmas=(float(np.log(1 - spread) / spread), 1.0),
+        calibration=SimpleNamespace(bounds=lambda _: (float(np.log(1 - spread) / spread), 1.0)),
         **settings,
     )
     return Clouds(result)

@@ -103,3 +103,8 @@ def assert_alike(ours, theirs, tolerance):
         )
     for name in ("epistemic", "anomaly_score", "novelty"):
         np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=tolerance)
+
+
+def stamped(message):
+    """The part of a message that has its header."""
+    return message.markers[0] if hasattr(message, "markers") else message

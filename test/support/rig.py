@@ -14,7 +14,7 @@ from rclpy.parameter import Parameter
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
-from support.frames import CAMERA, image_fields, scene
+from support.frames import CAMERA, image_fields, scene, stamped
 from uq_perception.messages.camera_info import camera_info_of
 from uq_perception.messages.header import stamp_ns
 from uq_perception.messages.image import image_array
@@ -106,7 +106,7 @@ class Rig:
 
     def _listen(self, name, kind):
         def keep(message):
-            self.heard.setdefault(stamp_ns(message), {})[name] = message
+            self.heard.setdefault(stamp_ns(stamped(message)), {})[name] = message
 
         self.probe.create_subscription(kind, f"uq_perception/{self.prefix}{name}", keep, 20)
 

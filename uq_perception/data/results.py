@@ -19,7 +19,7 @@ from uq_perception.perception.driving import MotionReport
 from uq_perception.perception.prediction import maps_of
 from uq_perception.perception.preview import preview
 
-PREVIEW_TOPIC, VIDEO_HZ = "/uq_perception/preview", 10
+PANELS, VIDEO_HZ = ("planner_view", "preview"), 10
 
 
 def write_predictions(samples: Iterable[Sample], model: Model, folder: Path) -> None:
@@ -58,18 +58,19 @@ def _motion(report: MotionReport) -> dict[str, object]:
 
 
 def write_preview_video(bag_path: Path, video_path: Path, picture_path: Path) -> None:
-    """Writes the previews in a result bag as a video, and the middle one as a picture."""
+    """Writes the `PANELS` in a result bag as a video, and the middle one as a picture."""
     video = cv2.VideoWriter()
+    topics = [f"/uq_perception/{name}" for name in PANELS]
     with Bag(bag_path) as bag:
-        for number, record in enumerate(bag.records([PREVIEW_TOPIC])):
-            panel = image_rgb(record.message())
+        for number, records in enumerate(zip(*(bag.records([t]) for t in topics), strict=True)):
+            panel = np.vstack([image_rgb(record.message()) for record in records])
             if number == 0:
                 size = panel.shape[1], panel.shape[0] // 2 * 2
                 if not video.open(
                     str(video_path), int.from_bytes(b"mp4v", "little"), VIDEO_HZ, size
                 ):
                     raise PerceptionError(f"OpenCV cannot write {video_path.name}: it lacks FFmpeg")
-            if number == bag.counts[PREVIEW_TOPIC] // 2:
+            if number == bag.counts[topics[0]] // 2:
                 picture_path.write_bytes(encode_rgb(panel, picture_path.suffix))
             video.write(cv2.cvtColor(cv2.resize(panel, size), cv2.COLOR_RGB2BGR))
     video.release()

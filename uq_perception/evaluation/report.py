@@ -33,6 +33,8 @@ HEADLINE = (
     "ause_rel",
     "coverage90",
     "mean_relative_width90",
+    "object_median_error",
+    "object_coverage90",
     "sky_iou",
     "class_mean_iou",
     "anomaly_ap",

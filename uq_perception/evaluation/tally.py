@@ -9,6 +9,7 @@ from uq_perception.data.image_files import encode_rgb
 from uq_perception.data.sample import IGNORE, Sample
 from uq_perception.evaluation.class_scores import ClassTally
 from uq_perception.evaluation.depth_scores import score_depth, scored_pixels
+from uq_perception.evaluation.object_scores import object_figures, ranged_objects
 from uq_perception.model.classes import from_label_ids
 from uq_perception.perception.prediction import Prediction
 from uq_perception.perception.preview import preview
@@ -29,6 +30,7 @@ class Tally:
         self.pools: dict[str, list[np.ndarray]] = defaultdict(list)
         self._sky_overlap = self._sky_union = 0
         self._classes = ClassTally()
+        self._objects: list[list[float]] = []
         self._anomaly: list[tuple[np.ndarray, ...]] = []
 
     @property
@@ -51,6 +53,7 @@ class Tally:
                 figures |= scores.figures
                 for key, curve in scores.curves.items():
                     self.curves[key].append(curve)
+                self._objects += ranged_objects(prediction, sample.required_camera, sample.depth_m)
                 self._pool("measured", prediction, sample.depth_m > 0)
                 self._keep_if_bad(figures["abs_rel"], sample, prediction)
         if sample.sky is not None:
@@ -77,7 +80,7 @@ class Tally:
             self.worst = sorted([*self.worst, entry], reverse=True)[:WORST_FRAMES]
 
     def summary(self) -> dict[str, Any]:
-        """Depth figures are means over frames; mask figures are pooled over pixels."""
+        """Depth figures are means over frames; those of masks and objects are pooled."""
         metrics, spread = {}, {}
         for key in dict.fromkeys(key for frame in self.frames for key in frame["figures"]):
             having = [frame for frame in self.frames if key in frame["figures"]]
@@ -87,7 +90,7 @@ class Tally:
                 spread[key] = limits
         if self._sky_union:
             metrics["sky_iou"] = self._sky_overlap / self._sky_union
-        metrics |= self._classes.figures()
+        metrics |= self._classes.figures() | object_figures(self._objects)
         if self._anomaly:
             score, flagged, true = map(np.concatenate, zip(*self._anomaly, strict=True))
             metrics |= {f"anomaly_{key}": value for key, value in separation(score, true).items()}

@@ -8,17 +8,29 @@ import numpy as np
 from uq_perception.errors import PerceptionError
 
 FLOAT32, FLOAT64 = 7, 8  # PointField's codes
+CODES = {"|u1": 2, "<u2": 4, "<u4": 6, "<f4": FLOAT32}
+# Autoware's filters refuse a cloud whose fields differ from these in name, order, type or offset.
+XYZIRC = np.dtype(
+    [
+        *((axis, "<f4") for axis in "xyz"),
+        ("intensity", "u1"),
+        ("return_type", "u1"),
+        ("channel", "<u2"),
+    ]
+)
+SINGLE_STRONGEST = 1  # Autoware's return type; 0 would mean invalid
 MAX_POINTS = 4_000_000  # ten times the densest spinning LiDAR's, or a 2K depth camera's
 
 
 def cloud_fields(points: np.ndarray, point_field: Callable[..., Any]) -> dict[str, Any]:
-    """Returns a PointCloud2's fields but its header, for finite points of float32 fields."""
+    """Returns a PointCloud2's fields but its header, for records with a finite x, y and z."""
+    layout = points.dtype.fields or {}
     return {
         "height": 1,
         "width": len(points),
         "fields": [
-            point_field(name=name, offset=4 * index, datatype=FLOAT32, count=1)
-            for index, name in enumerate(points.dtype.names or ())
+            point_field(name=name, offset=offset, datatype=CODES[kind.str], count=1)
+            for name, (kind, offset, *_) in layout.items()
         ],
         "is_bigendian": False,
         "point_step": points.itemsize,
@@ -26,6 +38,16 @@ def cloud_fields(points: np.ndarray, point_field: Callable[..., Any]) -> dict[st
         "data": points.view(np.uint8),
         "is_dense": True,
     }
+
+
+def as_xyzirc(points: np.ndarray) -> np.ndarray:
+    """Returns coloured points in Autoware's layout, with the green level as their intensity."""
+    cloud = np.zeros(len(points), XYZIRC)
+    for axis in "xyz":
+        cloud[axis] = points[axis]
+    cloud["intensity"] = points["rgb"].view("<u4") >> 8 & 255
+    cloud["return_type"] = SINGLE_STRONGEST
+    return cloud
 
 
 def cloud_xyz(message: Any) -> np.ndarray:

@@ -15,7 +15,10 @@ def stamp_ns(message: Any) -> int:
     return int(message.header.stamp.sec * NS_PER_S + message.header.stamp.nanosec)
 
 
-def cdr_stamp_ns(cdr: bytes) -> int:
-    """Reads the stamp of a serialised message without decoding the rest."""
-    seconds, nanoseconds = struct.unpack_from("<iI" if cdr[1] else ">iI", cdr, 4)
+def cdr_stamp_ns(cdr: bytes, *, in_list: bool = False) -> int:
+    """Reads the stamp of a serialised message without decoding the rest.
+
+    With `in_list`, it is that of the first of the messages that it holds, as in a MarkerArray.
+    """
+    seconds, nanoseconds = struct.unpack_from("<iI" if cdr[1] else ">iI", cdr, 4 + 4 * in_list)
     return int(seconds * NS_PER_S + nanoseconds)

@@ -84,11 +84,17 @@ def image_depth_m(message: Any) -> np.ndarray:
     return np.nan_to_num(depth_m, posinf=0).clip(min=0)
 
 
+def in_millimetres(depth_m: np.ndarray) -> np.ndarray:
+    """Returns uint16 depth as in REP 118: 0 for sky, no answer, and all that is past 65.535 m."""
+    depth_mm = np.rint(depth_m / DEPTH_UNITS_M["16UC1"])
+    return np.where(depth_mm < 2**16, depth_mm, 0).astype(np.uint16)
+
+
 def image_fields(pixels: np.ndarray) -> dict[str, Any]:
-    """Returns an Image's fields but its header, for RGB, a mask (as 0 or 255) or a float map."""
+    """Returns an Image's fields but its header, for RGB, a mask (as 0 or 255) or a map."""
     if pixels.dtype == bool:
         pixels = pixels.view(np.uint8) * np.uint8(255)
-    encoding = {("<f4", 2): "32FC1", ("|u1", 2): "mono8", ("|u1", 3): "rgb8"}
+    encoding = {("<f4", 2): "32FC1", ("<u2", 2): "16UC1", ("|u1", 2): "mono8", ("|u1", 3): "rgb8"}
     return {
         "height": pixels.shape[0],
         "width": pixels.shape[1],

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFlo
 from uq_perception.errors import PerceptionError
 
 OTHER_VIEW_RAD = (0.05, 0.1)  # a view this far from the calibrated ones starts, then is, another
+STEPS_A_SIGMA, TABLE_STEPS = 64, 512
 STORED = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
@@ -39,6 +40,13 @@ class Calibration(BaseModel):
         """Returns 0 for a field of view that was calibrated, rising to 1 for another."""
         gap_rad = np.abs(np.subtract(self.views_rad, view_rad)).max(axis=1).min()
         return float(np.interp(gap_rad, OTHER_VIEW_RAD, (0, 1)))
+
+    def percent_under(self, sigmas: np.ndarray) -> np.ndarray:
+        """Returns the int8 chance, in per cent, that the truth lies under these many sigmas."""
+        steps = np.arange(-TABLE_STEPS, TABLE_STEPS + 1)
+        table = np.interp(steps / STEPS_A_SIGMA, self.quantiles, self.probabilities)
+        places = (sigmas * STEPS_A_SIGMA + (TABLE_STEPS + 0.5)).clip(0, 2 * TABLE_STEPS)
+        return np.rint(100 * table).astype(np.int8)[places.astype(np.int16)]
 
     def bounds(self, confidence: float) -> tuple[float, float]:
         """Returns the central interval of this probability in sigmas. It always holds zero."""

@@ -2,11 +2,12 @@
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from uq_perception.geometry.camera import pixel_rays
+from uq_perception.geometry.camera import Camera, pixel_rays
 from uq_perception.model import classes
 from uq_perception.perception.prediction import bounds_m
 from uq_perception.perception.result import Result
@@ -26,6 +27,15 @@ PULL_SHARES = np.array([1, 0.5, 0], np.float32)
 FREE_MARGIN_RAD = 0.02  # beside an obstacle, whose outline the network blurs
 
 
+class Standing(NamedTuple):
+    """The N pixels that are obstacles."""
+
+    points_m: np.ndarray  # N x 3, in the rectified camera's frame
+    sigmas: np.ndarray  # of log depth
+    areas_m2: np.ndarray  # that each stands for
+    anomalous: np.ndarray
+
+
 class Clouds:
     """Makes the three clouds of one result, as arrays of `POINT`, from a regular grid of pixels."""
 
@@ -36,8 +46,15 @@ class Clouds:
         every = np.s_[step // 2 :: step]
         prediction = result.prediction
         self._rays = pixel_rays(result.camera, np.arange(width)[every], np.arange(height)[every])
+        camera, first = result.camera, step // 2
+        self.camera = Camera(
+            camera.fx / step,
+            camera.fy / step,
+            (camera.cx - first) / step,
+            (camera.cy - first) / step,
+        )
         self._ray_step = (step / result.camera.fy, step / result.camera.fx)
-        self._rgb = result.rgb[every, every]
+        self._every = every
         self._classes = None if prediction.classes is None else prediction.classes[every, every]
         self._sigma_m = prediction.uncertainty[every, every]
         self._depth_m = np.where(np.isnan(self._sigma_m), np.nan, prediction.depth[every, every])
@@ -80,25 +97,42 @@ class Clouds:
 
         A costmap clears the whole ray to each point, so road seen over an obstacle is not free.
         """
-        result = self._result
-        if result.road is None or not result.prediction.trusted:
+        if not self.open_road.any():
             return np.zeros(0, POINT)
         nearest_m = np.where(self._is_obstacle, self._lower_m, FREE_RANGE_M).min(axis=0)
         margin = np.ones((1, 2 * round(FREE_MARGIN_RAD / self._ray_step[1]) + 1), np.uint8)
         nearest_m = cv2.erode(nearest_m[None], margin)
+        return self._cloud(self._lower_m, self.open_road & (self._depth_m < nearest_m))
+
+    def standing(self) -> Standing:
+        where = self._is_obstacle
+        depth_m = self._depth_m[where]
+        return Standing(
+            points_m=self._rays[where] * depth_m[:, None],
+            sigmas=self._sigma_m[where] / depth_m,
+            areas_m2=np.square(depth_m) * math.prod(self._ray_step),
+            anomalous=self._anomaly[where],
+        )
+
+    @cached_property
+    def open_road(self) -> np.ndarray:
+        """Which pixels of `camera` show road that is surely flat. None do in an untrusted frame."""
+        result = self._result
+        if result.road is None or not result.prediction.trusted:
+            return np.zeros(self._depth_m.shape, bool)
         # An error that the road shares with the pixel does not lift the pixel off the road.
         own_variance = np.square(self._sigma_m / self._depth_m) - result.shared_sigma**2
         own_lower_m = self._depth_m * np.exp(result.sigmas[0] * np.sqrt(own_variance.clip(min=0)))
-        free = (
+        flat = (
             (np.abs(self._height_m) < FLAT_M)
             & (self._height_at(own_lower_m) < CERTAINLY_FLAT_M)
-            & (self._depth_m < nearest_m)
+            & (self._depth_m < FREE_RANGE_M)
             & ~self._anomaly
         )
         if self._classes is not None:
             roadside = (self._classes == classes.ROADSIDE) & result.roadside_is_free
-            free &= (self._classes == classes.ROAD) | roadside
-        return self._cloud(self._lower_m, free)
+            flat &= (self._classes == classes.ROAD) | roadside
+        return flat
 
     @cached_property
     def _cautious_m(self) -> np.ndarray:
@@ -132,7 +166,7 @@ class Clouds:
         unrectify = self._result.view.lens.turn.astype(np.float32)
         cloud["x"], cloud["y"], cloud["z"] = (rectified_m @ unrectify).T
         packed = np.zeros((len(cloud), 4), np.uint8)
-        packed[:, :3] = self._rgb[keep][:, ::-1]
+        packed[:, :3] = self._result.rgb[self._every, self._every][keep][:, ::-1]
         cloud["rgb"] = packed.view("<f4")[:, 0]
         cloud["uncertainty"] = self._sigma_m[keep]
         return cloud

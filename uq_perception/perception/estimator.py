@@ -15,6 +15,7 @@ from uq_perception.geometry.mount import UNKNOWN_MOUNT
 from uq_perception.geometry.rectify import Warp, covering_lens, unrectification
 from uq_perception.inference.model import Model
 from uq_perception.model.folder import ModelFolder
+from uq_perception.perception import ranging
 from uq_perception.perception.frame import Frame
 from uq_perception.perception.prediction import MAPS, Prediction, maps_of
 from uq_perception.perception.stream import CameraStream
@@ -25,6 +26,7 @@ NEEDS = {name: {name} for name in MAPS} | {
     "depth": {"depth", "sky"},
     "uncertainty": {"uncertainty", "depth", "sky"},
     "interval": {"uncertainty", "depth", "sky"},
+    "range_of": {*ranging.NEEDS, "sky"},
     "anomaly": {"anomaly", "anomaly_score"},
     "novelty": set(),
     "unfamiliar": set(),

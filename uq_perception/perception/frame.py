@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from uq_perception.geometry.mount import UNKNOWN_MOUNT, Mount
+from uq_perception.geometry.place import Place
 from uq_perception.geometry.rectify import Lens
 
 NS_PER_S = 10**9
@@ -23,3 +24,4 @@ class Frame:
     frame_id: str = ""
     faults: Mapping[str, str] = field(default_factory=dict)  # that its sender knows of
     speed_m_s: float | None = None  # the vehicle's at the stamp; negative when reversing
+    place: Place | None = None

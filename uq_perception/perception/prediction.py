@@ -1,12 +1,18 @@
 """What is said of one frame: its maps, and whether they may be trusted."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 
 import numpy as np
 
 from uq_perception.errors import PerceptionError
+from uq_perception.geometry.box import Box
+from uq_perception.geometry.camera import Size
+from uq_perception.geometry.images import image_size
 from uq_perception.model.calibration import Calibration
+from uq_perception.perception.ranging import FrameSigma, range_in
 from uq_perception.perception.trust import is_trusted
 
 CACHED_PIXELS = 40_000  # this many at a time stay in the CPU's cache from step to step
@@ -43,6 +49,8 @@ class Prediction:
     """uint8: 0 other, 1 road, 2 roadside, 3 vehicle, 4 person, 5 sky. None from older models."""
     class_confidence: np.ndarray | None = None
     """float32 probability that `classes` is right; 0 where there is no answer."""
+    _input_size: Size | None = field(default=None, repr=False)
+    _frame_sigma: FrameSigma = field(default_factory=FrameSigma, repr=False)
 
     @property
     def trusted(self) -> bool:
@@ -56,10 +64,40 @@ class Prediction:
         lower, upper = bounds_m(self.depth, self.uncertainty, self._calibration.bounds(confidence))
         return lower, upper
 
+    def range_of(
+        self, left: float, top: float, right: float, bottom: float, confidence: float = 0.9
+    ) -> tuple[float, float, float]:
+        """Returns the range in metres of the thing in a box of input pixels, and its two bounds.
+
+        That is the median depth of the side that is in view, along the optical axis. It is +inf for
+        sky and NaN where there is no answer, and both bounds are then NaN.
+        """
+        if self.uncertainty is None:
+            raise PerceptionError("there is no range: add 'range_of' to outputs")
+        self._calibration.bounds(confidence)  # which checks it
+        edges, size = (left, top, right, bottom), self._input_size or image_size(self.depth)
+        if not all(isinstance(edge, Real) and math.isfinite(edge) for edge in edges):
+            raise PerceptionError(f"a box's edges must be finite numbers, not {edges}")
+        box = Box(*map(float, edges))
+        if min(box.size) <= 0:
+            raise PerceptionError(
+                f"{box} is empty; give left, top, right and bottom, in that order"
+            )
+        if not (part := box.within(Box.whole(size))):
+            raise PerceptionError(f"{box} is outside the {size[0]} x {size[1]} frame")
+        ranged = range_in(
+            maps_of(self), self._frame_sigma, part.resized(size, image_size(self.depth))
+        )
+        return ranged.bounded(confidence)
+
 
 def maps_of(prediction: Prediction) -> dict[str, np.ndarray]:
     """Returns the maps that a prediction has, by name."""
     return {name: values for name in MAPS if (values := getattr(prediction, name)) is not None}
+
+
+def frame_sigma_of(prediction: Prediction) -> FrameSigma:
+    return prediction._frame_sigma
 
 
 def bounds_m(depth_m: np.ndarray, sigma_m: np.ndarray, sigmas: Sequence[float]) -> list[np.ndarray]:

@@ -20,6 +20,7 @@ CLASS_RGB = {
     classes.VEHICLE: (130, 70, 255),
     classes.PERSON: (255, 40, 20),
 }
+OBJECT_RGB = CLASS_RGB | {classes.OTHER: ANOMALY_RGB}
 CLASS_LEGEND = ", road green, roadside yellow, vehicle violet, person red"
 
 
@@ -38,14 +39,14 @@ def _text(strip: np.ndarray, text: str, x: int, rgb: tuple[int, ...] = (255, 255
     cv2.putText(strip, text, (x, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.45, rgb, 1, cv2.LINE_AA)
 
 
-def _titled(tile: np.ndarray, title: str, rgb: tuple[int, ...] = (255, 255, 255)) -> np.ndarray:
-    strip = np.zeros((LEGEND_PX, TILE_WIDTH_PX, 3), np.uint8)
+def titled(tile: np.ndarray, title: str, rgb: tuple[int, ...] = (255, 255, 255)) -> np.ndarray:
+    strip = np.zeros((LEGEND_PX, tile.shape[1], 3), np.uint8)
     _text(strip, title, 6, rgb)
     return np.vstack([strip, tile])
 
 
 def _scaled(fraction: np.ndarray, colormap: int, title: str, low: str, high: str) -> np.ndarray:
-    tile = _titled(coloured(fraction, colormap), title)
+    tile = titled(coloured(fraction, colormap), title)
     tile[6:18, 430:558] = _palette(colormap)[::2]
     _text(tile, low, 424 - 9 * len(low))
     _text(tile, high, 564)
@@ -76,8 +77,8 @@ def preview(rgb: np.ndarray, prediction: Prediction) -> np.ndarray:
     title = f"input (novelty {prediction.novelty:.2f})"
     warning = (f"{title}  {', '.join(prediction.faults).upper()}: do not trust", (255, 70, 70))
     tiles = [
-        _titled(image, title) if prediction.trusted else _titled(image, *warning),
-        _titled(masks, "sky blue, anomaly pink" + CLASS_LEGEND * (prediction.classes is not None)),
+        titled(image, title) if prediction.trusted else titled(image, *warning),
+        titled(masks, "sky blue, anomaly pink" + CLASS_LEGEND * (prediction.classes is not None)),
         depth_tile,
         _scaled(sigma, cv2.COLORMAP_INFERNO, "uncertainty (sigma / depth)", "0", "40 %"),
         _scaled(small(prediction.epistemic), cv2.COLORMAP_VIRIDIS, "epistemic", "0", "1"),

@@ -7,9 +7,12 @@ import numpy as np
 
 from uq_perception.geometry.camera import Camera, Size, resized
 from uq_perception.geometry.images import resize_image
+from uq_perception.geometry.place import Place
 from uq_perception.geometry.road import RoadPlane
+from uq_perception.model.calibration import Calibration
 from uq_perception.perception.driving import MotionReport
 from uq_perception.perception.prediction import Prediction, bounds_m
+from uq_perception.perception.tracks import TrackedObject
 from uq_perception.perception.view import View
 
 
@@ -26,9 +29,16 @@ class Result:
     shared_sigma: float  # the part of every pixel's sigma of log depth that `road` moves with
     calibrated: bool  # the intervals were measured on this camera and mount
     confidence: float  # of `lower_m` and `upper_m`
-    sigmas: tuple[float, float]  # their distances from the depth, in standard deviations
+    calibration: Calibration
     roadside_is_free: bool = False  # a flat pavement or verge counts as free space
     motion: MotionReport | None = None  # once the stream has had a speed
+    place: Place | None = None  # of the camera on its vehicle
+    objects: tuple[TrackedObject, ...] = ()  # nearest first, if they were asked for
+
+    @cached_property
+    def sigmas(self) -> tuple[float, float]:
+        """The distances of `lower_m` and `upper_m` from the depth, in standard deviations."""
+        return self.calibration.bounds(self.confidence)
 
     @cached_property
     def camera(self) -> Camera:

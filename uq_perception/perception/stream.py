@@ -1,10 +1,13 @@
 """One camera's frames, from picture to result. Every entry point goes through `process`."""
 
+import math
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
 from uq_perception.geometry.camera import Size, mount_of, mounted, resized, view_angles_rad
+from uq_perception.geometry.images import image_size
 from uq_perception.geometry.levelling import Levelling, levelling
 from uq_perception.geometry.limits import MIN_SIDE_PX
 from uq_perception.geometry.mount import UNKNOWN_MOUNT
@@ -12,15 +15,18 @@ from uq_perception.inference.model import THUMBNAIL_SIZE, Inference, Model
 from uq_perception.inference.scene import Orientation
 from uq_perception.model.graph import Tensors
 from uq_perception.motion.saved import SavedCalibration
+from uq_perception.perception import objects
 from uq_perception.perception.camera_checks import CameraHistory
 from uq_perception.perception.driving import Driving, MotionReport, corrected_road, sketch_of
 from uq_perception.perception.frame import Frame
 from uq_perception.perception.picture_checks import check_picture
 from uq_perception.perception.prediction import MAPS, Prediction
+from uq_perception.perception.ranging import FrameSigma
 from uq_perception.perception.result import Result
 from uq_perception.perception.road_check import RoadCheck, check_road
 from uq_perception.perception.scene_checks import check_orientation, check_soil
 from uq_perception.perception.settings import StreamSettings
+from uq_perception.perception.tracks import ObjectTracker, TrackedObject
 from uq_perception.perception.trust import (
     MIXED_CAMERAS,
     MOUNT_CHANGED,
@@ -31,6 +37,8 @@ from uq_perception.perception.trust import (
 )
 from uq_perception.perception.view import Bonnet, View, blank_out, rectify
 from uq_perception.system.stopwatch import Stopwatch
+
+OBJECTS = "objects"
 
 
 class CameraStream:
@@ -48,6 +56,7 @@ class CameraStream:
         self._bonnet = bonnet
         self._history = CameraHistory()
         self._driving = Driving(model.manifest, saved)
+        self._tracker = ObjectTracker()
 
     def process(
         self,
@@ -59,8 +68,11 @@ class CameraStream:
         """Runs the model on one frame, and lists the faults found in that frame.
 
         Only the maps in `names` are made. They lie on the rectified image's grid, at `size`.
+        With `OBJECTS` among the names, things are found and followed too.
         """
         watch = watch or Stopwatch()
+        tracked = OBJECTS in names
+        names = {*names, *objects.NEEDS} - {OBJECTS} if tracked else names
         names = {*names, "depth"} if "uncertainty" in names else names
         view = rectify(frame, self._bonnet)
         size = size or self._output_size(view)
@@ -98,9 +110,10 @@ class CameraStream:
         faults |= road.faults | (motion.faults if motion else {})
         faults |= check_orientation(inference.orientation, mount_of(level.upright))
         faults = check_soil(thumbnail[..., 2]) | faults
-        prediction = self._judge(frame, maps, inference, faults)
-        watch.lap("maps")
-        return Result(
+        prediction = self._judge(
+            frame, maps, inference, faults, self._frame_sigma(level, shared_sigma)
+        )
+        result = Result(
             view=view,
             size=size,
             prediction=prediction,
@@ -111,9 +124,20 @@ class CameraStream:
             calibrated=prediction.trusted and self._is_calibrated(as_given, motion),
             confidence=self.settings.confidence,
             roadside_is_free=self.settings.roadside_is_free,
-            sigmas=self.model.manifest.calibration.bounds(self.settings.confidence),
+            calibration=self.model.manifest.calibration,
             motion=motion,
+            place=frame.place,
         )
+        if tracked:
+            result = replace(result, objects=self._track(frame, result))
+        watch.lap("maps")
+        return result
+
+    def _track(self, frame: Frame, result: Result) -> tuple[TrackedObject, ...]:
+        if not shows_the_road(result.prediction.faults):
+            return ()
+        sightings = objects.find_objects(result.prediction, result.camera)
+        return self._tracker.update(sightings, result.rgb, frame.stamp_ns, result.confidence)
 
     def _output_size(self, view: View) -> Size:
         scale = self.settings.output_scale
@@ -138,8 +162,21 @@ class CameraStream:
         view_rad = view_angles_rad(level.upright, *level.upright_size)
         return self.model.manifest.is_calibrated_for(view_rad, mount_of(level.upright))
 
+    def _frame_sigma(self, level: Levelling, shared_sigma: float) -> FrameSigma:
+        manifest = self.model.manifest
+        if manifest.fitted:  # nothing has shown that its things are placed better than its pixels
+            return FrameSigma(math.inf)
+        camera = view_angles_rad(level.upright, *level.upright_size), mount_of(level.upright)
+        strange = manifest.strangeness(*camera) * manifest.calibration.other_camera_sigma
+        return FrameSigma(shared_sigma, strange and strange / manifest.camera_sigma(*camera))
+
     def _judge(
-        self, frame: Frame, maps: Tensors, inference: Inference, faults: Faults
+        self,
+        frame: Frame,
+        maps: Tensors,
+        inference: Inference,
+        faults: Faults,
+        frame_sigma: FrameSigma,
     ) -> Prediction:
         manifest = self.model.manifest
         if inference.novelty > manifest.novelty_threshold:
@@ -152,6 +189,8 @@ class CameraStream:
             unfamiliar=UNFAMILIAR in faults or contradicted,
             _calibration=manifest.calibration,
             faults=faults,
+            _input_size=image_size(frame.rgb),
+            _frame_sigma=frame_sigma,
         )
 
 

@@ -23,11 +23,13 @@ from uq_perception.perception.frame import NS_PER_S
 from uq_perception.perception.stream import CameraStream
 from uq_perception.perception.view import Bonnet
 from uq_perception.ros.conversions import status_message
+from uq_perception.ros.detections import DetectionRanger
 from uq_perception.ros.frames import FrameReader
 from uq_perception.ros.health import NOT_SAVED, Engine, Health, Report
 from uq_perception.ros.inbox import Arrival, Inbox
 from uq_perception.ros.lidar_check import LidarCheck
 from uq_perception.ros.odometry import Speeds
+from uq_perception.ros.optional import messages_of
 from uq_perception.ros.outputs import OUTPUTS
 from uq_perception.ros.parameters import Parameters
 from uq_perception.ros.subscription import MatchingSubscription
@@ -65,6 +67,10 @@ class CameraTopics:
 
         self._outputs = {name: publisher(out.kind, name, QUEUE) for name, out in OUTPUTS.items()}
         self._status = publisher(DiagnosticArray, "status", 10)
+        self._vision = messages_of("vision_msgs")
+        self._ranged = self._vision and publisher(
+            self._vision.Detection3DArray, "ranged_detections", 10
+        )
 
     def _start_afresh(self) -> None:
         node = self._node
@@ -74,8 +80,10 @@ class CameraTopics:
 
     def read_files(self) -> None:
         settings = self._settings()
-        if settings.base_frame and not self._tf.listen():
-            raise PerceptionError(f"{NO_TF}; set camera_height and camera_pitch for base_frame")
+        if settings.asks_tf and not self._tf.listen():
+            raise PerceptionError(
+                f"{NO_TF}; set camera_height, camera_pitch and camera_yaw for base_frame"
+            )
         url = settings.camera_info_url
         self._file_info = read_calibration(url) if url else None
         mask = settings.bonnet_mask
@@ -86,7 +94,8 @@ class CameraTopics:
         self._start_afresh()
         self._model = model
         saved = self._open_saved()
-        self._subscribe()
+        ranger = self._ranged and DetectionRanger(self._ranged, self.fault)
+        self._subscribe(ranger)
         topic = self._inputs[-1].topic
         self.health.enter("active", topic)
         ports = Ports(
@@ -99,6 +108,8 @@ class CameraTopics:
             now_ns=self._now_ns,
             lidar=self.lidar,
             keeper=self._keeper,
+            ranger=ranger,
+            announce=self._tf.announce,
         )
         clock = self._node.get_clock()
         reader = FrameReader(self._inbox, self._file_info, self._tf.mount, clock, self.speeds)
@@ -160,7 +171,7 @@ class CameraTopics:
         self._keeper = Keeper(path, partial(self.fault, NOT_SAVED))
         return read_saved(path)
 
-    def _subscribe(self) -> None:
+    def _subscribe(self, ranger: DetectionRanger | None) -> None:
         """Subscribes to the image last, so that what was sent before it is filed before it."""
         node, settings = self._node, self._settings()
 
@@ -170,6 +181,8 @@ class CameraTopics:
         def subscribe(kind: type, topic: str, callback: Any, **options: Any) -> None:
             self._inputs.append(MatchingSubscription(node, kind, topic, callback, **options))
 
+        if ranger:
+            subscribe(self._vision.Detection2DArray, resolved("detections"), ranger.put_boxes)
         if not settings.camera_info_url:
             subscribe(CameraInfo, resolved("camera_info"), self._inbox.put_info, latched=True)
         if settings.image_transport == "raw":

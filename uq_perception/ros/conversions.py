@@ -4,12 +4,15 @@ from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
+from nav_msgs.msg import MapMetaData, OccupancyGrid
 from sensor_msgs import msg
 from std_msgs.msg import Header
 
 from uq_perception.messages.camera_info import CameraInfo, camera_info_fields
 from uq_perception.messages.cloud import cloud_fields
 from uq_perception.messages.image import image_fields
+from uq_perception.perception.clouds import OBSTACLE_RANGE_M
+from uq_perception.perception.ground import CELL_M, NEAREST_M, Scan
 from uq_perception.ros.health import Report
 
 
@@ -26,6 +29,27 @@ def image_message(header: Header, pixels: np.ndarray) -> msg.Image:
 
 def cloud_message(header: Header, points: np.ndarray) -> msg.PointCloud2:
     return _filled(msg.PointCloud2, header, cloud_fields(points, msg.PointField))
+
+
+def scan_message(header: Header, scan: Scan) -> msg.LaserScan:
+    message = msg.LaserScan(
+        header=header,
+        angle_min=scan.first_rad,
+        angle_max=scan.first_rad + (len(scan.ranges_m) - 1) * scan.step_rad,
+        angle_increment=scan.step_rad,
+        range_min=NEAREST_M,
+        range_max=OBSTACLE_RANGE_M,
+    )
+    message.ranges.frombytes(scan.ranges_m.tobytes())
+    return message
+
+
+def grid_message(header: Header, occupancy: np.ndarray) -> OccupancyGrid:
+    """`occupancy` is int8, by y and then x, and centred on the origin of the header's frame."""
+    height, width = occupancy.shape
+    info = MapMetaData(map_load_time=header.stamp, resolution=CELL_M, width=width, height=height)
+    info.origin.position.x, info.origin.position.y = -width * CELL_M / 2, -height * CELL_M / 2
+    return _filled(OccupancyGrid, header, {"info": info, "data": occupancy.tobytes()})
 
 
 def camera_info_message(header: Header, info: CameraInfo) -> msg.CameraInfo:

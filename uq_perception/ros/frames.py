@@ -9,6 +9,7 @@ from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.mount import Mount
+from uq_perception.geometry.place import Place
 from uq_perception.geometry.rectify import Lens
 from uq_perception.messages.camera_info import CameraInfo
 from uq_perception.messages.header import frame_id, stamp_ns
@@ -29,7 +30,7 @@ class FrameReader:
         self,
         inbox: Inbox,
         file_info: CameraInfo | None,
-        find_mount: Callable[[str, str], Mount],
+        find_mount: Callable[[str, str], tuple[Mount, Place]],
         clock: Clock,
         speeds: Speeds,
     ) -> None:
@@ -46,11 +47,11 @@ class FrameReader:
             rgb = image_rgb(message)
         except PerceptionError as error:
             raise DroppedFrameError("bad frame", error) from None
-        mount = parameters.mount
+        mount, place = parameters.mount, parameters.place
         faults = {}
-        if parameters.base_frame:
+        if parameters.asks_tf:
             try:
-                mount = self._find_mount(parameters.base_frame, frame_id(message))
+                mount, place = self._find_mount(parameters.base_frame, frame_id(message))
             except PerceptionError as error:
                 faults[NO_TRANSFORM] = str(error)
         return Frame(
@@ -62,6 +63,7 @@ class FrameReader:
             frame_id=frame_id(message),
             faults=faults,
             speed_m_s=self.speeds.at(stamp_ns(message), replayed=self._replayed),
+            place=place,
         )
 
     @property

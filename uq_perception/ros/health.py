@@ -34,6 +34,7 @@ LEVELS = {  # the likeliest root cause first
     NOT_SAVED: WARN,
     "low coverage": WARN,
     "lidar unusable": WARN,
+    "detections unusable": WARN,
     "fallback": WARN,
     "overload": WARN,
 }

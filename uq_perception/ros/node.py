@@ -22,6 +22,7 @@ from uq_perception.ros import rig
 from uq_perception.ros.camera import CameraTopics
 from uq_perception.ros.health import INTERNAL_ERROR
 from uq_perception.ros.odometry import KINDS
+from uq_perception.ros.optional import missing_topics
 from uq_perception.ros.parameters import LIVE, Parameters
 from uq_perception.ros.subscription import MatchingSubscription
 from uq_perception.ros.transforms import Transforms
@@ -65,6 +66,8 @@ class PerceptionNode(LifecycleNode):
         except Exception as error:  # rclpy would swallow it without a word
             self._release()
             return self._failed("configure", error)
+        for cause in missing_topics().values():
+            self.get_logger().info(cause)
         self._enter("inactive")
         return super().on_configure(state)
 

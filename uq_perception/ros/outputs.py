@@ -1,76 +1,153 @@
 """The output topics, each computed only while it has a subscriber."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+import numpy as np
+from nav_msgs.msg import OccupancyGrid
+from sensor_msgs.msg import CameraInfo, Image, LaserScan, PointCloud2
 from std_msgs.msg import Header
 
 from uq_perception.messages.camera_info import camera_info_of
+from uq_perception.messages.cloud import as_xyzirc
+from uq_perception.messages.image import in_millimetres
 from uq_perception.perception import clouds
 from uq_perception.perception.clouds import Clouds
+from uq_perception.perception.ground import Ground
+from uq_perception.perception.planner_view import planner_view
 from uq_perception.perception.prediction import MAPS
 from uq_perception.perception.preview import preview
 from uq_perception.perception.result import Result
+from uq_perception.perception.stream import OBJECTS
 from uq_perception.perception.trust import shows_the_road
-from uq_perception.ros.conversions import camera_info_message, cloud_message, image_message
+from uq_perception.ros import conversions
+from uq_perception.ros.object_messages import detections_message, markers_message, track_points
+from uq_perception.ros.optional import messages_of
+from uq_perception.ros.parameters import Parameters
+
+ROAD_SUFFIX = "_road"
+FROM_ABOVE = ("scan", "occupancy")
+
+
+@dataclass
+class Answer:
+    """One frame's result, and what several of its messages share."""
+
+    header: Header
+    result: Result
+    parameters: Parameters
+
+    @cached_property
+    def clouds(self) -> Clouds:
+        return Clouds(self.result)
+
+    @cached_property
+    def ground(self) -> Ground:
+        return Ground(self.result, self.clouds)
+
+    @cached_property
+    def ground_header(self) -> Header:
+        """In `base_frame` if the camera's place in it is known, or else in the road frame."""
+        own = self.header.frame_id.lstrip("/") + ROAD_SUFFIX
+        frame = self.parameters.base_frame.lstrip("/") if self.result.place else own
+        return Header(stamp=self.header.stamp, frame_id=frame)
 
 
 class Output(NamedTuple):
     kind: Any
-    needs: tuple[str, ...]  # of `MAPS`
-    value: Callable[[Any], Any]  # of the `Result` or, for a cloud, of its `Clouds`
+    needs: tuple[str, ...]  # of `MAPS`, or `OBJECTS`
+    message: Callable[[Answer], Any]  # None to publish nothing
+    needs_sight: bool = False  # even an empty message would tell a planner that it can see
+
+
+def _image(needs: tuple[str, ...], pixels: Callable[[Answer], np.ndarray | None]) -> Output:
+    def message(answer: Answer) -> Any:
+        found = pixels(answer)
+        return None if found is None else conversions.image_message(answer.header, found)
+
+    return Output(Image, needs, message)
 
 
 def _map(name: str) -> Output:
-    return Output(Image, (name,), lambda result: getattr(result.prediction, name))
+    return _image((name,), lambda answer: getattr(answer.result.prediction, name))
 
 
-def _camera_info(result: Result) -> Any:
-    return replace(camera_info_of(result.camera, result.size), r=result.view.lens.rotation)
+def _depth(answer: Answer) -> np.ndarray:
+    depth_m = answer.result.prediction.depth
+    return in_millimetres(depth_m) if answer.parameters.depth_encoding == "16UC1" else depth_m
 
 
+def _cloud(needs: tuple[str, ...], points: Callable[[Clouds], np.ndarray]) -> Output:
+    def message(answer: Answer) -> Any:
+        found = points(answer.clouds)
+        found = as_xyzirc(found) if answer.parameters.point_type == "xyzirc" else found
+        return conversions.cloud_message(answer.header, found)
+
+    return Output(PointCloud2, needs, message)
+
+
+def _camera_info(answer: Answer) -> Any:
+    result = answer.result
+    info = replace(camera_info_of(result.camera, result.size), r=result.view.lens.rotation)
+    return conversions.camera_info_message(answer.header, info)
+
+
+def _scan(answer: Answer) -> Any:
+    return (scan := answer.ground.scan) and conversions.scan_message(answer.ground_header, scan)
+
+
+def _occupancy(answer: Answer) -> Any:
+    return conversions.grid_message(answer.ground_header, answer.ground.occupancy)
+
+
+def _tracks(answer: Answer) -> Any:
+    return conversions.cloud_message(answer.header, track_points(answer.result))
+
+
+_BOUNDS, _OBJECTS = ("depth", "uncertainty"), (OBJECTS,)
 OUTPUTS = {
     "camera_info": Output(CameraInfo, (), _camera_info),
-    "depth": _map("depth"),
+    "depth": _image(("depth",), _depth),
     "uncertainty": _map("uncertainty"),
-    "depth_lower": Output(Image, ("depth", "uncertainty"), lambda result: result.lower_m),
-    "depth_upper": Output(Image, ("depth", "uncertainty"), lambda result: result.upper_m),
+    "depth_lower": _image(_BOUNDS, lambda answer: answer.result.lower_m),
+    "depth_upper": _image(_BOUNDS, lambda answer: answer.result.upper_m),
     "epistemic": _map("epistemic"),
     "anomaly_score": _map("anomaly_score"),
     "sky_mask": _map("sky"),
     "anomaly_mask": _map("anomaly"),
     "classes": _map("classes"),
     "class_confidence": _map("class_confidence"),
-    "obstacles": Output(PointCloud2, clouds.NEEDS, Clouds.obstacles),
-    "free_space": Output(PointCloud2, clouds.FREE_SPACE_NEEDS, Clouds.free_space),
-    "points": Output(PointCloud2, clouds.NEEDS, Clouds.points),
-    "image": Output(Image, (), lambda result: result.rgb),
-    "preview": Output(Image, MAPS, lambda result: preview(result.rgb, result.prediction)),
+    "obstacles": _cloud(clouds.NEEDS, Clouds.obstacles)._replace(needs_sight=True),
+    "free_space": _cloud(clouds.FREE_SPACE_NEEDS, Clouds.free_space),
+    "points": _cloud(clouds.NEEDS, Clouds.points),
+    "scan": Output(LaserScan, clouds.FREE_SPACE_NEEDS, _scan),
+    "occupancy": Output(OccupancyGrid, clouds.FREE_SPACE_NEEDS, _occupancy),
+    "tracks": Output(PointCloud2, _OBJECTS, _tracks, needs_sight=True),
+    "image": _image((), lambda answer: answer.result.rgb),
+    "preview": _image(MAPS, lambda answer: preview(answer.result.rgb, answer.result.prediction)),
+    "planner_view": _image(_OBJECTS, lambda answer: planner_view(answer.result, answer.ground)),
 }
-_MESSAGES: dict[type, Callable[[Header, Any], Any]] = {
-    CameraInfo: camera_info_message,
-    Image: image_message,
-    PointCloud2: cloud_message,
-}
+if vision := messages_of("vision_msgs"):
+    OUTPUTS["objects"] = Output(
+        vision.Detection3DArray,
+        _OBJECTS,
+        lambda answer: detections_message(answer.header, answer.result),
+        needs_sight=True,
+    )
+if visualization := messages_of("visualization_msgs"):
+    OUTPUTS["object_markers"] = Output(
+        visualization.MarkerArray,
+        _OBJECTS,
+        lambda answer: markers_message(answer.header, answer.result),
+    )
 
 
-def output_messages(
-    names: Collection[str], header: Header, result: Result
-) -> Iterator[tuple[str, Any]]:
-    """Yields each topic's name and message.
-
-    A blind or frozen camera gives no `obstacles` message at all. Any cloud, even an empty one,
-    would keep a costmap current. Nor are there messages of classes from a model that has none.
-    """
-    frame_clouds = None
+def output_messages(names: Collection[str], answer: Answer) -> Iterator[tuple[str, Any]]:
+    """Yields the name and message of each topic that has one for this frame."""
+    sees = shows_the_road(answer.result.prediction.faults)
     for name in names:
-        if name == "obstacles" and not shows_the_road(result.prediction.faults):
-            continue
         output = OUTPUTS[name]
-        source: Result | Clouds = result
-        if output.kind is PointCloud2:
-            source = frame_clouds = frame_clouds or Clouds(result)
-        if (value := output.value(source)) is not None:
-            yield name, _MESSAGES[output.kind](header, value)
+        if (sees or not output.needs_sight) and (message := output.message(answer)) is not None:
+            yield name, message

@@ -10,6 +10,7 @@ from rclpy.node import Node
 
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.mount import MAX_HEIGHT_M, MAX_PITCH_DEG, Mount
+from uq_perception.geometry.place import Place
 from uq_perception.inference.backends import BackendName
 from uq_perception.perception.settings import StreamSettings
 
@@ -51,6 +52,24 @@ class Parameters(StreamSettings):
     base_frame: str = Field(
         default="", description="A TF frame whose z = 0 is the road; overrides the three above"
     )
+    camera_x: float = Field(
+        default=0.0, ge=-30.0, le=30.0, description="Metres ahead of base_frame; see camera_yaw"
+    )
+    camera_y: float = Field(
+        default=0.0, ge=-30.0, le=30.0, description="Metres left of base_frame; see camera_yaw"
+    )
+    camera_yaw: float = Field(
+        default=math.nan,
+        ge=-180.0,
+        le=180.0,
+        description="Degrees to the left. If set, the camera_ parameters place it, and TF does not",
+    )
+    point_type: Literal["xyzrgb", "xyzirc"] = Field(
+        default="xyzrgb", description="The clouds' fields: colour and uncertainty, or Autoware's"
+    )
+    depth_encoding: Literal["32FC1", "16UC1"] = Field(
+        default="32FC1", description="Of the depth topic: metres, or millimetres to 65.5 m"
+    )
     self_calibration_file: str = Field(
         default="", description="Where to keep what is measured while driving, for the next start"
     )
@@ -58,7 +77,7 @@ class Parameters(StreamSettings):
         default=True, description="Configure and activate without a lifecycle manager"
     )
 
-    @field_validator("camera_pitch", "camera_roll", mode="wrap")
+    @field_validator("camera_pitch", "camera_roll", "camera_yaw", mode="wrap")
     @classmethod
     def _nan_is_unknown(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         return value if isinstance(value, float) and math.isnan(value) else validate(value)
@@ -69,6 +88,17 @@ class Parameters(StreamSettings):
         return Mount(
             self.camera_height or None, *(None if math.isnan(a) else a for a in angles_deg)
         )
+
+    @property
+    def asks_tf(self) -> bool:
+        return bool(self.base_frame) and math.isnan(self.camera_yaw)
+
+    @property
+    def place(self) -> Place | None:
+        """The camera's place in `base_frame`, where the parameters give it."""
+        if not self.base_frame or self.asks_tf:
+            return None
+        return Place(self.camera_x, self.camera_y, self.camera_yaw)
 
     def changed(self, values: Mapping[str, object]) -> "Parameters":
         """Returns the parameters with these values, or an error that says what is allowed."""

@@ -1,15 +1,19 @@
 """What the node asks of TF. It takes the latest transform, since sensors are fixed to a vehicle."""
 
+import threading
 from functools import cache
 from typing import Any
 
 import numpy as np
+from geometry_msgs.msg import TransformStamped
 from rclpy.node import Node
 from rclpy.time import Time
+from std_msgs.msg import Header
 
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.mount import Mount, mount_from_pose
-from uq_perception.geometry.poses import pose_matrix
+from uq_perception.geometry.place import Place, place_from_pose
+from uq_perception.geometry.poses import pose_matrix, pose_numbers
 from uq_perception.messages.header import stamp_ns
 from uq_perception.messages.transform import pose_of
 
@@ -32,6 +36,8 @@ class Transforms:
         self._node = node
         self._listener: Any = None
         self._failure: Any = None
+        self._broadcaster: Any = None
+        self._announcing = threading.Lock()
         self._last_ns: dict[str, int] = {}
         self._poses: dict[str, np.ndarray] = {}
 
@@ -66,11 +72,23 @@ class Transforms:
             raise PerceptionError(f"TF has no way from {source} to {target}: {error}") from None
         return pose_matrix(pose_of(found.transform))
 
-    def mount(self, base_frame: str, frame: str) -> Mount:
-        """Returns the mount of an optical frame over `base_frame`, or the last that TF had."""
+    def mount(self, base_frame: str, frame: str) -> tuple[Mount, Place]:
+        """Returns how an optical frame sits in `base_frame`, or the last that TF had of that."""
         try:
             self._poses[frame] = self.lookup(base_frame, frame)
         except PerceptionError:
             if frame not in self._poses:
                 raise
-        return mount_from_pose(self._poses[frame], frame, base_frame)
+        pose = self._poses[frame]
+        return mount_from_pose(pose, frame, base_frame), place_from_pose(pose)
+
+    def announce(self, parent: Header, child: str, parent_from_child: np.ndarray) -> None:
+        """Publishes a 4 x 4 transform, where there is a TF to hear it."""
+        if (tf2_ros := _tf2_ros()) is None:
+            return
+        link = TransformStamped(header=parent, child_frame_id=child)
+        at, turn = link.transform.translation, link.transform.rotation
+        at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w = pose_numbers(parent_from_child)
+        with self._announcing:
+            self._broadcaster = self._broadcaster or tf2_ros.TransformBroadcaster(self._node)
+            self._broadcaster.sendTransform(link)

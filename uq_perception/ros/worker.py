@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from uq_perception.inference.backends.runner import compiling
 from uq_perception.motion.keeper import Keeper
 from uq_perception.perception.frame import NS_PER_S
@@ -15,10 +17,11 @@ from uq_perception.perception.result import Result
 from uq_perception.perception.stream import CameraStream
 from uq_perception.perception.trust import STALE, DroppedFrameError
 from uq_perception.ros import lidar_check
+from uq_perception.ros.detections import DetectionRanger
 from uq_perception.ros.frames import FrameReader
 from uq_perception.ros.health import HANG_S, INTERNAL_ERROR, Health, Report, summarise
 from uq_perception.ros.inbox import Arrival, Inbox
-from uq_perception.ros.outputs import OUTPUTS, output_messages
+from uq_perception.ros.outputs import FROM_ABOVE, OUTPUTS, Answer, output_messages
 from uq_perception.ros.parameters import Parameters
 from uq_perception.system.stopwatch import Stopwatch
 
@@ -40,6 +43,8 @@ class Ports:
     now_ns: Callable[[], int]
     lidar: lidar_check.LidarCheck
     keeper: Keeper | None  # of the self-calibration
+    ranger: DetectionRanger | None
+    announce: Callable[[Any, str, np.ndarray], None]  # a transform, by its parent's header
 
 
 @dataclass
@@ -109,6 +114,7 @@ class Worker:
         job.topics = [name for name, out in ports.outputs.items() if out.get_subscription_count()]
         names = {name for topic in job.topics for name in OUTPUTS[topic].needs}
         names.update(lidar_check.NEEDS if ports.lidar.listening else ())
+        names.update(ports.ranger.needs if ports.ranger else ())
         # With no other listener, look at a frame now and then for the diagnostics' sake.
         due = job.arrival.arrived_s - self._looked_s > WATCH_PERIOD_S
         if not (
@@ -147,12 +153,18 @@ class Worker:
         waited_s = (ports.now_ns() - job.received_ns) / NS_PER_S
         if waited_s > ports.parameters().max_frame_age + HANG_S:  # as for an engine's build
             result = result.with_fault(STALE, f"the frame was answered after {waited_s:.0f} s")
-        published = []
-        for name, output in output_messages(job.topics, message.header, result):
+        answer, published = Answer(message.header, result, ports.parameters()), []
+        if not result.place and any(name in job.topics for name in FROM_ABOVE):
+            ports.announce(
+                message.header, answer.ground_header.frame_id, answer.ground.camera_from_road
+            )
+        for name, output in output_messages(job.topics, answer):
             if self._inbox.closed:
                 return
             ports.outputs[name].publish(output)
             published.append(name)
+        if ports.ranger:
+            ports.ranger.put_frame(message.header, result)
         job.watch.lap("publish")
 
         figures, lidar_faults = ports.lidar.update(message, result)

@@ -10,11 +10,11 @@ from pathlib import Path
 from tqdm import tqdm
 
 from uq_perception.cli import options
-from uq_perception.cli.commands.replay import add_node_arguments, replay_bag
+from uq_perception.cli.commands.replay import RECORDED, add_node_arguments, replay_bag
 from uq_perception.data.bags.reader import is_bag
 from uq_perception.data.bags.writer import write_samples
 from uq_perception.data.datasets.street import open_street
-from uq_perception.data.results import write_preview_video
+from uq_perception.data.results import PANELS, write_preview_video
 from uq_perception.data.sample import Source
 from uq_perception.geometry.camera import mount_of
 from uq_perception.system.staging import new_folder
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", type=Path, nargs="?", metavar="INPUT", help=options.INPUT_HELP)
     add_node_arguments(parser)
+    parser.set_defaults(outputs=(*RECORDED, "scan", "occupancy", "tracks"))
     parser.add_argument("--out", type=Path, help="default: a new folder under ./out")
 
 
@@ -42,8 +43,7 @@ def _source(arguments: Namespace) -> Source:
 def run(arguments: Namespace) -> None:
     out = arguments.out or Path("out", time.strftime("demo_%Y%m%d_%H%M%S"))
     flags = options.camera_flags(arguments)
-    if arguments.outputs is not None:
-        arguments.outputs.append("preview")
+    arguments.outputs = [*arguments.outputs, *PANELS]
     with new_folder(out) as folder:
         bag = arguments.input
         if not (bag and is_bag(bag)):

@@ -10,6 +10,11 @@ from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.errors import PerceptionError
 from uq_perception.model.folder import ModelFolder
 
+RECORDED = (
+    *("camera_info", "image", "depth", "uncertainty", "depth_lower", "depth_upper", "epistemic"),
+    *("anomaly_score", "sky_mask", "anomaly_mask", "obstacles", "free_space", "points", "preview"),
+)
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", type=Path, metavar="BAG")
@@ -24,8 +29,9 @@ def add_node_arguments(parser: ArgumentParser) -> None:
     options.add_model_and_backend(parser)
     text = "the node's parameters, which flags override"
     parser.add_argument("--params-file", type=Path, metavar="YAML", help=text)
-    text = "the topics to record beside status, such as depth obstacles (default: all but classes)"
+    text = "the topics to record beside status, such as depth obstacles (default: maps and clouds)"
     parser.add_argument("--outputs", nargs="+", action=_TopicNames, metavar="NAME", help=text)
+    parser.set_defaults(outputs=RECORDED)
 
 
 class _TopicNames(Action):

@@ -18,6 +18,7 @@ from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size, mounted
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.mount import Mount, mount_from_pose
+from uq_perception.geometry.place import Place, place_from_pose
 from uq_perception.messages.camera_info import CameraInfo, camera_info_of
 from uq_perception.messages.header import cdr_stamp_ns, frame_id, stamp_ns
 from uq_perception.messages.image import image_array, image_rgb
@@ -53,8 +54,10 @@ class BagCamera:
         self.info_topic = info_topic(bag, topics.info, self.topic)
         self.name = bag.path.resolve().stem
         self.mount = flags.mount
+        self.place: Place | None = None
         if flags.base_frame:
-            self.mount = flags.mount.over(_mount_in_tf(bag, self.topic, flags.base_frame))
+            mount, self.place = _mount_in_tf(bag, self.topic, flags.base_frame)
+            self.mount = flags.mount.over(mount)
         self._path = bag.path
         self._count = bag.counts[self.topic]
         self._flags = flags
@@ -138,7 +141,7 @@ def _speeds(bag: Bag, topic: str | None, image: str) -> SpeedLog:
     return SpeedLog(entries)
 
 
-def _mount_in_tf(bag: Bag, topic: str, base_frame: str) -> Mount:
+def _mount_in_tf(bag: Bag, topic: str, base_frame: str) -> tuple[Mount, Place]:
     image = next(bag.records([topic])).message()
     pose = BagTransforms(bag).between(base_frame, stamp_ns(image), frame_id(image), stamp_ns(image))
-    return mount_from_pose(pose, frame_id(image), base_frame)
+    return mount_from_pose(pose, frame_id(image), base_frame), place_from_pose(pose)

@@ -9,6 +9,7 @@ import numpy as np
 from rosbags import interfaces, rosbag2
 
 from uq_perception.data.bags.reader import TYPES, Record
+from uq_perception.data.bags.vision_types import vision_types
 from uq_perception.data.sample import Sample
 from uq_perception.geometry.camera import mount_of
 from uq_perception.geometry.images import image_size
@@ -52,8 +53,9 @@ class BagWriter:
     def write(self, record: Record) -> None:
         if record.topic not in self._connections:
             qos = [LATCHED] if record.topic == "/tf_static" else []
+            types = TYPES if record.kind in TYPES.types else vision_types()
             self._connections[record.topic] = self._writer.add_connection(
-                record.topic, record.kind, typestore=TYPES, offered_qos_profiles=qos
+                record.topic, record.kind, typestore=types, offered_qos_profiles=qos
             )
         self._writer.write(self._connections[record.topic], record.time_ns, record.cdr)
 

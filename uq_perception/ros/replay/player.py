@@ -75,8 +75,10 @@ class Player:
             self._listen(name, OUTPUTS[name].kind)
 
     def _listen(self, name: str, kind: type) -> Any:
+        in_list = not hasattr(kind, "header")
+
         def keep(cdr: bytes) -> None:
-            if cdr_stamp_ns(cdr) == self._stamp_ns:
+            if cdr_stamp_ns(cdr, in_list=in_list) == self._stamp_ns:
                 self._heard[name] = cdr
 
         return self._node.create_subscription(kind, f"{NAME}/{name}", keep, 10, raw=True)

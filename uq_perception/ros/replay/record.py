@@ -18,9 +18,9 @@ from uq_perception.data.bags.writer import new_bag
 from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.data.sample import no_intrinsics
 from uq_perception.errors import PerceptionError
-from uq_perception.geometry.mount import Mount
 from uq_perception.ros.conversions import status_values
 from uq_perception.ros.node import NAME
+from uq_perception.ros.optional import missing_topics
 from uq_perception.ros.outputs import OUTPUTS
 from uq_perception.ros.parameters import Parameters
 from uq_perception.ros.process import ros_context
@@ -28,9 +28,10 @@ from uq_perception.ros.replay.lidar_relay import LidarRelay
 from uq_perception.ros.replay.node_process import check_alive, isolate, node_process
 from uq_perception.ros.replay.player import Player
 
-KINDS = {name: f"sensor_msgs/msg/{output.kind.__name__}" for name, output in OUTPUTS.items()}
-KINDS["status"] = "diagnostic_msgs/msg/DiagnosticArray"
-RECORDED = OUTPUTS.keys() - {"classes", "class_confidence"}  # unless --outputs says otherwise
+KINDS = {
+    name: f"{output.kind.__module__.partition('.')[0]}/msg/{output.kind.__name__}"
+    for name, output in OUTPUTS.items()
+} | {"status": "diagnostic_msgs/msg/DiagnosticArray"}
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +42,15 @@ def replay(
     flags: CameraFlags,
     topics: Topics,
     parameters: Parameters,
-    outputs: Collection[str] | None = None,
+    outputs: Collection[str],
 ) -> int:
     """Writes the input's topics, `outputs` and each status to `out`. Counts the frames served."""
-    if unknown := [name for name in outputs or () if name not in KINDS]:
-        raise PerceptionError(f"unknown output {unknown[0]!r}; choose from {', '.join(KINDS)}")
-    recorded = [name for name in OUTPUTS if name in (RECORDED if outputs is None else outputs)]
-    flags = replace(flags, base_frame=flags.base_frame or parameters.base_frame)
+    if unknown := [name for name in outputs if name not in KINDS]:
+        cause = f"unknown output {unknown[0]!r}; choose from {', '.join(KINDS)}"
+        raise PerceptionError(missing_topics().get(unknown[0], cause))
+    recorded = [name for name in OUTPUTS if name in outputs]
+    if parameters.asks_tf:
+        flags = replace(flags, base_frame=flags.base_frame or parameters.base_frame)
     isolate()
     namespace = f"/replay_{os.getpid()}"
     served = 0
@@ -56,7 +59,7 @@ def replay(
         camera = BagCamera(bag, flags, topics)
         if not (camera.has_intrinsics or flags.has_intrinsics or parameters.camera_info_url):
             raise no_intrinsics(camera.topic)
-        with node_process(namespace, _node_values(parameters, flags, camera.mount)) as process:
+        with node_process(namespace, _node_values(parameters, flags, camera)) as process:
             node = Node("bag_player", namespace=namespace)
             player = Player(node, camera, recorded, lambda: check_alive(process))
             lidar = LidarRelay(node, bag, camera.topic, topics.truth)
@@ -76,14 +79,17 @@ def replay(
     return served
 
 
-def _node_values(parameters: Parameters, flags: CameraFlags, mount: Mount) -> dict[str, object]:
+def _node_values(
+    parameters: Parameters, flags: CameraFlags, camera: BagCamera
+) -> dict[str, object]:
     """Returns the node's parameters. It gets the mount as numbers, so it needs no tf2_ros."""
-    mount = mount.over(parameters.mount)
+    mount, place = camera.mount.over(parameters.mount), camera.place or parameters.place
     return dict(parameters) | {
         "camera_height": mount.height_m or 0.0,
         "camera_pitch": math.nan if mount.pitch_deg is None else mount.pitch_deg,
         "camera_roll": math.nan if mount.roll_deg is None else mount.roll_deg,
-        "base_frame": "",
+        **dict(zip(("camera_x", "camera_y", "camera_yaw"), place or (), strict=False)),
+        "base_frame": flags.base_frame or parameters.base_frame,
         "rectified": parameters.rectified and not flags.raw,
         "camera_info_url": "" if flags.has_intrinsics else parameters.camera_info_url,
         "image_transport": "raw",  # the player decodes
