@@ -6,6 +6,7 @@ from std_msgs.msg import Header
 
 from support import road
 from support.frames import scene
+from support.replays import run
 from support.rig import image, info, until, values
 from uq_perception import Estimator
 from uq_perception.data.bags.vision_types import vision_types
@@ -102,19 +103,12 @@ def test_autowares_layout_and_millimetres_hold_the_same_values(rig):
 
 
 @pytest.mark.skipif(bool(messages_of("vision_msgs")), reason="vision_msgs is installed")
-def test_without_vision_msgs_the_node_runs_and_says_why(rig, capfd, cli, tmp_path):
+def test_without_vision_msgs_the_node_runs_and_says_why(rig, capfd, tmp_path):
     rig().connect().serve(image(scene()), info())
     assert missing_topics()["objects"] in capfd.readouterr().err
     (tmp_path / "metadata.yaml").touch()
-    cli(
-        "replay",
-        tmp_path,
-        "--outputs",
-        "objects",
-        "--out",
-        tmp_path / "out",
-        fails="needs vision_msgs",
-    )
+    log = run("replay", tmp_path, "--outputs", "objects", "--out", tmp_path / "out", status=1)
+    assert "needs vision_msgs" in log
 
 
 @needs_vision

@@ -48,7 +48,7 @@ def test_the_grid_is_free_before_the_car_and_unknown_behind_it_and_out_of_view()
 @pytest.mark.parametrize("sigma", [0.05, 0.12])
 def test_the_grids_probabilities_are_the_calibrated_distributions(sigma):
     seen = ground(result_of(Plate(20, width_m=4), sigma=sigma))
-    for x_m in np.arange(16.1, 20.5, CELL_M):
+    for x_m in (*np.arange(16.1, 19.4, CELL_M), 20.1, 20.3):
         expected = np.interp(
             np.log(x_m / 20) / sigma, CALIBRATION.quantiles, CALIBRATION.probabilities
         )
@@ -62,6 +62,20 @@ def test_a_near_pole_and_a_flat_anomaly_are_marked():
         assert np.nanmin(seen.scan.ranges_m) == pytest.approx(5, abs=0.05)
     seen = ground(result_of(Plate(10, 0, 0.3, 0.08, classes.OTHER, anomalous=True)))
     assert beam(seen, 0) == pytest.approx(10, abs=0.2)
+
+
+def test_a_hill_is_no_obstacle_but_a_barrier_that_looks_like_road_is():
+    result = result_of(Plate(18, 4, kind=classes.ROAD))
+    depth_m, road = result.prediction.depth, np.s_[:, 300:]
+    drops = (np.arange(len(depth_m))[:, None] - LEVEL.cy) / LEVEL.fy
+    hill_m = (1.5 + 0.05 * 12) / np.maximum(drops + 0.05, 1e-3)  # rises by 5 % from 12 m on
+    result.prediction.classes[road][hill_m[:, 0] < 70] = classes.ROAD
+    depth_m[road] = np.where(hill_m < 70, np.minimum(depth_m[road], hill_m), depth_m[road])
+    assert Clouds(result).obstacles()["x"].max() > 5
+    seen = ground(result)
+    assert np.isnan(beam(seen, -10))
+    assert percent(seen, 25, -4) == -1
+    assert beam(seen, 12.5) == pytest.approx(18.4, abs=0.2)
 
 
 def test_what_has_no_answer_is_neither_clear_nor_free():

@@ -20,6 +20,7 @@ MAX_POINTS = 60_000
 MAX_DEPTH_M, OBSTACLE_RANGE_M, FREE_RANGE_M = 80.0, 40.0, 25.0
 OBSTACLE_HEIGHT_M = (0.25, 3.0)
 FLAT_M, CERTAINLY_FLAT_M = 0.15, 0.4
+MAX_GRADE = 0.2
 MIN_VIEW_ANGLE_RAD = 0.07
 MAX_PULL = 0.1  # share of its range by which uncertainty may bring an obstacle nearer
 NEAR_PULL_M = 0.6  # is allowed at any range: a thing whose foot is out of view is hard to place
@@ -105,7 +106,12 @@ class Clouds:
         return self._cloud(self._lower_m, self.open_road & (self._depth_m < nearest_m))
 
     def standing(self) -> Standing:
+        """Returns the obstacles, less a road that merely rises over the plane."""
         where = self._is_obstacle
+        if self._classes is not None:
+            climb_m, run_m = (np.gradient(one, axis=0) for one in (self._height_m, self._depth_m))
+            gentle = np.abs(climb_m) < MAX_GRADE * np.abs(run_m)
+            where = where & ~(gentle & (self._classes == classes.ROAD) & ~self._anomaly)
         depth_m = self._depth_m[where]
         return Standing(
             points_m=self._rays[where] * depth_m[:, None],

@@ -31,10 +31,11 @@ def _labelled(result: Result) -> np.ndarray:
     tile = np.zeros((HEIGHT_PX, 2 * TILE_WIDTH_PX - MAP_WIDTH_PX, 3), np.uint8)
     zoom = min(tile.shape[1] / result.size[0], HEIGHT_PX / result.size[1])
     width, height = (max(1, int(zoom * side)) for side in result.size)
-    margin = HEIGHT_PX - height
-    tile[margin:, :width] = resize_image(result.rgb, (width, height))
+    indent, margin = (tile.shape[1] - width) // 2, HEIGHT_PX - height
+    tile[margin:, indent : indent + width] = resize_image(result.rgb, (width, height))
     for number, thing in enumerate(result.objects):
         left, top, right, bottom = map(round, thing.box.resized(result.size, (width, height)))
+        left, right = left + indent, right + indent
         rgb = OBJECT_RGB[thing.kind]
         cv2.rectangle(
             tile, (left, margin + top), (right, margin + bottom), rgb, 1 + (number < MOST_LABELS)

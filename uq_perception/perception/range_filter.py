@@ -8,7 +8,7 @@ from uq_perception.perception.ranging import Ranged
 
 SPEED_SIGMA_M_S = 15.0  # before anything is measured
 SPEED_DRIFT_M_S = 2.0  # of the closing speed, in one second
-ERROR_LASTS_S = 3.0
+ERROR_LASTS_S, ERROR_LASTS_LOG_RANGE = 3.0, 0.3
 FLICKER = 0.6  # the share of a range's sigma that is new in each frame
 GATE_SIGMAS = 4.0
 
@@ -48,7 +48,7 @@ class RangeFilter:
             )
         # At a steady speed the range is multiplied by this, and its log's rate divided.
         ratio = max(0.2, 1 + self._state[1] * seconds)
-        kept = math.exp(-seconds / ERROR_LASTS_S)
+        kept = math.exp(-seconds / ERROR_LASTS_S - abs(math.log(ratio)) / ERROR_LASTS_LOG_RANGE)
         self._state = np.array(
             [self._state[0] + math.log(ratio), self._state[1] / ratio, kept * self._state[2]]
         )

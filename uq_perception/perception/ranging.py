@@ -18,8 +18,8 @@ _CENTRED = np.outer(*[np.sin(np.pi * _PLACES)] * 2)
 CLASS_WEIGHTS = np.array([0.3, 0.02, 0.02, 1, 1, 0.02])  # in the order of `classes.NAMES`
 GROUND = (classes.ROAD, classes.ROADSIDE)
 GROUP_LOG_DEPTH, GROUP_M, LARGE_SHARE = 0.35, 2.0, 0.6
-FOOT_SLACK = 0.08  # of a box's height, by which the classes may miss its wheels or feet
-UNDER_SHARE, MAX_FOOT_GAP = 0.008, 0.4
+FOOT_SLACK = 0.008  # of the frame's height, by which the classes may miss its wheels or feet
+MAX_FOOT_GAP = 0.4
 SLIM, FOOT_WEIGHT = 0.7, (0.5, 0.8)  # for a wide thing, and for a slim one such as a person
 
 # Fitted to whole things' errors in log range; docs/planning.md has the method.
@@ -145,8 +145,9 @@ def _log_foot(maps: Tensors, box: Box, on_thing: np.ndarray) -> float | None:
     if "classes" not in maps or not on_thing.any():
         return None
     lowest = np.flatnonzero(on_thing.any(axis=1))[-1]
-    row = round(min(box.bottom, box.top + box.size[1] * (_PLACES[lowest] + FOOT_SLACK)))
-    under = row + max(1, round(UNDER_SHARE * len(maps["depth"])))
+    slack = max(1, FOOT_SLACK * len(maps["depth"]))
+    row = round(min(box.bottom, box.top + box.size[1] * _PLACES[lowest] + slack))
+    under = row + round(slack)
     if row < 0 or under >= len(maps["depth"]):
         return None
     columns = _samples(box, maps)[1][0, on_thing.any(axis=0)]
