@@ -1,5 +1,8 @@
 """What a planner hears from the real node."""
 
+import itertools
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from std_msgs.msg import Header
@@ -8,12 +11,14 @@ from support import road
 from support.frames import scene
 from support.replays import run
 from support.rig import image, info, until, values
-from uq_perception import Estimator
+from uq_perception import Estimator, PerceptionError
 from uq_perception.data.bags.vision_types import vision_types
+from uq_perception.geometry.camera import mount_of
 from uq_perception.messages.cloud import cloud_xyz
 from uq_perception.messages.image import image_array
 from uq_perception.ros.object_messages import TRACK
 from uq_perception.ros.optional import messages_of, missing_topics
+from uq_perception.ros.transforms import Transforms
 
 CAMERA = road.camera()
 MOUNT = {"camera_height": 1.65, "camera_pitch": 0.0}
@@ -55,6 +60,20 @@ def test_the_scan_and_the_grid_are_in_the_frame_that_they_name(rig, place, frame
     )
     assert np.linalg.norm(marked_m - plate_m, axis=1).min() < 0.4
     assert grid.info.origin.orientation.w == 1
+
+
+def test_tf_leads_from_the_camera_to_the_road_frame(rig):
+    pytest.importorskip("tf2_ros")
+    node = rig(["scan"], **MOUNT).connect()
+    tf, seeds = Transforms(node.probe), itertools.count()
+    tf.listen()
+
+    def pose():
+        node.serve(image(box_ahead(next(seeds))), INFO)
+        with suppress(PerceptionError):
+            return tf.lookup("eye_road", "eye").tolist()
+
+    np.testing.assert_allclose(until(pose), mount_of(CAMERA).base_from_camera(), atol=0.05)
 
 
 def test_a_blind_camera_sends_no_scan_or_tracks_and_an_unknown_grid(rig):

@@ -10,6 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from scipy.spatial import cKDTree
 
 from support.datasets import write_muad
 from support.frames import CAMERA, scene, stamped
@@ -20,7 +21,9 @@ from uq_perception.data.bags.writer import write_samples
 from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.data.sample import Sample
 from uq_perception.data.sources import open_source
+from uq_perception.messages.header import stamp_ns
 from uq_perception.messages.image import image_array
+from uq_perception.ros.object_messages import TRACK
 from uq_perception.ros.outputs import OUTPUTS
 
 ANIMAL = 0  # which frame of road_anomaly_val
@@ -156,6 +159,65 @@ def test_kitti_obstacles_and_free_space_against_lidar(topics, scans):
     assert false_road < 0.01
     assert road_cleared > 0.7
     assert road_marked < 0.05
+
+
+def test_kitti_scan_and_grid_against_lidar(topics, scans):
+    """Seen from above, in the bag's base_link. The lane is clear to 15 m in these frames."""
+    (link,) = (t for t in topics["/tf_static"][0].transforms if t.header.frame_id == "base_link")
+    figures = []
+    for lidar, scan, grid in zip(scans, topics["scan"], topics["occupancy"], strict=True):
+        assert scan.header.frame_id == grid.header.frame_id == "base_link"
+        x, y, z = transformed(lidar, link).T
+        seen = (x > 6.5) & (x < 25) & (np.abs(y) < np.minimum(5, 0.7 * x))
+        solid = np.c_[x, y][seen & (z > 0.5) & (z < 2)]
+        lane = np.c_[x, y][seen & (x < 15) & (np.abs(y) < 0.8) & (z < 0.2)]
+
+        cells, corner = grid.data.reshape(grid.info.height, -1), grid.info.origin.position
+        angles = np.linspace(scan.angle_min, scan.angle_max, len(scan.ranges))
+        returns = (scan.ranges[:, None] * np.c_[np.cos(angles), np.sin(angles)])[
+            np.isfinite(scan.ranges)
+        ]
+        occupied, free = (
+            (np.argwhere(where)[:, ::-1] + 0.5) * grid.info.resolution + (corner.x, corner.y)
+            for where in (cells >= 50, (cells >= 0) & (cells < 10))
+        )
+        for marked in (occupied, returns):
+            assert not ((marked[:, 0] < 10) & (np.abs(marked[:, 1]) < 1)).any()
+        beams_m = scan.ranges[np.abs(angles[:, None] - np.arctan2(*solid.T[::-1])).argmin(axis=0)]
+        near = [(occupied, solid, 1), (free, solid, 0.2), (free, lane, 0.5)]
+        figures.append(
+            [np.mean(cKDTree(ours).query(true)[0] < reach_m) for ours, true, reach_m in near]
+            + [np.mean(beams_m < np.linalg.norm(solid, axis=1) + 1)]
+        )
+    recall, wrongly_free, lane_free, stopped = np.mean(figures, axis=0)
+    print(f"{recall=:.3f} {wrongly_free=:.3f} {lane_free=:.3f} {stopped=:.3f}")
+    assert recall > 0.9
+    assert wrongly_free < 0.02
+    assert lane_free > 0.9
+    assert stopped > 0.85
+
+
+def test_kitti_the_overtaking_car_is_followed(topics, scans):
+    """It is the nearest object throughout, and draws away."""
+    track = np.array([cloud.data.view(TRACK)[0] for cloud in topics["tracks"]])
+    truths_m = []
+    for lidar, car in zip(scans, track, strict=True):
+        apart = np.abs(lidar[:, :2] / lidar[:, 2:] * car["z"] - (car["x"], car["y"])).max(axis=1)
+        truths_m.append(np.median(lidar[(lidar[:, 2] > 1) & (apart < 0.5) & (lidar[:, 2] < 20), 2]))
+    times_s = (
+        np.array([stamp_ns(cloud) - stamp_ns(topics["tracks"][0]) for cloud in topics["tracks"]])
+        / 1e9
+    )
+    line = np.polyfit(times_s, truths_m, 1)
+    jumps = np.abs(np.diff(np.log(track["range"] / np.polyval(line, times_s))))
+    print(f"{truths_m=} {track['range']=} {jumps=} {line=} {track[-1]=}")
+    assert (set(track["id"]), set(track["class"])) == ({1}, {3})
+    assert np.mean((track["range_lower"] < truths_m) & (truths_m < track["range_upper"])) >= 0.8
+    assert jumps[2:].max() < 0.02
+    assert track["closing_speed_lower"][-1] < -line[0] < track["closing_speed_upper"][-1] < 0
+    assert track["time_to_collision_lower"][-1] == np.inf
+    label = next(one for one in topics["object_markers"][-1].markers if one.ns == "label")
+    assert label.text.startswith(f"vehicle {track['range'][-1]:.1f} m (")
 
 
 def muad_stand_in(data):

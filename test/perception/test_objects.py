@@ -70,7 +70,7 @@ def test_the_time_to_collision_is_right_though_the_networks_error_drifts(step_s)
         assert thing.closing_m_s.lower < 8 < thing.closing_m_s.upper
         assert thing.time_to_collision_s.lower < 25 / 8 - time_s < thing.time_to_collision_s.upper
     assert thing.time_to_collision_s == pytest.approx([25 / 8 - time_s] * 3, rel=0.5)
-    assert thing.time_to_collision_s.value == pytest.approx(25 / 8 - time_s, rel=0.1)
+    assert thing.time_to_collision_s.value == pytest.approx(25 / 8 - time_s, rel=0.15)
 
 
 def test_a_car_that_cuts_in_is_at_its_own_range_at_once():

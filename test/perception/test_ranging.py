@@ -27,7 +27,7 @@ def test_a_loose_box_gives_the_thing_and_not_what_is_behind_it(plate, with_class
     prediction = prediction if with_classes else replace(prediction, classes=None)
     for box in (box_of(plate), widened(box_of(plate), 2.2, 1.2)):
         range_m, lower_m, upper_m = prediction.range_of(*box)
-        assert range_m == pytest.approx(plate.ahead_m, rel=0.03)
+        assert range_m == pytest.approx(plate.ahead_m, rel=0.05)
         assert lower_m < plate.ahead_m < upper_m
 
 

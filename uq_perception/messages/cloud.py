@@ -24,7 +24,7 @@ MAX_POINTS = 4_000_000  # ten times the densest spinning LiDAR's, or a 2K depth 
 
 def cloud_fields(points: np.ndarray, point_field: Callable[..., Any]) -> dict[str, Any]:
     """Returns a PointCloud2's fields but its header, for records with a finite x, y and z."""
-    layout = points.dtype.fields or {}
+    layout: Any = points.dtype.fields or {}
     return {
         "height": 1,
         "width": len(points),

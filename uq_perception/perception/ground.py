@@ -24,6 +24,7 @@ SURFACE_STEP, RING_STEP = 0.05, 0.015  # of log range
 LEAST_SURFACE_M = 0.1  # of height, across a whole beam
 # How far behind a surface the grid goes on, before it calls the rest hidden.
 BEHIND_PROBABILITY, BEHIND_M, BEHIND_SHARE = 0.9, (0.4, 1.5), 0.1
+BESIDE_CELLS = 5
 CLEAR_M = 20.0  # a beam has no return only if it crosses open road this far away
 RINGS_M = NEAREST_M * np.exp(np.arange(0, math.log(50 / NEAREST_M), RING_STEP, dtype=np.float32))
 
@@ -115,6 +116,9 @@ class Ground:
         marked = np.zeros_like(percent)
         marked[rows[inside], columns[inside]] = polar[beams, rings][inside]
         percent = np.maximum(percent, marked)
+        # The network blurs an outline, and a body overhangs the road that shows beside it.
+        beside = cv2.dilate(percent.view(np.uint8), np.ones((BESIDE_CELLS, BESIDE_CELLS), np.uint8))
+        percent = np.maximum(percent, (beside.view(np.int8) - 1) // 2)
         return np.where(self._open_road | (percent >= OCCUPIED), percent, np.int8(UNKNOWN))
 
     def _surfaces(self, origin_from_rectified: np.ndarray) -> Surfaces:

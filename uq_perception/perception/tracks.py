@@ -66,7 +66,7 @@ class ObjectTracker:
     def __init__(self) -> None:
         self._ids = itertools.count(1)
         self._tracks: list[_Track] = []
-        self._grey = np.zeros((0, 0), np.uint8)
+        self._grey: np.ndarray = np.zeros((0, 0), np.uint8)
         self._time_s = -math.inf
 
     def update(
