@@ -80,11 +80,8 @@ def test_the_demo_without_data_renders_a_street(tiny_model, tmp_path, monkeypatc
     assert cv2.imread(str(tmp_path / "o" / "preview.png")).std() > 30
     with Bag(tmp_path / "o" / "result") as bag:
         assert bag.counts["/uq_perception/depth"] == bag.counts["/camera/image"] == 10
-        assert (
-            bag.counts["/uq_perception/occupancy"]
-            == bag.counts["/uq_perception/planner_view"]
-            == 10
-        )
+        for name in ("occupancy", "tracks", "planner_view"):
+            assert bag.counts[f"/uq_perception/{name}"] == 10
 
 
 def test_the_default_model_compiles_with_tensorrt(cli, real_model, tmp_path):
