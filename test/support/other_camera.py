@@ -1,4 +1,4 @@
-"""KITTI frames made to look like another vehicle's, and a depth net with faults of its own."""
+"""KITTI frames made to look like another vehicle's."""
 
 from dataclasses import replace
 
@@ -32,30 +32,3 @@ def with_scan(sample):
     seen = [(columns - camera.cx) / camera.fx * z, (rows - camera.cy) / camera.fy * z, z, z * 0 + 1]
     points = np.linalg.solve(CAMERA_FROM_LIDAR, seen).T.astype(np.float32, order="C")
     return replace(sample, depth_m=None, scan=Scan(points, CAMERA_FROM_LIDAR))
-
-
-def write_black_box(path, sample):
-    """A net from ImageNet-normalised 1x3xHxW to metres: the default's, but spoilt on the left."""
-    import torch
-
-    from uq_perception.model.folder import ModelFolder
-    from uq_perception.nets.export import trace
-    from uq_perception.nets.network import load_network
-
-    model = ModelFolder()
-    inputs = model.manifest.graph_inputs(sample.rgb, sample.camera)
-
-    class BlackBox(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.network, self.camera = load_network(model), torch.from_numpy(inputs["camera"])
-
-        def forward(self, colour):
-            predicted = self.network.heads.depth(self.network.encoder(colour), colour, self.camera)
-            rows, columns = map(torch.arange, predicted.value.shape[2:])
-            waves = 0.5 * (columns < len(columns) // 3) * torch.sin(rows[:, None] / 3 + columns / 5)
-            return (predicted.value + waves + self.camera[0, 2]).exp()[:, 0]
-
-    example = torch.zeros(1, 3, *inputs["image"].shape[1:3])
-    trace(BlackBox(), {"pixels": example}, ["metres"], path, {})
-    return path

@@ -104,7 +104,7 @@ def test_train_resumes_to_the_same_weights_and_the_model_predicts(
     monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 1)
     data = write_index(tmp_path, [sample for seed in range(3) for sample in open_street(1, seed)])
     command = ("train", "--data", data, "--steps", 3, "--out")
-    cli(*command, tmp_path / "whole")
+    assert "non-commercial use only" in cli(*command, tmp_path / "whole")
 
     (checkpoint,) = (tmp_path / "cache").rglob("depth.safetensors")
     checkpoint.unlink()
@@ -126,5 +126,8 @@ def test_train_resumes_to_the_same_weights_and_the_model_predicts(
     )
     assert whole["checksums"] == resumed["checksums"]
     assert whole["calibration"]["drives"] == 3
+    assert whole["has_default_weights"]
+    assert "classes" in whole["licences"]["default weights"]
+    assert "LICENSE.md" in whole["checksums"]
     prediction = Estimator(tmp_path / "resumed", "torch")(street[0].rgb, street[0].camera)
     assert 2 < np.median(prediction.depth[200:]) < 30

@@ -2,11 +2,11 @@
 
 from uq_perception.inference.onnx_graph import open_session
 from uq_perception.model.folder import DEPTH_NET, ModelFolder
-from uq_perception.model.graph import NET_DEPTH, NET_IMAGE, Tensors
+from uq_perception.model.graph import NET_CAMERA, NET_DEPTH, NET_IMAGE, Tensors
 
 
 class DepthNetFirst:
-    """Runs the third-party net, and puts its output in the place of its input."""
+    """Runs the third-party net, and puts its output in the place of its inputs."""
 
     def __init__(self, model: ModelFolder) -> None:
         has_one = model.manifest.depth_net_size is not None
@@ -15,5 +15,6 @@ class DepthNetFirst:
     def __call__(self, inputs: Tensors) -> Tensors:
         if self._session is None:
             return inputs
-        (depth_m,) = self._session.run([NET_DEPTH], {NET_IMAGE: inputs[NET_IMAGE]})
-        return {name: v for name, v in inputs.items() if name != NET_IMAGE} | {NET_DEPTH: depth_m}
+        theirs = {name: v for name, v in inputs.items() if name in (NET_IMAGE, NET_CAMERA)}
+        (depth,) = self._session.run([NET_DEPTH], theirs)
+        return {name: v for name, v in inputs.items() if name not in theirs} | {NET_DEPTH: depth}

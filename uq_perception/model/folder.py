@@ -15,6 +15,7 @@ ONNX_FULL, ONNX_MIXED, ONNX_INT8 = "model.onnx", "model_mixed.onnx", "model_int8
 GRAPHS = {"mixed": ONNX_MIXED, "fp32": ONNX_FULL, "int8": ONNX_INT8}  # by precision
 SHORTCUT = "shortcut.safetensors"
 DEPTH_NET = "depth_net.onnx"
+LICENCE = "LICENSE.md"
 
 
 class ModelFolder:

@@ -6,6 +6,7 @@ Inputs:
             factor that turns canonical depth into metres. From architecture 2 on it is 1 x 4:
             the last is 1 if the pitch is unknown, and the network then finds the horizon itself.
     net_image  only with a third-party depth net: the frame again, at that net's own size.
+    net_camera  only where that net needs it: float32 1 x 4 fx, fy, cx and cy of `net_image`.
 
 Outputs are float32 1 x 1 x h x w maps, each on its own grid over the whole image, or vectors:
     log_depth      log metres
@@ -21,6 +22,10 @@ From architecture 2 on there are also:
     soil_logit         positive where dirt on the lens hides the scene
     orientation        1 x 2: how far the horizon seems to lie below the camera's, in
                        HORIZON_UNIT_PX; and the probability that the frame is not the right way up
+
+With a third-party net that gives relative depth there is also:
+    agreement  1 x 1: the share of the view under the horizon in which that depth, once it is
+               scaled and shifted, is near our own decoder's
 
 From revision 3 on, and with no third-party net, every leading 1 may be any number of frames.
 
@@ -38,9 +43,11 @@ REVISION = 3  # raise when the same weights would export to another graph
 INPUTS = ("image", "camera")
 OUTPUTS = ("log_depth", "log_scale", "epistemic", "sky_logit", "anomaly_score", "novelty")
 SCENE_OUTPUTS = ("class_id", "class_probability", "soil_logit", "orientation")
-VECTORS = ("novelty", "orientation")
+AGREEMENT, LEAST_AGREEMENT = "agreement", 0.6
+VECTORS = ("novelty", "orientation", AGREEMENT)
 HORIZON_UNIT_PX = 60.0
-NET_IMAGE, NET_DEPTH = "net_image", "net_depth"  # of depth_net.onnx; float32 1 x 1 x h x w metres
+# The ends of depth_net.onnx. Its output is float32 1 x 1 x h x w, in metres unless it is relative.
+NET_IMAGE, NET_CAMERA, NET_DEPTH = "net_image", "net_camera", "net_depth"
 PATCH_PX = 14
 BEST_ZOOM = 1.1  # over the canonical focal length: the middle of what training shows
 ASPECTS, ZOOM_BY_ASPECT = (1.65, 2.2), (1.45, 1.05)  # training zooms in to make its tall views

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Final, Literal
+from typing import Any, Final, Literal, NamedTuple
 
 import numpy as np
 from pydantic import (
@@ -31,6 +31,17 @@ PROTOTYPES = (1536, 512)
 # A mount this far from the calibrated one starts to be, then is, another.
 OTHER_LOG_HEIGHT, OTHER_TILT_DEG = (0.05, 0.15), (1.5, 3.0)
 
+# What a net's output is a linear function of, by a scale and a shift that change with every frame.
+Relative = Literal["depth", "inverse"]
+
+
+class DepthNetUse(NamedTuple):
+    """What a manifest says of a third-party net."""
+
+    size: Size | None = None
+    takes_camera: bool = False
+    relative: Relative | None = None
+
 
 class Manifest(BaseModel):
     """Names a model's encoder, outputs and files, and the camera that it was made for."""
@@ -56,9 +67,14 @@ class Manifest(BaseModel):
     prototypes: tuple[NonNegativeInt, NonNegativeInt] = PROTOTYPES
     depth_scale: PositiveFloat | None = None  # from `fit`; it replaces the ratio of heights
     depth_net_size: tuple[PositiveInt, PositiveInt] | None = None  # of a third party's input
+    depth_net_takes_camera: bool = False
+    depth_net_relative: Relative | None = None
     mount: Mount = UNKNOWN_MOUNT  # of the frames that the intervals were measured on
     graph_revision: PositiveInt = 1  # of the ONNX files, where the folder has them
     fast: bool = False  # from `distil`: the encoder merges tokens, and can run in INT8
+    # Whether anything in it comes from the non-commercial default weights; None if not recorded.
+    has_default_weights: bool | None = None
+    licences: dict[str, str] = Field(default_factory=dict)  # for each part, its terms and why
 
     @field_validator("outputs")
     @classmethod
@@ -70,6 +86,15 @@ class Manifest(BaseModel):
     def changed(self, **fields: Any) -> "Manifest":
         """Returns a validated copy with these fields replaced."""
         return Manifest(**dict(self) | fields)
+
+    def with_depth_net(self, use: DepthNetUse) -> "Manifest":
+        outputs = [name for name in self.outputs if name != graph.AGREEMENT]
+        return self.changed(
+            depth_net_size=use.size,
+            depth_net_takes_camera=use.takes_camera,
+            depth_net_relative=use.relative,
+            outputs=outputs + [graph.AGREEMENT] * bool(use.relative),
+        )
 
     @property
     def fitted(self) -> bool:
@@ -136,7 +161,10 @@ class Manifest(BaseModel):
         """Returns the log of metres over canonical depth, for an image at network size."""
         if self.depth_scale is None:
             return graph.log_metres_factor(camera, self.focal_px, self.height_m)
-        return math.log(camera.fy / self.focal_px * self.depth_scale)
+        scale = self.depth_scale
+        if self.depth_net_relative and camera.height_m and self.mount.height_m:
+            scale *= camera.height_m / self.mount.height_m
+        return math.log(camera.fy / self.focal_px * scale)
 
     def input_size(self, camera: Camera, frame: Size) -> Size:
         levelled = self.reads_the_scene or camera.pitch_deg is not None
@@ -147,15 +175,21 @@ class Manifest(BaseModel):
         size = self.input_size(camera, image_size(rgb))
         small = resized(camera, image_size(rgb), size)
         camera_row = [small.cx, horizon_row(small), self.log_metres_factor(small)]
-        return self.inputs_at(size, rgb, [*camera_row, camera.pitch_deg is None])
+        return self.inputs_at(size, rgb, [*camera_row, camera.pitch_deg is None], camera)
 
-    def inputs_at(self, size: Size, rgb: np.ndarray, camera_row: list[float]) -> Tensors:
+    def inputs_at(
+        self, size: Size, rgb: np.ndarray, camera_row: list[float], camera: Camera
+    ) -> Tensors:
+        """Returns the inputs at one size, of a frame whose own intrinsics are `camera`."""
         inputs: Tensors = {
             "image": resize_image(rgb, size)[None],
             "camera": np.array([camera_row[: self.camera_length]], np.float32),
         }
         if self.depth_net_size:
             inputs[graph.NET_IMAGE] = resize_image(rgb, self.depth_net_size)[None]
+            if self.depth_net_takes_camera:
+                its = resized(camera, image_size(rgb), self.depth_net_size)
+                inputs[graph.NET_CAMERA] = np.array([[its.fx, its.fy, its.cx, its.cy]], np.float32)
         return inputs
 
 

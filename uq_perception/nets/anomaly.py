@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from uq_perception.model.manifest import PROTOTYPES
 from uq_perception.nets.encoder import WIDTH, deepest
 from uq_perception.nets.layers import resize_like
-from uq_perception.nets.masks import MaskHead
+from uq_perception.nets.masks import CERTAINLY_NOT_LOGIT, MaskHead
 
-OBSTACLE_STRIDE_PX, OBSTACLE_WEIGHT, CERTAINLY_NOT_LOGIT = 2, 0.018, -30.0
+OBSTACLE_STRIDE_PX, OBSTACLE_WEIGHT = 2, 0.018
 
 
 def obstacle_head() -> MaskHead:

@@ -7,6 +7,7 @@ from uq_perception.model.graph import PATCH_PX
 from uq_perception.nets.layers import ContextBlock, TokenProjection, resize, resize_like
 
 MAX_COLOUR_VOTE = 5.0
+CERTAINLY_NOT_LOGIT = -30.0
 
 
 class MaskHead(nn.Module):
@@ -19,6 +20,15 @@ class MaskHead(nn.Module):
             TokenProjection(width, 0.2, standardise=standardise), ContextBlock(width, 1), nn.ReLU()
         )
         self.classifiers = nn.Sequential(nn.Conv2d(width, 4 * 7, 1), nn.PixelShuffle(2))
+
+    def silenced(self) -> "MaskHead":
+        """Makes it answer no everywhere, for when there is nothing to train it on."""
+        last = self.classifiers[0]
+        with torch.no_grad():
+            for values in last.parameters():
+                values.zero_()
+            last.get_parameter("bias")[:4] = CERTAINLY_NOT_LOGIT
+        return self
 
     def forward(self, tokens: Tensor, colour: Tensor) -> Tensor:
         """Logits, B x 1 x H/stride x W/stride."""

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from uq_perception.errors import PerceptionError
 from uq_perception.model.folder import SHORTCUT, WEIGHTS, ModelFolder
-from uq_perception.model.manifest import ARCHITECTURE
+from uq_perception.model.manifest import ARCHITECTURE, Manifest
 from uq_perception.nets import encoder
 from uq_perception.nets.anomaly import Anomaly
 from uq_perception.nets.depth import SHAPES
@@ -15,6 +15,7 @@ from uq_perception.nets.fast_encoder import FastEncoder
 from uq_perception.nets.int8 import use_int8
 from uq_perception.nets.masks import MaskHead
 from uq_perception.nets.methods.registry import Method, method_named
+from uq_perception.nets.relative import RelativeDepth
 from uq_perception.nets.scene import SceneHeads
 from uq_perception.uq.interface import PredictiveDistribution
 
@@ -53,6 +54,14 @@ class Heads(nn.Module):
         self.anomaly = Anomaly()
         self.scene = SceneHeads() if architecture > 1 else None
 
+    def use_depth_net(self, manifest: Manifest) -> None:
+        """Puts the manifest's third-party net, if it has one, where the depth comes from."""
+        if manifest.depth_net_relative:
+            decoder = self.depth.anchor if isinstance(self.depth, RelativeDepth) else self.depth
+            self.depth = RelativeDepth(decoder, manifest.depth_net_relative)
+        elif manifest.depth_net_size:
+            self.depth = ThirdPartyDepth(manifest.depth_scale or 1.0)
+
     def forward(
         self, tokens: Tensor, colour: Tensor, camera: Tensor, *third_party: Tensor
     ) -> tuple[Tensor, ...]:
@@ -60,7 +69,11 @@ class Heads(nn.Module):
         if self.scene:
             camera, orientation = self.scene.orientation.level(tokens, camera)
             of_the_scene = *self.scene(tokens, colour, sky_logit), orientation
-        predicted = self.depth(tokens, colour, camera, *third_party)
+        if isinstance(self.depth, RelativeDepth):
+            predicted, agreement = self.depth.align(tokens, colour, camera, *third_party)
+            of_the_scene += (agreement,)
+        else:
+            predicted = self.depth(tokens, colour, camera, *third_party)
         head_output = self.errors(tokens, predicted, camera)
         return (
             predicted.value + camera[:, 2].view(-1, 1, 1, 1),
@@ -91,8 +104,7 @@ def load_heads(model: ModelFolder) -> Heads:
     manifest = model.manifest
     heads = Heads(method_named(manifest.method), manifest.architecture)
     heads.anomaly.set_prototypes(*(torch.zeros(n, encoder.WIDTH) for n in manifest.prototypes))
-    if manifest.depth_net_size:
-        heads.depth = ThirdPartyDepth(manifest.depth_scale or 1.0)
+    heads.use_depth_net(manifest)
     try:
         heads.load_state_dict(load_file(model.file(WEIGHTS)))
     except RuntimeError:

@@ -24,6 +24,7 @@ from uq_perception.nets.layers import at_points, resize_like
 from uq_perception.nets.network import Heads, load_encoder, load_heads, load_network
 from uq_perception.nets.precision import training_precision
 from uq_perception.system.staging import new_folder, require_unused
+from uq_perception.training import licence
 from uq_perception.training.cache import View, load_batch
 from uq_perception.training.calibration import ANOMALY_SHARE, SHIFT_QUANTILE, quantiles_by_drive
 from uq_perception.training.folds import depth_folds
@@ -65,8 +66,9 @@ def distil_model(
 
     data = [{"name": source.name, "frames": len(source)} for source in sources]
     training = {**record, "data": data, "base": manifest.training}
-    manifest = manifest.changed(fast=True, training=training)
+    manifest = licence.derived(manifest.changed(fast=True, training=training), manifest)
     with new_folder(out) as folder:
+        licence.copy_terms(manifest, folder, base)
         shutil.copyfile(base.file(WEIGHTS), folder / WEIGHTS)
         write_weights(student.shortcut, folder / SHORTCUT)
         seal(folder, manifest)

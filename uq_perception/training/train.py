@@ -3,13 +3,15 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
 from uq_perception.data.sample import Source
+from uq_perception.errors import PerceptionError
 from uq_perception.geometry.mount import median_mount
 from uq_perception.model.folder import ModelFolder
 from uq_perception.model.graph import OUTPUTS, SCENE_OUTPUTS
@@ -22,6 +24,7 @@ from uq_perception.nets.methods.registry import DEFAULT, Method
 from uq_perception.nets.network import Heads, load_heads, sky_head
 from uq_perception.nets.scene import SceneHeads, soil_head
 from uq_perception.system.staging import new_folder, require_unused
+from uq_perception.training import licence
 from uq_perception.training import views as view_making
 from uq_perception.training.cache import View
 from uq_perception.training.calibration import HeldOut, calibrate, calibrate_epistemic, thresholds
@@ -36,6 +39,7 @@ from uq_perception.training.error_stage import (
 from uq_perception.training.folds import Fold, depth_folds, home_vehicle
 from uq_perception.training.loop import Run
 from uq_perception.training.mask_stage import train_mask
+from uq_perception.training.own_labels import with_guessed_labels
 from uq_perception.training.plan import start_run
 from uq_perception.training.prototypes import k_means, sample_features
 from uq_perception.training.scene_stage import train_classes, train_orientation
@@ -46,6 +50,11 @@ from uq_perception.training.vehicles import with_other_vehicles
 SHARES = {
     **{"fold depth": 0.25, "fold orientation": 0.1, "errors": 0.15, "outlier": 0.06},
     **{"sky": 0.25, "classes": 0.4, "orientation": 0.5, "soil": 0.1},
+}
+GUESSED = {
+    "sky": "The data has no sky labels, so the sky was learnt from guesses.",
+    "classes": "The data has no class labels, so only flat ground, as road, is told from the rest: "
+    "the model finds no roadside, vehicles or people by name.",
 }
 
 log = logging.getLogger(__name__)
@@ -58,11 +67,14 @@ def train_model(
     steps: int,
     seed: int,
     record: dict[str, str],
-) -> None:
-    """Trains a model into `out`. The cache holds checkpoints, so the same call resumes."""
+    *,
+    own_data_only: bool = False,
+) -> list[str]:
+    """Trains a model into `out`, and returns what to tell. The same call resumes."""
     require_unused(out)
+    sources, guessed = with_guessed_labels(sources) if own_data_only else (sources, [])
     run, views = start_run(sources, steps, seed)
-    stages = Stages(run, method, views, depth_folds(views), steps)
+    stages = Stages(run, method, views, depth_folds(views), steps, own_data_only)
 
     stages.predict_held_out_depth()
     natural = [Fold(f.seen, [v for v in f.held_out if v.recipe.natural]) for f in stages.folds]
@@ -76,20 +88,29 @@ def train_model(
     heads.sky, heads.scene = stages.sky(), stages.scene()
 
     data = [{"name": source.name, "frames": len(source)} for source in sources]
-    manifest = _manifest(method, results, home_vehicle(views), {**record, "data": data})
+    notes = [GUESSED[name] for name in guessed]
+    notes += [f"The run was too short to train a head for {name}." for name in stages.silent]
+    training: dict[str, object] = {**record, "data": data} | ({"notes": notes} if notes else {})
+    manifest = _manifest(method, results, home_vehicle(views), training)
+    manifest = licence.trained(manifest, stages.borrowed)
     with new_folder(out) as folder:
+        licence.copy_terms(manifest, folder)
         write_model(folder, heads, manifest)
+    return notes + licence.as_lines(manifest.licences)
 
 
 @dataclass
 class Stages:
-    """Trains the parts of a model. Where labels are missing, the default model's part stands in."""
+    """Trains the parts of a model. Where labels are missing, the default's part may stand in."""
 
     run: Run
     method: Method
     views: list[View]
     folds: list[Fold]
     steps: int
+    own_data_only: bool = False
+    borrowed: list[str] = field(default_factory=list)  # the heads that are the default model's
+    silent: list[str] = field(default_factory=list)  # those that find nothing
 
     def _steps(self, stage: str) -> int:
         return math.ceil(SHARES[stage] * self.steps)
@@ -97,14 +118,19 @@ class Stages:
     def _depths(self, name: str) -> DepthCache:
         return DepthCache(self.run.folder / name / self.method.name)
 
-    def _default(self, lacking: str) -> Heads:
-        log.warning("the data gives no %s: keeping the default model's head for that", lacking)
-        return load_heads(ModelFolder()).to(self.run.device)
-
-    def _default_scene(self, lacking: str) -> SceneHeads:
-        scene = self._default(lacking).scene
-        assert scene is not None
-        return scene
+    def _stand_in(self, name: str, place: str, fresh: MaskHead | None = None) -> Any:
+        """Returns a head for what the views do not show: the default model's, or a silent one."""
+        used = self.silent if self.own_data_only else self.borrowed
+        used += [name] * (name not in used)
+        if not self.own_data_only:
+            log.warning("no view has labels of %s: keeping the default model's head", name)
+            return load_heads(ModelFolder()).get_submodule(place).to(self.run.device)
+        if fresh is None:
+            raise PerceptionError(
+                f"the data has no labels of {name}, and its depth shows no road to guess them by; "
+                "check the extrinsics, or give --camera-pitch"
+            )
+        return fresh.silenced().to(self.run.device).eval()
 
     @cached_property
     def _measured(self) -> list[View]:
@@ -158,12 +184,12 @@ class Stages:
             stage, steps = f"outlier_{stage}", self._steps("outlier")
             anomaly.obstacles = train_mask(run, stage, "outlier", obstacle_head, pasted, steps)
         else:
-            anomaly.obstacles = self._default("view with pasted obstacles").anomaly.obstacles
+            anomaly.obstacles = self._stand_in("obstacles", "anomaly.obstacles", obstacle_head())
         return anomaly
 
     def sky(self) -> MaskHead:
         if not (labelled := [view for view in self.views if view.has_sky]):
-            return self._default("sky labels").sky
+            return self._stand_in("sky", "sky", sky_head())
         pasted = [view for view in self.views if view.has_things and not view.has_sky]
         chosen = labelled + pasted[:: 1 + 4 * len(pasted) // len(labelled)]
         return train_mask(self.run, "sky", "sky", sky_head, chosen, self._steps("sky"))
@@ -174,13 +200,13 @@ class Stages:
         if any(view.has_classes and not view.recipe.turned for view in views):
             scene.classes = train_classes(run, views, self._steps("classes"))
         else:
-            scene.classes = self._default_scene("class labels").classes
+            scene.classes = self._stand_in("classes", "scene.classes")
         if soiled := [view for view in views if view.recipe.soil]:
             clean = [view for view in views if not view.recipe.soil]
             chosen = soiled * max(1, len(clean) // (3 * len(soiled))) + clean
             scene.soil = train_mask(run, "soil", "soil", soil_head, chosen, self._steps("soil"))
         else:
-            scene.soil = self._default_scene("view with a soiled lens").soil
+            scene.soil = self._stand_in("dirt", "scene.soil", soil_head())
         return scene.to(run.device).eval()
 
 

@@ -12,7 +12,8 @@ import pytest
 from support.datasets import write_index
 from support.depth_nets import hub_folder
 from support.frames import LENSES, assert_alike
-from support.other_camera import RANGE_FACTOR, as_other_camera, with_scan, write_black_box
+from support.other_camera import RANGE_FACTOR, as_other_camera, with_scan
+from support.stand_ins import Spoilt, write_stand_in
 from uq_perception import Estimator
 from uq_perception.data.bags.writer import write_samples
 from uq_perception.data.camera_flags import CameraFlags
@@ -29,8 +30,8 @@ from uq_perception.inference.onnx_graph import open_session
 from uq_perception.model.folder import ModelFolder
 from uq_perception.model.manifest import write_manifest
 from uq_perception.nets.network import ThirdPartyDepth, load_heads
-from uq_perception.training import loop, prototypes
-from uq_perception.training.fit import fit
+from uq_perception.training import loop, prototypes, store
+from uq_perception.training.fit import fit, refit
 from uq_perception.training.store import write_model
 
 
@@ -60,7 +61,11 @@ def quick(cli, tmp_path, monkeypatch):
 def test_the_scale_is_corrected_once_whatever_height_is_given(quick, frames, tmp_path):
     longer = [replace(sample, depth_m=1.5 * sample.depth_m) for sample in frames]
     write_samples(map(with_scan, longer), tmp_path / "bag")
-    assert "Depth is scaled by" in quick(tmp_path / "bag")
+    text = quick(tmp_path / "bag")
+    assert "Depth is scaled by" in text
+    assert "Licence of the default weights: non-commercial use only" in text
+    terms = (ModelFolder(path).file("LICENSE.md").read_text() for path in (None, tmp_path / "out"))
+    assert len(set(terms)) == 1
     estimator, sample = Estimator(tmp_path / "out"), longer[4]
     near = (sample.depth_m > 0) & (sample.depth_m < 80)
     for height_m in (None, 2.5):
@@ -109,6 +114,7 @@ def test_refusals_name_the_cause_and_leave_nothing(quick, frames, tmp_path):
     few = write_index(tmp_path / "few", frames[:3])
     quick(few, fails="needs at least 10 frames, and the data has 3")
     quick(few, "--input-bgr", fails="need --depth-model")
+    quick(few, "--own-data-only", fails="is not known to be free of the default weights")
     backwards = np.diag([-1.0, 1, -1, 1])
     scans = [with_scan(sample) for sample in frames]
     wrong = [
@@ -157,23 +163,27 @@ def test_another_vehicles_bag_gets_the_default_models_accuracy(cli, drives, esti
 
 
 @pytest.mark.slow
-def test_heads_on_a_black_box_cover_and_rank(cli, drives, tmp_path, monkeypatch):
+@pytest.mark.filterwarnings("ignore")  # of tracing
+def test_heads_on_a_metric3d_stand_in_cover_and_rank(cli, drives, tmp_path, monkeypatch):
     monkeypatch.setattr(fit, "VIEWS", 0)
-    net, data = (
-        write_black_box(tmp_path / "box.onnx", drives[0][0]),
-        write_index(tmp_path, drives[0]),
-    )
-    cli("fit", "--data", data, "--depth-model", net, "--steps", 40, "--out", tmp_path / "model")
+    monkeypatch.setattr(refit, "STRETCHES", 3)
+    sample, data = drives[0][0], write_index(tmp_path, drives[0])
+    net = write_stand_in("metric3d", Spoilt(sample), sample, tmp_path / "net.onnx", opset=17)
+    flags = ("--depth-model", net, "--depth-preset", "metric3d-v2", "--steps", 40)
+    base = ModelFolder(shutil.copytree(ModelFolder().path, tmp_path / "base"))
+    write_manifest(base.manifest.changed(input_sizes=[(644, 196)]), base.path / "manifest.json")
+    cli("fit", "--data", data, *flags, "--model", base.path, "--out", tmp_path / "model")
     fitted = scores(Estimator(tmp_path / "model"), drives[1])
     assert 0.85 < fitted["coverage90"] < 0.95
     assert fitted["ause_rel"] < fitted["ause_rel_by_depth"] / 2
 
-    base, model = ModelFolder(), ModelFolder(tmp_path / "model")
+    model = ModelFolder(tmp_path / "model")
     heads = load_heads(base)
     heads.depth = ThirdPartyDepth(1.0)
     (unfitted := tmp_path / "unfitted").mkdir()
     shutil.copy(model.file("depth_net.onnx"), unfitted)
     kept = {"calibration": base.manifest.calibration, "prototypes": base.manifest.prototypes}
+    monkeypatch.setattr(store, "add_reference", lambda *_: None)
     write_model(unfitted, heads, model.manifest.changed(**kept))
     before = scores(Estimator(unfitted, "torch"), drives[1])
     assert before["coverage90"] < 0.85

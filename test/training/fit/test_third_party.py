@@ -9,13 +9,14 @@ from support.depth_nets import hub_folder
 from support.frames import scene
 from uq_perception import PerceptionError
 from uq_perception.inference.onnx_graph import open_session
+from uq_perception.training.fit.convention import Convention
 from uq_perception.training.fit.hub_net import export_hub_net
-from uq_perception.training.fit.third_party import Convention, read_onnx, wrap
+from uq_perception.training.fit.third_party import read_onnx, wrap
 
 
 def wrapped(source, convention, rgb_of_size):
     path = source.with_name("wrapped.onnx")
-    rgb = rgb_of_size(*wrap(read_onnx(source), convention, path))
+    rgb = rgb_of_size(*wrap(read_onnx(source), convention, (320, 96), path).size)
     return rgb, open_session(path).run(None, {"net_image": rgb[None]})[0]
 
 
@@ -34,13 +35,12 @@ def test_a_hub_net_gives_what_its_own_pipeline_does(kind, tmp_path):
 
 def test_hub_nets_that_cannot_serve_are_refused_with_the_reason(tmp_path):
     def export():
-        export_hub_net(str(tmp_path), (320, 96), Convention(), tmp_path / "net.onnx")
+        return export_hub_net(str(tmp_path), (320, 96), Convention(), tmp_path / "net.onnx")
 
     with pytest.raises(PerceptionError, match="not an ONNX file, or a Hugging Face"):
         export()
     hub_folder("depth_anything", tmp_path, depth_estimation_type="relative")
-    with pytest.raises(PerceptionError, match="gives relative depth"):
-        export()
+    assert export().kind == "relative-inverse"
     net, _ = hub_folder("depth_anything", tmp_path)
     (tmp_path / "preprocessor_config.json").unlink()
     with pytest.raises(PerceptionError, match="give --input-size"):
@@ -100,6 +100,35 @@ def test_each_convention_by_hand(tmp_path, net, convention, expected):
 def test_what_the_flags_must_say_is_asked_for(tmp_path, net, convention, cause):
     with pytest.raises(PerceptionError, match=cause):
         wrapped(first_channel(tmp_path, **net), Convention(**convention), None)
+
+
+@pytest.mark.parametrize(
+    ("declared", "expected"),
+    [
+        ("float[N, 3, 3]", [10, 0, 5, 0, 20, 4, 0, 0, 1]),
+        ("double[3, 3]", [10, 0, 5, 0, 20, 4, 0, 0, 1]),
+        ("float[1, 4]", [10, 20, 5, 4]),
+        ("float[1, 5]", None),
+    ],
+)
+def test_intrinsics_are_fed_as_those_of_the_padded_input(tmp_path, declared, expected):
+    text = f"""
+    <ir_version: 7, opset_import: ["" : 13]>
+    net ({declared} K, float[1, 3, 8, 12] image) => (float[8, n] depth) {{
+        row = Constant <value = int64[2] {{1, -1}}> ()
+        tall = Constant <value = int64[2] {{8, 1}}> ()
+        real = Cast <to = 1> (K)
+        flat = Reshape (real, row)
+        depth = Tile (flat, tall)
+    }}"""
+    net, path = onnx.parser.parse_model(text), tmp_path / "wrapped.onnx"
+    if expected is None:
+        with pytest.raises(PerceptionError, match="has the inputs K, image; it must take one"):
+            wrap(net, Convention(), (24, 8), path)
+        return
+    assert wrap(net, Convention(letterbox=True), (24, 8), path) == ((12, 4), True, None)
+    inputs = {"net_image": scene(0, 12, 4)[None], "net_camera": np.float32([[10, 20, 5, 2]])}
+    np.testing.assert_array_equal(open_session(path).run(None, inputs)[0], [[[expected] * 4]])
 
 
 def test_a_file_that_is_no_onnx_is_named(tmp_path):

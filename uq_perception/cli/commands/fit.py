@@ -14,6 +14,8 @@ from uq_perception.inference.model import Model
 from uq_perception.model.folder import ModelFolder
 from uq_perception.system.heap import keep_freed_memory
 from uq_perception.system.staging import require_unused
+from uq_perception.training.fit.convention import KINDS, PRESETS, Convention
+from uq_perception.training.licence import has_default_weights
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,8 +26,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--steps", type=values.whole(1), default=120, help="of each refit of the heads"
     )
+    text = "use none of the non-commercial default weights: train a base if --model holds some"
+    parser.add_argument("--own-data-only", action="store_true", help=text)
     add = parser.add_argument_group("a third-party depth net").add_argument
     add("--depth-model", metavar="NET", help="a Hugging Face id or folder, or an ONNX file")
+    text = "how a published export is fed and read; the flags below go before it"
+    add("--depth-preset", dest="net_preset", choices=PRESETS, help=text)
     add("--correct-scale", action="store_true", help="multiply its depth by a fitted factor")
     add("--input-size", dest="net_size", type=values.size, metavar="WxH", help="where it takes any")
     add(
@@ -39,10 +45,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         text = "in the net's channel order (default: ImageNet's for a range of 1, else none)"
         add(f"--input-{name}", dest=f"net_{name}", type=kind, nargs=3, metavar="X", help=text)
     add("--input-bgr", dest="net_bgr", action="store_true", help="it takes BGR, not RGB")
+    text = "keep the frame's shape, and pad it to the input's"
+    add("--input-letterbox", dest="net_letterbox", action="store_true", help=text)
     add("--output-name", dest="net_output", metavar="NAME", help="where it has several")
-    add(
-        "--output-kind", dest="net_kind", choices=("depth", "inverse", "log"), help="default: depth"
-    )
+    add("--output-kind", dest="net_kind", choices=KINDS, help="default: depth")
+    text = "its output is for a camera of this focal length, in pixels of its input"
+    add("--canonical-focal", dest="net_focal_px", type=values.positive, metavar="PX", help=text)
     add(
         "--metres-per-unit",
         dest="net_metres_per_unit",
@@ -55,7 +63,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from uq_perception.training.fit.fit import Options, fit_model
     from uq_perception.training.fit.report import as_text
-    from uq_perception.training.fit.third_party import Convention
 
     require_unused(arguments.out)
     flags = {field.name: getattr(arguments, f"net_{field.name}") for field in fields(Convention)}
@@ -64,25 +71,37 @@ def run(arguments: Namespace) -> None:
     }
     if (given or arguments.correct_scale) and not arguments.depth_model:
         raise PerceptionError("the flags that describe a third-party net need --depth-model")
+    base = ModelFolder(arguments.model)
+    own_base = arguments.own_data_only and has_default_weights(base.manifest) is not False
+    if own_base and arguments.model:
+        raise PerceptionError(
+            f"{base.path} is not known to be free of the default weights; leave --model out, "
+            "or name one from `train --own-data-only`"
+        )
     recipe = Options(
         steps=arguments.steps,
         seed=arguments.seed,
         depth_model=arguments.depth_model,
-        convention=Convention(**given),
+        convention=Convention.of(**given),
         correct_scale=arguments.correct_scale,
         record=options.training_record(arguments),
     )
     keep_freed_memory()
     frames_each = math.ceil(arguments.frames / len(arguments.data))
-    base = ModelFolder(arguments.model)
-    sources = [_with_truth(path, arguments, base, frames_each) for path in arguments.data]
-    print(as_text(fit_model(sources, base, arguments.out, recipe)))
+    usable = None if own_base else base
+    sources = [_with_truth(path, arguments, usable, frames_each) for path in arguments.data]
+    print(as_text(fit_model(sources, usable, arguments.out, recipe)))
     print(f"wrote {arguments.out}")
 
 
-def _with_truth(path: Path, arguments: Namespace, base: ModelFolder, most: int) -> Source:
+def _with_truth(path: Path, arguments: Namespace, base: ModelFolder | None, most: int) -> Source:
     """Opens an input with its own depth or, where it has a speed instead, with that of motion."""
     (source,) = options.sources_with_truth([path], arguments, most)
     if not has_only_speed(source):
         return source
+    if base is None:
+        raise PerceptionError(
+            f"{path} has a speed but no depth, and measuring depth by motion needs a model: "
+            "give --model one from `train --own-data-only`"
+        )
     return with_motion_truth(options.source(path, arguments), Model(base, "auto"), most)

@@ -11,6 +11,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_licence(parser)
     parser.add_argument("--method", default="slurp-laplace", help="see docs/methods.md")
     parser.add_argument("--steps", type=values.whole(1), default=4000, help="of the depth decoder")
+    text = "keep no head of the non-commercial default model, and guess the labels that are missing"
+    parser.add_argument("--own-data-only", action="store_true", help=text)
 
 
 def run(arguments: Namespace) -> None:
@@ -21,5 +23,13 @@ def run(arguments: Namespace) -> None:
     method = method_named(arguments.method)
     sources = options.sources_with_truth(arguments.data, arguments)
     record = options.training_record(arguments)
-    train_model(sources, arguments.out, method, arguments.steps, arguments.seed, record)
-    print(f"wrote {arguments.out}")
+    notes = train_model(
+        sources,
+        arguments.out,
+        method,
+        arguments.steps,
+        arguments.seed,
+        record,
+        own_data_only=arguments.own_data_only,
+    )
+    print(*notes, f"wrote {arguments.out}", sep="\n")

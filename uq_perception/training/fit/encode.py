@@ -17,6 +17,7 @@ from uq_perception.model.graph import NET_DEPTH, NET_IMAGE, Tensors
 from uq_perception.model.manifest import Manifest
 from uq_perception.nets.encoder import normalise
 from uq_perception.nets.network import Heads
+from uq_perception.nets.relative import RelativeDepth
 from uq_perception.training.augment.photometric import relight
 from uq_perception.training.cache import Order, View, load_batch
 from uq_perception.training.error_stage import DepthCache
@@ -68,12 +69,20 @@ def store_depths(
     views: Sequence[View],
     depths: DepthCache,
     device: torch.device,
-) -> None:
-    """Stores the depth of each view that has truth, as the node would find it."""
+) -> list[float]:
+    """Stores each view's depth, and returns a relative net's `agreement` on the plain ones."""
+    shares = []
     theirs = [NET_DEPTH] if manifest.depth_net_size else []
     for view in tqdm([view for view in views if view.has_depth], "depth", unit="view"):
         names = "tokens", "image", "camera", *theirs
         tokens, image, camera, *third_party = load_batch([view], names, device).values()
         if heads.scene:
             camera, _ = heads.scene.orientation.level(tokens, camera)
-        depths.store(view, heads.depth(tokens, normalise(image), camera, *third_party), camera)
+        inputs = tokens, normalise(image), camera, *third_party
+        if isinstance(heads.depth, RelativeDepth):
+            predicted, share = heads.depth.align(*inputs)
+            shares += [share.item()] * view.recipe.plain
+        else:
+            predicted = heads.depth(*inputs)
+        depths.store(view, predicted, camera)
+    return shares

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -9,31 +10,38 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from uq_perception.data.image_files import encode_rgb
 from uq_perception.data.motion_truth import MOTION
+from uq_perception.data.rectified import as_network_sees
 from uq_perception.data.sample import Sample, Source, evenly
 from uq_perception.errors import PerceptionError
-from uq_perception.geometry.camera import Size
+from uq_perception.geometry.images import image_size
+from uq_perception.geometry.mount import UNKNOWN_MOUNT
 from uq_perception.inference.depth_net import DepthNetFirst
 from uq_perception.model.folder import DEPTH_NET, SHORTCUT, ModelFolder, seal
-from uq_perception.nets.network import Heads, ThirdPartyDepth, best_device, load_heads
+from uq_perception.model.manifest import DepthNetUse, Manifest
+from uq_perception.nets.methods.registry import method_named
+from uq_perception.nets.network import Heads, best_device, load_heads
 from uq_perception.system.file_cache import cache_folder
 from uq_perception.system.staging import new_folder
+from uq_perception.training import licence
 from uq_perception.training.cache import Order, View, ViewCache
 from uq_perception.training.error_stage import DepthCache
 from uq_perception.training.fit import scale
 from uq_perception.training.fit.caution import HALF_WEIGHT_PLACES
+from uq_perception.training.fit.convention import PRESETS, Convention
 from uq_perception.training.fit.encode import RECIPES, FitPlan, store_depths
 from uq_perception.training.fit.hub_net import export_hub_net
 from uq_perception.training.fit.overlay import overlay
+from uq_perception.training.fit.own_base import FITTED_SHARE, train_own_base
 from uq_perception.training.fit.refit import Refit
 from uq_perception.training.fit.report import means
-from uq_perception.training.fit.third_party import Convention, read_onnx, wrap
+from uq_perception.training.fit.third_party import read_onnx, wrap
 from uq_perception.training.folds import TRAINING_ONLY_TRUTH
 from uq_perception.training.loop import Run
 from uq_perception.training.store import add_graphs, write_model
@@ -61,30 +69,40 @@ class Options:
     record: dict[str, str]
 
 
+class Encoded(NamedTuple):
+    heads: Heads  # the base model's, on the depth net that is to be used
+    depths: DepthCache
+    views: list[View]
+    agreements: list[float]  # of a relative net, for each frame
+    picture: bytes | None  # the overlay, as a JPEG
+
+
 def fit_model(
-    sources: Sequence[Source], base: ModelFolder, out: Path, options: Options
+    sources: Sequence[Source], base: ModelFolder | None, out: Path, options: Options
 ) -> dict[str, Any]:
-    """Writes the model, exported and ready for the vehicle, and returns the report."""
-    _require_frames(sum(map(len, sources)), "frames")
+    """Writes the exported model, and returns the report. With no `base`, it trains one first."""
+    least = LEAST_FRAMES if base else math.ceil(LEAST_FRAMES / FITTED_SHARE)
+    _require_frames(sum(map(len, sources)), "frames", least=least)
     cache_folder().mkdir(parents=True, exist_ok=True)
     # Not in /tmp, which may be memory: a frame's views take 5 MB or more.
     with new_folder(out) as folder, tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
         run = Run(Path(scratch), options.seed, best_device())
-        size = _depth_net(sources, base, options, folder, run.folder)
-        if base.manifest.fast:
-            shutil.copyfile(base.file(SHORTCUT), folder / SHORTCUT)
-        heads, depths, views, picture = _encode(sources, base, size, folder, run)
-        was_corrected = not options.depth_model and base.manifest.depth_scale != 1
-        corrected = options.correct_scale or was_corrected or not size
-        with _pointing_to(picture):
-            views = _usable(views, truth_expected=bool(picture or options.depth_model))
-            if size and views[0].has_depth:
-                agreements = [scale.agreement(depths, v) for v in views if v.recipe.plain]
-                scale.check_metric(agreements, corrected=corrected)
+        use = _depth_net(sources, options, folder, run.folder) if options.depth_model else None
+        if base is None:
+            base, sources = train_own_base(
+                sources, run.folder / "base", options.steps, options.seed, options.record
+            )
+        start = _start(base, use, folder)
+        encoded = _encode(sources, base, start, folder, run)
+        was_corrected = not use and base.manifest.depth_scale != 1
+        by_our_decoder = bool(start.depth_net_relative) or not start.depth_net_size
+        corrected = options.correct_scale or was_corrected or by_our_decoder
+        with _pointing_to(encoded.picture):
+            views = _usable(encoded.views, truth_expected=bool(encoded.picture or use))
+            notes = _check_depth_net(start, encoded, views, corrected=corrected)
 
-        start = base.manifest.changed(depth_net_size=size)
-        same_net = not options.depth_model
-        refit = Refit(run, heads, start, depths, views, options.steps, corrected, same_net)
+        heads, depths = encoded.heads, encoded.depths
+        refit = Refit(run, heads, start, depths, views, options.steps, corrected, not use)
         before, results = refit.before(), refit.held_out()
         report: dict[str, Any] = {
             "frames": len(before),
@@ -92,11 +110,6 @@ def fit_model(
             "before": means(before),
             "after": means(refit.after(results)),
         }
-        manifest = refit.finish(results)
-        report["notes"] = _notes(report, manifest.depth_scale if corrected else None, out)
-        if any(view.truth == MOTION for view in views):
-            report["notes"].append(MOTION_NOTE)
-        report["notes"].append(f"The licence of {base.path} applies too: {_licence(base)}")
         data = [{"name": source.name, "frames": len(source)} for source in sources]
         training = {
             **options.record,
@@ -104,27 +117,50 @@ def fit_model(
             "held_out": report["after"],
             "base": start.training,
         }
-        write_model(folder, heads.cpu(), manifest.changed(training=training))
+        manifest = refit.finish(results).changed(training=training)
+        manifest = licence.derived(manifest, base.manifest, _depth_net_terms(options))
+        notes += [MOTION_NOTE] * any(view.truth == MOTION for view in views)
+        notes += start.training.get("notes", [])
+        report["notes"] = _notes(report, manifest.depth_scale if corrected else None, out) + notes
+        report["licences"] = manifest.licences
+        licence.copy_terms(manifest, folder, base)
+        write_model(folder, heads.cpu(), manifest)
         add_graphs(folder)
         # Outside the checksums, so that they may be deleted.
         (folder / REPORT).write_text(json.dumps(report, indent=1))
-        if picture:
-            (folder / OVERLAY).write_bytes(picture)
+        if encoded.picture:
+            (folder / OVERLAY).write_bytes(encoded.picture)
     return report
 
 
+def _start(base: ModelFolder, use: DepthNetUse | None, folder: Path) -> Manifest:
+    """Copies the base model's files that stay, and returns its manifest with any new depth net."""
+    manifest = base.manifest
+    if manifest.fast:
+        shutil.copyfile(base.file(SHORTCUT), folder / SHORTCUT)
+    if use is None:
+        if manifest.depth_net_size:
+            shutil.copyfile(base.file(DEPTH_NET), folder / DEPTH_NET)
+        return manifest
+    if method_named(manifest.method).likelihood is None:
+        raise PerceptionError(f"{manifest.method} cannot be put on another depth net")
+    if use.relative and manifest.depth_net_size and not manifest.depth_net_relative:
+        raise PerceptionError(
+            f"relative depth is scaled by our own decoder, which {base.path} no longer has; "
+            "give another --model"
+        )
+    return manifest.with_depth_net(use)
+
+
 def _encode(
-    sources: Sequence[Source], base: ModelFolder, size: Size | None, folder: Path, run: Run
-) -> tuple[Heads, DepthCache, list[View], bytes | None]:
-    """Returns the base model's heads, its depth, the encoded views, and an overlay JPEG."""
+    sources: Sequence[Source], base: ModelFolder, start: Manifest, folder: Path, run: Run
+) -> Encoded:
     # The scale is found from the net's own, whatever the base model or the data say of height.
-    neutral = base.manifest.changed(depth_scale=1.0, depth_net_size=size)
+    neutral = start.changed(depth_scale=1.0, mount=UNKNOWN_MOUNT)
     seal(folder, neutral)
-    heads = load_heads(base).to(run.device)
-    if size:
-        if heads.errors.likelihood is None:
-            raise PerceptionError(f"{neutral.method} cannot be put on another depth net")
-        heads.depth = ThirdPartyDepth(1.0)
+    heads = load_heads(base)
+    heads.use_depth_net(neutral)
+    heads.to(run.device)
 
     frames = sum(map(len, sources))
     per_frame = min(max(VIEWS // frames, 2), len(RECIPES))
@@ -140,9 +176,26 @@ def _encode(
 
     views = ViewCache(run.folder, run.seed, run.device, base).encode(sources, plan_and_draw)
     depths = DepthCache(run.folder / "depth")
-    store_depths(heads, neutral, views, depths, run.device)
+    agreements = store_depths(heads, neutral, views, depths, run.device)
     picture = encode_rgb(np.vstack(overlays), ".jpg") if overlays else None
-    return heads, depths, views, picture
+    return Encoded(heads, depths, views, agreements, picture)
+
+
+def _check_depth_net(
+    manifest: Manifest, encoded: Encoded, views: list[View], *, corrected: bool
+) -> list[str]:
+    """Refuses a third-party net that is not what it was said to be, and returns any notes."""
+    if not (manifest.depth_net_size and views[0].has_depth):
+        return []
+    frames = [scale.agreement(encoded.depths, view) for view in views if view.recipe.plain]
+    if not manifest.depth_net_relative:
+        scale.check_metric(frames, corrected=corrected)
+        return []
+    without = scale.check_relative(frames, encoded.agreements)
+    return [
+        f"The net's depth is relative, so each frame is scaled anew. No scale fits {without:.0%} "
+        "of these frames; such frames, and those that show no road, will not be trusted."
+    ]
 
 
 @contextmanager
@@ -158,31 +211,35 @@ def _pointing_to(picture: bytes | None) -> Iterator[None]:
         raise PerceptionError(f"{error}; the truth is drawn in {kept}") from None
 
 
-def _require_frames(count: int, what: str, remedy: str = "") -> None:
-    if count < LEAST_FRAMES:
+def _require_frames(count: int, what: str, remedy: str = "", least: int = LEAST_FRAMES) -> None:
+    if count < least:
         raise PerceptionError(
-            f"fit needs at least {LEAST_FRAMES} {what}, and the data has {count}; "
+            f"fit needs at least {least} {what}, and the data has {count}; "
             f"{AMPLE_FRAMES} or more from varied streets are better{remedy}"
         )
 
 
 def _depth_net(
-    sources: Sequence[Source], base: ModelFolder, options: Options, folder: Path, scratch: Path
-) -> Size | None:
-    """Put the third-party net, if there is one, in `folder`, and give its input's size."""
-    name, convention = options.depth_model, options.convention
-    if name is None:
-        if base.manifest.depth_net_size:
-            shutil.copyfile(base.file(DEPTH_NET), folder / DEPTH_NET)
-        return base.manifest.depth_net_size
-    path = Path(name).expanduser()
+    sources: Sequence[Source], options: Options, folder: Path, scratch: Path
+) -> DepthNetUse:
+    """Puts the third-party net in `folder`, wrapped for the shape of the data's first frame."""
+    name, convention = str(options.depth_model), options.convention
+    if (first := next(iter(sources[0]), None)) is None:
+        raise PerceptionError(f"no frame of {sources[0].name} could be decoded")
+    path, frame = Path(name).expanduser(), image_size(as_network_sees(first).rgb)
     if not (path.is_file() or path.suffix.lower() == ".onnx"):
-        if (first := next(iter(sources[0]), None)) is None:
-            raise PerceptionError(f"no frame of {sources[0].name} could be decoded")
-        frame, name = (first.rgb.shape[1], first.rgb.shape[0]), str(path) if path.exists() else name
-        path = scratch / "hub.onnx"
+        if convention.preset:
+            raise PerceptionError(f"--depth-preset is for an ONNX file, and {name} is none")
+        name, path = str(path) if path.exists() else name, scratch / "hub.onnx"
         convention = export_hub_net(name, frame, convention, path)
-    return wrap(read_onnx(path), convention, folder / DEPTH_NET)
+    return wrap(read_onnx(path), convention, frame, folder / DEPTH_NET)
+
+
+def _depth_net_terms(options: Options) -> str | None:
+    if options.depth_model is None:
+        return None
+    terms, preset = f"those of {Path(options.depth_model).name} apply", options.convention.preset
+    return f"{terms} ({preset}: {PRESETS[preset].licence})" if preset else terms
 
 
 def _usable(views: list[View], *, truth_expected: bool) -> list[View]:
@@ -218,10 +275,3 @@ def _notes(report: dict[str, Any], depth_scale: float | None, out: Path) -> list
             "at least near the base model's width. Ten minutes of varied streets are better."
         )
     return notes
-
-
-def _licence(base: ModelFolder) -> str:
-    first = base.manifest.training
-    while "base" in first:
-        first = first["base"]
-    return str(first.get("licence", "not stated"))

@@ -13,12 +13,7 @@ from torch import Tensor, nn
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size
 from uq_perception.nets.export import trace
-from uq_perception.training.fit.third_party import Convention
-
-RELATIVE = (
-    "gives relative depth, whose scale and shift change from frame to frame, so that no error "
-    "bar in metres can be fitted to it; use a metric checkpoint"
-)
+from uq_perception.training.fit.convention import RELATIVE_KINDS, Convention
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +28,9 @@ class _DepthOnly(nn.Module):
 
 
 def _load(name: str) -> Any:
-    from transformers import AutoConfig, AutoModelForDepthEstimation
+    from transformers import AutoModelForDepthEstimation
 
     try:
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        if getattr(config, "depth_estimation_type", None) == "relative":
-            raise PerceptionError(f"{name} {RELATIVE}")
         return AutoModelForDepthEstimation.from_pretrained(
             name, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
         )
@@ -81,6 +73,9 @@ def _convention(name: str, frame: Size, given: Convention) -> Convention:
 def export_hub_net(name: str, frame: Size, given: Convention, path: Path) -> Convention:
     """Exports a net by id or folder. It runs none of its code, and loads no pickle."""
     net, convention = _DepthOnly(_load(name)), _convention(name, frame, given)
+    if getattr(net.net.config, "depth_estimation_type", None) == "relative":
+        kind = given.kind if given.kind in RELATIVE_KINDS else "relative-inverse"
+        convention = replace(convention, kind=kind)
     assert convention.size is not None
     width, height = convention.size
     try:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from uq_perception.training.held_out_scores import Figures
+from uq_perception.training.licence import as_lines
 
 
 def means(frames: Sequence[Figures]) -> Figures:
@@ -18,4 +19,4 @@ def as_text(report: dict[str, Any]) -> str:
     for name, after in report["after"].items():
         before = f"{report['before'][name]:.3f}" if name in report["before"] else "-"
         lines.append(f"{name:20}{before:>8}{after:8.3f}")
-    return "\n".join([*lines, "", *report["notes"]])
+    return "\n".join([*lines, "", *report["notes"], *as_lines(report["licences"])])

@@ -8,15 +8,16 @@ import numpy as np
 import torch
 
 from uq_perception.errors import PerceptionError
+from uq_perception.model.graph import LEAST_AGREEMENT
 from uq_perception.nets.layers import at_points
 from uq_perception.training.cache import View, load_batch
 from uq_perception.training.depth_stage import targets
 from uq_perception.training.error_stage import DepthCache
-from uq_perception.training.fit.hub_net import RELATIVE
 
 CLEAR_SLOPE = 0.3  # a sound net's is near 1, and noise's near 0
 MAX_SCATTER = 0.35  # of log scale between frames; a judgement, not tried on published nets
 MAX_FACTOR = 3.0
+MAX_WITHOUT_SCALE = 0.5  # of the frames, for a relative net
 
 
 class Agreement(NamedTuple):
@@ -45,15 +46,29 @@ def check_metric(frames: Sequence[Agreement], *, corrected: bool) -> None:
     scatter = 1.48 * np.median([abs(frame.log_scale - middle) for frame in frames])
     if slope < -CLEAR_SLOPE:
         raise PerceptionError(
-            f"the depth net's output falls as the truth rises, so it probably {RELATIVE}. "
-            "If it is one over metres, give --output-kind inverse"
+            "the depth net's output falls as the truth rises, so it is probably disparity; give "
+            "a --depth-preset, --output-kind relative-inverse, or inverse for one over metres"
         )
     if slope > CLEAR_SLOPE and scatter > MAX_SCATTER:
         raise PerceptionError(
-            f"the depth net's scale varies by {scatter:.0%} between frames, so it {RELATIVE}"
+            f"the depth net's scale varies by {scatter:.0%} between frames, so it gives relative "
+            "depth; give a --depth-preset, or --output-kind relative-depth or relative-inverse"
         )
     if slope > CLEAR_SLOPE and abs(middle) > math.log(MAX_FACTOR) and not corrected:
         raise PerceptionError(
             f"the truth is {math.exp(middle):.3g} times the depth net's output, which is therefore "
-            "relative depth or not in metres; give --metres-per-unit or --correct-scale"
+            "not in metres; give a --depth-preset, --canonical-focal, --metres-per-unit or "
+            "--correct-scale"
         )
+
+
+def check_relative(frames: Sequence[Agreement], shares: Sequence[float]) -> float:
+    """Returns the share of frames that would have no scale, from each one's `agreement` output."""
+    slope = np.median([frame.slope for frame in frames])
+    without = float(np.mean(~(np.array(shares) >= LEAST_AGREEMENT)))
+    if slope < CLEAR_SLOPE or without > MAX_WITHOUT_SCALE:
+        raise PerceptionError(
+            "no scale and shift make the depth net's output follow the road and the truth; check "
+            "its preset or --output-kind (relative-inverse is larger for nearer), and the mount"
+        )
+    return without

@@ -1,7 +1,7 @@
-"""Someone else's depth net, wrapped as depth_net.onnx: RGB bytes in, metres out."""
+"""Someone else's depth net, wrapped as depth_net.onnx: RGB bytes in, one map of the frame out."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,34 +12,16 @@ from onnx import TensorProto, helper, inliner, numpy_helper
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size
 from uq_perception.inference.onnx_graph import open_session
-from uq_perception.model.graph import NET_DEPTH, NET_IMAGE
+from uq_perception.model.graph import NET_CAMERA, NET_DEPTH, NET_IMAGE
+from uq_perception.model.manifest import DepthNetUse
 from uq_perception.nets.export import OPSET, at_opset
+from uq_perception.training.fit.convention import IMAGENET_MEAN, RELATIVE_KINDS, Convention
+from uq_perception.training.fit.signature import Signature, read_signature, sides_of
 
 MAX_BYTES = 1_800_000_000  # with ours, it must fit in one ONNX file
 PREFIX = "third_party/"
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Convention:
-    """The net is fed (pixels / 255 x `white` - mean) / std, in RGB or BGR order."""
-
-    size: Size | None = None
-    white: float = 1.0
-    mean: tuple[float, ...] | None = None  # ImageNet's for a `white` of 1, and otherwise 0
-    std: tuple[float, ...] | None = None
-    bgr: bool = False
-    output: str | None = None
-    kind: str = "depth"  # or "inverse" or "log"
-    metres_per_unit: float = 1.0
-
-    def completed(self) -> "Convention":
-        imagenet = self.white == 1 and self.mean is None and self.std is None
-        order = -1 if self.bgr else 1
-        mean = (0.485, 0.456, 0.406)[::order] if imagenet else (0.0,) * 3
-        std = (0.229, 0.224, 0.225)[::order] if imagenet else (1.0,) * 3
-        return replace(self, mean=self.mean or mean, std=self.std or std)
 
 
 def read_onnx(path: Path) -> onnx.ModelProto:
@@ -58,102 +40,167 @@ def read_onnx(path: Path) -> onnx.ModelProto:
         raise PerceptionError(f"{path} is not a usable ONNX model: {error}") from None
 
 
-def _one(ends: list[Any], name: str | None, what: str, remedy: str) -> Any:
-    chosen = [end for end in ends if name in (None, end.name)]
-    if len(chosen) != 1:
-        raise PerceptionError(
-            f"the depth net has the {what} {', '.join(end.name for end in ends)}; {remedy}"
-        )
-    return chosen[0]
+class _Nodes:
+    """The nodes and constants that are put around the net."""
+
+    def __init__(self, place: str) -> None:
+        self._place = place
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def __call__(self, operator: str, *operands: Any, name: str = "", **attributes: Any) -> str:
+        """Adds a node on named tensors and constants, and returns the name of its result."""
+        own, inputs = f"{PREFIX}{self._place}/{len(self.nodes)}", []
+        for number, operand in enumerate(operands):
+            if not isinstance(operand, str):
+                self.constants.append(numpy_helper.from_array(operand, f"{own}/{number}"))
+                operand = self.constants[-1].name
+            inputs.append(operand)
+        self.nodes.append(helper.make_node(operator, inputs, [name or own], own, **attributes))
+        return name or own
 
 
-def _layout(image: Any, size: Size | None) -> tuple[bool, Size]:
-    """Reads from the net whether its channels come first, and its input's size."""
-    sides = [side.dim_value or None for side in image.type.tensor_type.shape.dim]
-    if len(sides) != 4 or sides[0] not in (1, None) or 3 not in (sides[1], sides[3]):
-        raise PerceptionError(f"the depth net's input is {sides}, not 1x3xHxW or 1xHxWx3")
-    first = sides[1] == 3
-    height, width = sides[2:] if first else sides[1:3]
-    if size and (width or size[0], height or size[1]) != size:
-        raise PerceptionError(f"the depth net takes {width}x{height}, not {size[0]}x{size[1]}")
-    if not (size or (width and height)):
-        raise PerceptionError("the depth net takes any size; give --input-size WIDTHxHEIGHT")
-    return first, size or (width or 0, height or 0)
+def _real(values: Any) -> np.ndarray:
+    return np.array(values, np.float32)
 
 
-def _chain(source: str, steps: list[tuple[Any, ...]], target: str) -> tuple[list[Any], list[Any]]:
-    """Chains ONNX nodes from steps of an operator, a second operand or None, and attributes."""
-    nodes, constants = [], []
-    for number, (operator, operand, attributes) in enumerate(steps, start=1):
-        inputs, name = [source], f"{PREFIX}wrap/{target}/{number}"
-        if operand is not None:
-            constants.append(numpy_helper.from_array(operand, f"{name}/operand"))
-            inputs.append(constants[-1].name)
-        source = target if number == len(steps) else name
-        nodes.append(helper.make_node(operator, inputs, [source], f"{name}/node", **attributes))
-    return nodes, constants
+class _Wrapper:
+    """Writes the graph that feeds the net a frame of `size`, centred in its input."""
 
+    def __init__(self, net: onnx.ModelProto, convention: Convention, frame: Size) -> None:
+        self._net = onnx.compose.add_prefix(net, PREFIX)
+        self._ends: Signature = read_signature(net, convention, frame)
+        if self._ends.image.type.tensor_type.elem_type == TensorProto.UINT8:
+            convention = replace(convention, white=255.0)
+        self.convention = convention.completed()
+        self.size = whole = self._ends.size
+        if convention.letterbox:
+            zoom = min(whole[0] / frame[0], whole[1] / frame[1])
+            self.size = max(1, round(zoom * frame[0])), max(1, round(zoom * frame[1]))
+        self._corner_px = (np.array(whole) - self.size) // 2
+        self.takes_camera = bool(self._ends.of_camera or convention.focal_px)
 
-def wrap(net: onnx.ModelProto, convention: Convention, path: Path) -> Size:
-    """Write the wrapped net, and give its input's size."""
-    weights = {tensor.name for tensor in net.graph.initializer}
-    inputs = [end for end in net.graph.input if end.name not in weights]
-    image = _one(inputs, None, "inputs", "it must take the image alone")
-    output = _one(list(net.graph.output), convention.output, "outputs", "choose with --output-name")
-    channels_first, size = _layout(image, convention.size)
-    element = image.type.tensor_type.elem_type
-    if element == TensorProto.UINT8:
-        convention = replace(convention, white=255.0)
-    given = convention.completed()
-    log.info(
-        "feeding the depth net %d x %d %s as (0 to %g - %s) / %s",
-        *(*size, "BGR" if given.bgr else "RGB", given.white, given.mean, given.std),
-    )
+    def write(self, path: Path, output_shape: tuple[int, ...] | None) -> None:
+        """Until the shape of the net's output is known, the graph gives that as it is."""
+        before, after = _Nodes("before"), _Nodes("after")
+        self._feed(before, self._ends.image, self._image(before))
+        for end, form in self._ends.of_camera:
+            self._feed(before, end, self._camera(before, form))
+        result, shape = after("Cast", PREFIX + self._ends.output, to=TensorProto.FLOAT), None
+        if output_shape is not None:
+            result, shape = self._frames_part(after, result, output_shape)
+            result = self._metres(after, result)
+        after("Identity", result, name=NET_DEPTH)
 
-    before: list[tuple[Any, ...]] = [("Cast", None, {"to": TensorProto.FLOAT})]
-    before += [("Gather", np.array([2, 1, 0]), {"axis": 3})] * given.bgr
-    before += [
-        ("Mul", np.array(given.white / 255, np.float32), {}),
-        ("Sub", np.array(given.mean, np.float32), {}),
-        ("Div", np.array(given.std, np.float32), {}),
-    ]
-    before += [("Transpose", None, {"perm": [0, 3, 1, 2]})] * channels_first
-    before += [("Cast", None, {"to": element})]
-    after: list[tuple[Any, ...]] = [("Cast", None, {"to": TensorProto.FLOAT})]
-    to_depth = {"depth": [], "inverse": ["Reciprocal"], "log": ["Exp"]}[given.kind]
-    after += [(operator, None, {}) for operator in to_depth]
-    after += [("Mul", np.array(given.metres_per_unit, np.float32), {})]
-    body = onnx.compose.add_prefix(net, PREFIX)
-
-    def write(last: list[tuple[Any, ...]], shape: list[int] | None) -> None:
-        head, first_constants = _chain(NET_IMAGE, before, PREFIX + image.name)
-        tail, last_constants = _chain(PREFIX + output.name, after + last, NET_DEPTH)
+        describe = helper.make_tensor_value_info
+        inputs = [describe(NET_IMAGE, TensorProto.UINT8, [1, *self.size[::-1], 3])]
+        inputs += [describe(NET_CAMERA, TensorProto.FLOAT, [1, 4])] * self.takes_camera
         graph = helper.make_graph(
-            [*head, *body.graph.node, *tail],
+            [*before.nodes, *self._net.graph.node, *after.nodes],
             "depth_net",
-            [helper.make_tensor_value_info(NET_IMAGE, TensorProto.UINT8, [1, size[1], size[0], 3])],
-            [helper.make_tensor_value_info(NET_DEPTH, TensorProto.FLOAT, shape)],
-            [*first_constants, *body.graph.initializer, *last_constants],
+            inputs,
+            [describe(NET_DEPTH, TensorProto.FLOAT, shape)],
+            [*before.constants, *self._net.graph.initializer, *after.constants],
         )
-        version = max(net.ir_version, helper.find_min_ir_version_for(net.opset_import, True))
-        onnx.save(
-            helper.make_model(graph, opset_imports=net.opset_import, ir_version=version), path
+        opsets = self._net.opset_import
+        version = max(self._net.ir_version, helper.find_min_ir_version_for(opsets, True))
+        onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=version), path)
+
+    @staticmethod
+    def _feed(add: _Nodes, end: onnx.ValueInfoProto, values: tuple[str, int]) -> None:
+        """Gives an input a tensor of some rank, in the rank and the type that it wants."""
+        name, rank = values
+        if leading := len(sides_of(end)) - rank:
+            name = add("Unsqueeze", name, np.arange(leading))
+        add("Cast", name, to=end.type.tensor_type.elem_type, name=PREFIX + end.name)
+
+    def _image(self, add: _Nodes) -> tuple[str, int]:
+        given, image = self.convention, add("Cast", NET_IMAGE, to=TensorProto.FLOAT)
+        if self.size != self._ends.size:
+            left, top = self._corner_px
+            right, bottom = np.array(self._ends.size) - self.size - self._corner_px
+            bars, margins = 255 * _real(IMAGENET_MEAN), [0, top, left, 0, 0, bottom, right, 0]
+            image = add("Add", add("Pad", add("Sub", image, bars), np.array(margins)), bars)
+        if given.bgr:
+            image = add("Gather", image, np.array([2, 1, 0]), axis=3)
+        image = add("Mul", image, _real(given.white / 255))
+        image = add("Div", add("Sub", image, _real(given.mean)), _real(given.std))
+        if self._ends.channels_first:
+            image = add("Transpose", image, perm=[0, 3, 1, 2])
+        return image, 4
+
+    def _camera(self, add: _Nodes, form: str) -> tuple[str, int]:
+        """Returns the intrinsics of the net's whole input in this form, and their rank."""
+        row = add("Add", add("Reshape", NET_CAMERA, np.array([4])), _real([0, 0, *self._corner_px]))
+        if form == "row":
+            return row, 1
+        if form == "matrix":
+            entries = add("Concat", row, _real([0, 1]), axis=0)
+            return add("Gather", entries, np.array([[0, 4, 2], [4, 1, 3], [4, 4, 5]])), 2
+        fx, fy, cx, cy = (add("Gather", row, np.array([number])) for number in range(4))
+        width, height = self._ends.size
+        x = add("Div", add("Sub", _real(np.arange(width)), cx), fx)
+        y = add("Div", add("Sub", _real(np.arange(height))[:, None], cy), fy)
+        squares = add("Add", add("Mul", x, x), add("Mul", y, y))
+        z = add("Reciprocal", add("Sqrt", add("Add", squares, _real([[[1]]]))))
+        return add("Concat", add("Mul", x, z), add("Mul", y, z), z, axis=0), 3
+
+    def _frames_part(self, add: _Nodes, name: str, shape: tuple[int, ...]) -> tuple[str, list[int]]:
+        """Returns the 1 x 1 x h x w map that covers the frame and none of the bars."""
+        sides = [side for side in shape if side != 1]
+        if self.convention.kind == "points":
+            if len(sides) != 3 or 3 not in (sides[0], sides[2]):
+                raise PerceptionError(f"the depth net's output is {shape}, not a map of x, y, z")
+            axis = 0 if sides[0] == 3 else 2
+            name = add("Gather", add("Reshape", name, np.array(sides)), np.array([2]), axis=axis)
+            del sides[axis]
+        if len(sides) != 2:
+            raise PerceptionError(
+                f"the depth net's output is {shape}, which is not one map; "
+                "if it holds x, y and z, give --output-kind points"
+            )
+        name = add("Reshape", name, np.array([1, 1, *sides]))
+        if self.size == self._ends.size:
+            return name, [1, 1, *sides]
+        cells_per_px = np.divide(sides[::-1], self._ends.size)
+        start, stop = (
+            np.rint(corner_px * cells_per_px).astype(np.int64)[::-1]
+            for corner_px in (self._corner_px, self._corner_px + self.size)
         )
+        return add("Slice", name, start, stop, np.array([2, 3])), [1, 1, *(stop - start).tolist()]
 
-    write([], None)
-    shape = [1, 1, *_output_shape(path, size)]
-    write([("Reshape", np.array(shape), {})], shape)
-    return size
+    def _metres(self, add: _Nodes, name: str) -> str:
+        """A relative net's output stays in its own units."""
+        given = self.convention
+        if operator := {"inverse": "Reciprocal", "log": "Exp"}.get(given.kind):
+            name = add(operator, name)
+        if given.focal_px:
+            mean_focal = _real([[0.5], [0.5], [0], [0]]) / _real(given.focal_px)
+            name = add("Mul", name, add("MatMul", NET_CAMERA, mean_focal))
+        return add("Mul", name, _real(given.metres_per_unit))
+
+    def output_shape(self, path: Path) -> tuple[int, ...]:
+        """Runs the graph at `path` on a grey frame."""
+        width, height = self.size
+        inputs: dict[str, np.ndarray] = {NET_IMAGE: np.full((1, height, width, 3), 128, np.uint8)}
+        if self.takes_camera:
+            inputs[NET_CAMERA] = _real([[width, width, width / 2, height / 2]])
+        try:
+            return open_session(path).run(None, inputs)[0].shape
+        except Exception as error:  # ONNX Runtime's errors share no base of their own
+            size, cause = "x".join(map(str, self._ends.size)), " ".join(str(error).split())
+            raise PerceptionError(f"the depth net does not run at {size}: {cause}") from None
 
 
-def _output_shape(path: Path, size: Size) -> list[int]:
-    try:
-        grey = np.full((1, size[1], size[0], 3), 128, np.uint8)
-        (depth,) = open_session(path).run(None, {NET_IMAGE: grey})
-    except Exception as error:  # ONNX Runtime's errors share no base of their own
-        raise PerceptionError(
-            f"the depth net does not run at {size[0]}x{size[1]}: {error}"
-        ) from None
-    if np.squeeze(depth).ndim != 2:
-        raise PerceptionError(f"the depth net's output is {depth.shape}, which is not one map")
-    return list(np.squeeze(depth).shape)
+def wrap(net: onnx.ModelProto, convention: Convention, frame: Size, path: Path) -> DepthNetUse:
+    """Writes the net, wrapped for frames of this shape, and returns how to use the result."""
+    wrapper = _Wrapper(net, convention, frame)
+    given = wrapper.convention
+    log.info(
+        "feeding the depth net %d x %d %s as (0 to %g - %s) / %s, and reading %s",
+        *(*wrapper.size, "BGR" if given.bgr else "RGB", given.white, given.mean, given.std),
+        given.kind + (f" for a focal length of {given.focal_px:g} px" if given.focal_px else ""),
+    )
+    wrapper.write(path, None)
+    wrapper.write(path, wrapper.output_shape(path))
+    return DepthNetUse(wrapper.size, wrapper.takes_camera, RELATIVE_KINDS.get(given.kind))
