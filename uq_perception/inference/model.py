@@ -23,7 +23,7 @@ from uq_perception.inference.scene import (
 from uq_perception.inference.turns import Turns
 from uq_perception.model import classes
 from uq_perception.model.folder import ModelFolder
-from uq_perception.model.graph import OUTPUTS, SCENE_OUTPUTS, Tensors, size_of
+from uq_perception.model.graph import AGREEMENT, OUTPUTS, SCENE_OUTPUTS, Tensors, size_of
 from uq_perception.system.stopwatch import Stopwatch
 
 THUMBNAIL_SOURCES = ("log_depth", "log_scale", "sky_logit")
@@ -85,6 +85,7 @@ class Model:
         read = [*THUMBNAIL_SOURCES]
         read += [part for name in names for part in CLASS_MAPS.get(name, [name])]
         read += ALWAYS_READ if manifest.reads_the_scene else ()
+        read += [AGREEMENT] if manifest.depth_net_relative else ()
         if sketched:
             read += [name for name in ("novelty", "class_id") if name in manifest.outputs]
         inputs = manifest.graph_inputs(rgb, camera)

@@ -17,6 +17,7 @@ from uq_perception.perception.driving import Driving, MotionReport, corrected_ro
 from uq_perception.perception.frame import Frame
 from uq_perception.perception.picture_checks import check_picture
 from uq_perception.perception.prediction import MAPS, Prediction
+from uq_perception.perception.relative_check import check_scale
 from uq_perception.perception.result import Result
 from uq_perception.perception.road_check import RoadCheck, check_road
 from uq_perception.perception.scene_checks import check_orientation, check_soil
@@ -87,6 +88,7 @@ class CameraStream:
         if (hidden := view.hidden(THUMBNAIL_SIZE, blank)) is not None:
             thumbnail[hidden] = np.nan
         road = self._check_road(view, thumbnail[..., :2], inference.orientation)
+        faults |= check_scale(inference.coarse, road_seen=road.seen)
         _rescale(maps, road.scale)
         shared_sigma, motion = inference.constants.camera_sigma, None
         if self._driving.active:

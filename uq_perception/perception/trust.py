@@ -13,6 +13,7 @@ NO_TRANSFORM = "no transform"
 MOUNT_MISMATCH = "mount mismatch"
 SPEED_MISMATCH = "speed mismatch"
 UNFAMILIAR = "unfamiliar"
+NO_SCALE = "no scale"
 # Warnings, which are kept apart from a frame's faults.
 SPEED_UNUSABLE = "speed unusable"
 MOUNT_CHANGED = "mount changed"

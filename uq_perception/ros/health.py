@@ -29,6 +29,7 @@ LEVELS = {  # the likeliest root cause first
     trust.SPEED_MISMATCH: WARN,
     trust.MOUNT_MISMATCH: WARN,
     trust.UNFAMILIAR: WARN,
+    trust.NO_SCALE: WARN,
     trust.MOUNT_CHANGED: WARN,
     trust.SPEED_UNUSABLE: WARN,
     NOT_SAVED: WARN,
