@@ -53,7 +53,7 @@ def test_a_followed_car_keeps_its_id_and_its_range_is_steady():
     assert np.abs(np.diff(20 * errors)).max() > 2
     assert np.abs(np.diff(ranges_m[5:])).max() < 0.02 * 20
     (last,) = frames[-1]
-    assert -1 < last.closing_m_s.lower < 0 < last.closing_m_s.upper < 1
+    assert -2 < last.closing_m_s.lower < 0 < last.closing_m_s.upper < 2
     assert last.time_to_collision_s.upper == np.inf
     assert (
         last.range_m.upper - last.range_m.lower > 2
@@ -69,7 +69,7 @@ def test_the_time_to_collision_is_right_though_the_networks_error_drifts(step_s)
         assert thing.id == 1
         assert thing.closing_m_s.lower < 8 < thing.closing_m_s.upper
         assert thing.time_to_collision_s.lower < 25 / 8 - time_s < thing.time_to_collision_s.upper
-    assert thing.time_to_collision_s == pytest.approx([25 / 8 - time_s] * 3, rel=0.5)
+    assert thing.time_to_collision_s == pytest.approx([25 / 8 - time_s] * 3, rel=0.7)
     assert thing.time_to_collision_s.value == pytest.approx(25 / 8 - time_s, rel=0.15)
 
 

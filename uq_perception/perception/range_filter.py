@@ -9,6 +9,8 @@ from uq_perception.perception.ranging import Ranged
 SPEED_SIGMA_M_S = 15.0  # before anything is measured
 SPEED_DRIFT_M_S = 2.0  # of the closing speed, in one second
 ERROR_LASTS_S, ERROR_LASTS_LOG_RANGE = 3.0, 0.3
+# Corners slide on a curved body in the same way from frame to frame, which no filter removes.
+LASTING_SPEED_M_S, LASTING_SPEED_SHARE = 0.5, 0.1
 FLICKER = 0.6  # the share of a range's sigma that is new in each frame
 GATE_SIGMAS = 4.0
 
@@ -34,7 +36,9 @@ class RangeFilter:
     @property
     def closing_hz(self) -> tuple[float, float]:
         """The closing speed over the range, which is one over the time to collision; its sigma."""
-        return -float(self._state[1]), math.sqrt(self._covariance[1, 1])
+        closing_hz = -float(self._state[1])
+        lasting_hz = LASTING_SPEED_M_S / self.range_m, LASTING_SPEED_SHARE * closing_hz
+        return closing_hz, math.hypot(math.sqrt(self._covariance[1, 1]), *lasting_hz)
 
     def advance(self, seconds: float, growth: tuple[float, float] | None) -> None:
         """Moves on in time. `growth` is the thing's log growth over that time, and its sigma."""

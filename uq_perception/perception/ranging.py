@@ -23,11 +23,11 @@ MAX_FOOT_GAP = 0.4
 SLIM, FOOT_WEIGHT = 0.7, (0.5, 0.8)  # for a wide thing, and for a slim one such as a person
 
 # Fitted to whole things' errors in log range; docs/planning.md has the method.
-SIGMA_FACTOR, SIGMA_POWER, LEAST_OWN_SIGMA = 0.28, 0.72, 0.05
-PER_FOOT_GAP, UNSEEN_FOOT_GAP, PER_SPREAD = 1.4, 0.4, 0.85
-STRANGE_CAMERA_FACTOR = (
-    2.0  # a height mends the road of a strange camera, but not what stands on it
-)
+SIGMA_FACTOR, SIGMA_POWER, LEAST_OWN_SIGMA = 0.65, 0.95, 0.05
+PER_FOOT_GAP, UNSEEN_FOOT_GAP, PER_SPREAD = 1.7, 0.37, 0.5
+# A known height mends the road of a strange camera, but not what stands on it.
+STRANGE_CAMERA_FACTOR = 1.5
+LEAST_SIGMA = 0.07  # without it, the surest fifth of the things were covered in 82 %
 FREEDOM = 4  # of the Student's t that they follow
 UNTRUSTED_SIGMA = 1.0
 
@@ -81,7 +81,7 @@ def range_in(maps: Tensors, frame: FrameSigma, box: Box, mask: np.ndarray | None
         * math.exp(PER_FOOT_GAP * abs(gap) + PER_SPREAD * found.spread)
     )
     shared *= math.sqrt(1 + (STRANGE_CAMERA_FACTOR**2 - 1) * frame.strange_share**2)
-    return Ranged(math.exp(log_range), math.hypot(shared, own))
+    return Ranged(math.exp(log_range), math.hypot(shared, own, LEAST_SIGMA))
 
 
 def cues_in(maps: Tensors, box: Box, mask: np.ndarray | None = None) -> Cues | None:
