@@ -22,7 +22,8 @@ from uq_perception.nets.network import load_network  # noqa: E402
 
 ROOT = Path(__file__).parents[2]
 # The second and third scores are the same code for every CAR variant.
-QUICK = [name for name in METHODS if "+" not in name or name.startswith(("slurp", "car-dorn"))]
+DISTINCT = [name for name in METHODS if "+" not in name or name.startswith(("slurp", "car-dorn"))]
+QUICK = ("slurp-laplace", "single-pu", "car-li")
 # Their graphs hold nothing that the default's or another's here does not.
 NO_NEW_OPERATOR = (
     *("slurp-laplace", "slurp-laplace+separate-dido", "slurp-gaussian", "slurp-nig", "single-pu"),
@@ -38,7 +39,9 @@ def data(tmp_path_factory):
         yield write_index(folder, [sample for seed in range(3) for sample in open_street(1, seed)])
 
 
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[] if n in QUICK else pytest.mark.slow) for n in DISTINCT]
+)
 def test_a_method_gives_an_ordinary_model_folder(name, data, cli, street, tmp_path):
     cli("train", "--data", data, "--method", name, "--steps", 3, "--out", tmp_path / "model")
     model, sample = ModelFolder(tmp_path / "model"), street[0]
@@ -61,16 +64,11 @@ def test_a_method_gives_an_ordinary_model_folder(name, data, cli, street, tmp_pa
     with forbid_host_traffic():
         network(*tensors)
 
-
-@pytest.mark.slow
-@pytest.mark.skipif(not find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx")
-@pytest.mark.parametrize("name", [name for name in QUICK if name not in NO_NEW_OPERATOR])
-def test_a_method_compiles_with_tensorrt(name, data, cli, tmp_path):
-    model, camera = tmp_path / "model", ROOT / "config" / "example_camera.yaml"
-    cli("train", "--data", data, "--method", name, "--steps", 3, "--out", model)
-    cli("build-engine", "--model", model, "--camera-info", camera, "--out", model)
-    (engine,) = model.glob("*.engine")
-    assert engine.stat().st_size > 1e6
+    if name not in NO_NEW_OPERATOR and find_spec("tensorrt_rtx"):
+        camera = ROOT / "config" / "example_camera.yaml"
+        cli("build-engine", "--model", model.path, "--camera-info", camera, "--out", model.path)
+        (engine,) = model.path.glob("*.engine")
+        assert engine.stat().st_size > 1e6
 
 
 def test_an_unknown_method_is_refused_with_the_choices(data, cli, tmp_path):
