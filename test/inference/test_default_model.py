@@ -48,11 +48,14 @@ def test_a_graph_that_is_not_the_references_is_refused_at_start(real_model, monk
 
 def test_the_encoder_gives_what_its_publishers_code_does():
     torch = pytest.importorskip("torch")
-    from transformers import Dinov2Model
+    from transformers import Dinov2Config, Dinov2Model
 
     from uq_perception.nets import encoder
 
-    theirs = Dinov2Model.from_pretrained(encoder.ENCODER, revision=encoder.REVISION)
+    # Set-up fetches the weights alone, so their config.json may be out of reach.
+    config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
+    weights = encoder.published_weights(encoder.ENCODER, encoder.REVISION)
+    theirs = Dinov2Model.from_pretrained(None, config=config, state_dict=weights)
     colour = torch.randn(2, 3, 42, 560, generator=torch.manual_seed(0))
     with torch.no_grad():
         layers = theirs(colour, output_hidden_states=True).hidden_states
