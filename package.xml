@@ -8,7 +8,7 @@
   <license file="LICENSE">Apache-2.0</license>
   <license file="uq_perception/default_model/LICENSE.md">CC-BY-NC-SA-3.0</license>
 
-  <!-- `make vehicle` adds what rosdep has no key for: ONNX Runtime, pydantic 2, rosbags, CUDA bindings. -->
+  <!-- `make vehicle` adds what rosdep has no key for: ONNX Runtime, pydantic 2, rosbags, PyAV, CUDA bindings. -->
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>

@@ -19,6 +19,8 @@ setup(
         (f"share/{NAME}/config", glob("config/*")),
     ],
     install_requires=[
+        "av>=14.1",
+        "mcap>=1.1",
         "numpy>=1.21",
         "onnxruntime>=1.18",
         "onnxruntime!=1.21.*,!=1.22.*,!=1.23.*,!=1.24.*; platform_machine == 'aarch64'",

@@ -11,6 +11,7 @@ from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
+from uq_perception.messages.transports import sibling_info
 from uq_perception.ros.transport import profile_setting
 
 CONFIG = Path(get_package_share_directory("uq_perception"), "config")
@@ -45,7 +46,7 @@ def actions(context: LaunchContext) -> list[object]:
     image = given["image"].removesuffix("/compressed")
     if image != given["image"]:
         chosen["image_transport"] = "compressed"
-    camera_info = given["camera_info"] or os.path.join(os.path.dirname(image), "camera_info")
+    camera_info = given["camera_info"] or sibling_info(image)
     return [
         Node(
             package="uq_perception",

@@ -1,6 +1,5 @@
 """One node for a rig of cameras. The example's parameters are for six."""
 
-import os
 from pathlib import Path
 
 import yaml
@@ -10,6 +9,8 @@ from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
+
+from uq_perception.messages.transports import sibling_info
 
 CONFIG = Path(get_package_share_directory("uq_perception"), "config")
 ARGUMENTS = {
@@ -44,14 +45,14 @@ def actions(context: LaunchContext) -> list[Node]:
     }
     chosen["use_sim_time"] = ParameterValue(LaunchConfiguration("use_sim_time"), value_type=bool)
     pattern = given["images"].removesuffix("/compressed")
-    if "{}" not in os.path.dirname(pattern):  # or the cameras would share one camera_info
+    if "{}" not in sibling_info(pattern):  # or the cameras would share one camera_info
         raise ValueError("images must have {} for a camera's name, as in /camera/{}/image")
     if pattern != given["images"]:
         chosen["image_transport"] = "compressed"
     remappings = [(name, given[name]) for name in ("lidar", "odometry")]
     for camera in cameras:
         image = pattern.replace("{}", str(camera))
-        info = os.path.join(os.path.dirname(image), "camera_info")
+        info = sibling_info(image)
         remappings += [(f"{camera}/image", image), (f"{camera}/camera_info", info)]
     node = Node(
         package="uq_perception",

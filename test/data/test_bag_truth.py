@@ -5,52 +5,16 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from support.frames import CAMERA, scene
+from support.frames import scene
+from support.recordings import BASE_FROM_EYE, MS, START_NS, lens, links, picture, scan, shifted
 from uq_perception import Camera, PerceptionError
 from uq_perception.data.bags.reader import TYPES, Record
 from uq_perception.data.bags.topics import Topics
 from uq_perception.data.bags.truth import nearest_pairs
-from uq_perception.data.bags.writer import _header, _link, _type, new_bag
+from uq_perception.data.bags.writer import new_bag
 from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.data.sources import open_source
 from uq_perception.geometry.poses import transformed
-from uq_perception.messages.camera_info import camera_info_fields, camera_info_of
-from uq_perception.messages.cloud import cloud_fields
-from uq_perception.messages.image import image_fields
-
-MS, START_NS = 10**6, 10**18
-BASE_FROM_EYE = np.array([[0, 0, 1, 1.0], [-1, 0, 0, 0], [0, -1, 0, 1.5], [0, 0, 0, 1]])
-
-
-def shifted(x=0.0, z=0.0):
-    matrix = np.eye(4)
-    matrix[:3, 3] = x, 0, z
-    return matrix
-
-
-def header(ms, frame):
-    return _header(START_NS + ms * MS, frame)
-
-
-def picture(ms, frame="eye", pixels=None, **changes):
-    fields = image_fields(scene(ms) if pixels is None else pixels) | changes
-    return _type("sensor_msgs/Image")(header(ms, frame), **fields)
-
-
-def lens(camera=CAMERA, size=(320, 96)):
-    fields = camera_info_fields(camera_info_of(camera, size), _type("sensor_msgs/RegionOfInterest"))
-    return _type("sensor_msgs/CameraInfo")(header(0, "eye"), **fields)
-
-
-def scan(ms, xyz_m, frame="/roof"):
-    points = np.float32([xyz_m]).view([(name, "<f4") for name in "xyz"])[:, 0]
-    fields = cloud_fields(points, _type("sensor_msgs/PointField"))
-    return _type("sensor_msgs/PointCloud2")(header(ms, frame), **fields)
-
-
-def links(ms, parent, **children):
-    return _type("tf2_msgs/TFMessage")([_link(header(ms, parent), *c) for c in children.items()])
-
 
 MOUNTS = [("/tf_static", links(0, "base", eye=BASE_FROM_EYE, roof=shifted(z=2)))]
 CAMERA_30_HZ = [

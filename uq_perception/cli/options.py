@@ -3,23 +3,25 @@
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from uq_perception.cli import values
 from uq_perception.data.bags.topics import Topics
 from uq_perception.data.camera_flags import CameraFlags
+from uq_perception.data.recording import Recording, Span
 from uq_perception.data.sample import Source
 from uq_perception.data.sources import open_source
+from uq_perception.data.streams import servable
 from uq_perception.geometry.mount import Mount
 from uq_perception.inference.backends import BACKENDS
-from uq_perception.messages.calibration_file import read_calibration
 
 INPUT_HELP = "a bag, KITTI drive or list, MUAD split, index.csv set, video, folder or image"
 
 
-def add_camera(parser: ArgumentParser) -> None:
+def add_input(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("the camera")
     lens = group.add_mutually_exclusive_group().add_argument
-    lens("--camera-info", metavar="YAML", help="intrinsics, where the input has none")
+    lens("--camera-info", metavar="FILE", help="intrinsics, in place of the input's own")
     lens("--fov", type=float, metavar="DEGREES", help="or its horizontal field of view")
     add = group.add_argument
     add("--raw", action="store_true", help="images are not rectified: use K and D")
@@ -31,6 +33,17 @@ def add_camera(parser: ArgumentParser) -> None:
     add("--camera-pitch", type=values.finite, metavar="DEGREES", help="positive looking down")
     add("--camera-roll", type=values.finite, metavar="DEGREES", help="positive right side down")
     add("--base-frame", metavar="FRAME", help="take the mount from a bag's TF; z = 0 is the road")
+    add = parser.add_argument_group("a part of the input").add_argument
+    add("--start", type=values.not_negative, metavar="SECONDS", help="after the first frame")
+    add("--duration", type=values.positive, metavar="SECONDS", help="from there")
+    add("--every", type=values.positive, metavar="SECONDS", help="take one frame in this time")
+
+
+def add_size(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--scale", type=values.share, metavar="X", help="of the maps' sides, from 0.05 to 1")
+    text = "round the maps by up to 0.05 %%, to a third of their size; a bag becomes zstd MCAP"
+    add("--compress", action="store_true", help=text)
 
 
 def add_truth(parser: ArgumentParser) -> None:
@@ -56,7 +69,7 @@ def add_training_data(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--data", type=Path, nargs="+", required=True, metavar="INPUT", help=INPUT_HELP)
     add("--seed", type=values.whole(0), default=0)
-    add_camera(parser)
+    add_input(parser)
     add_truth(parser)
     add_out(parser)
 
@@ -67,7 +80,7 @@ def add_licence(parser: ArgumentParser) -> None:
 
 def camera_flags(arguments: Namespace) -> CameraFlags:
     return CameraFlags(
-        info=read_calibration(arguments.camera_info) if arguments.camera_info else None,
+        info_file=arguments.camera_info or None,
         fov_deg=arguments.fov,
         raw=arguments.raw,
         mount=Mount(arguments.camera_height, arguments.camera_pitch, arguments.camera_roll),
@@ -80,15 +93,23 @@ def topics(arguments: Namespace) -> Topics:
     return Topics(arguments.image_topic, arguments.info_topic, truth, arguments.odometry_topic)
 
 
-def source(path: Path, arguments: Namespace) -> Source:
-    return open_source(path, camera_flags(arguments), topics(arguments))
+def span(arguments: Namespace) -> Span:
+    return Span(arguments.start or 0.0, arguments.duration, arguments.every)
+
+
+def source(path: Path, arguments: Namespace, *, to_serve: bool = True, **options: Any) -> Recording:
+    """Opens an input, whose skipped frames the command's summary then counts."""
+    flags = camera_flags(arguments)
+    found = open_source(path, flags, topics(arguments), span=span(arguments), **options)
+    found = found.changed(servable) if to_serve else found
+    arguments.skips.append(found.skips)
+    return found
 
 
 def sources_with_truth(
     paths: list[Path], arguments: Namespace, most: int | None = None
 ) -> list[Source]:
-    flags = camera_flags(arguments)
-    return [open_source(p, flags, topics(arguments), with_truth=True, most=most) for p in paths]
+    return [source(path, arguments, with_truth=True, most=most) for path in paths]
 
 
 def training_record(arguments: Namespace) -> dict[str, str]:

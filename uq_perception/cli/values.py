@@ -4,6 +4,7 @@ import argparse
 import math
 import re
 from collections.abc import Callable
+from typing import Any
 
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.limits import check_frame_size
@@ -31,6 +32,26 @@ def positive(text: str) -> float:
     if finite(text) <= 0:
         raise argparse.ArgumentTypeError("must be over 0")
     return float(text)
+
+
+def not_negative(text: str) -> float:
+    if finite(text) < 0:
+        raise argparse.ArgumentTypeError("must be 0 or more")
+    return float(text)
+
+
+def share(text: str) -> float:
+    if not 0.05 <= finite(text) <= 1:
+        raise argparse.ArgumentTypeError("must be from 0.05 to 1")
+    return float(text)
+
+
+class Names(argparse.Action):
+    """Takes names apart by spaces or commas, with or without the node's prefix."""
+
+    def __call__(self, _: Any, arguments: argparse.Namespace, given: Any, *__: Any) -> None:
+        names = ",".join(given).replace(",", " ").split()
+        setattr(arguments, self.dest, [name.rpartition("/")[2] for name in names])
 
 
 def size(text: str) -> tuple[int, int]:

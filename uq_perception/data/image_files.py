@@ -6,15 +6,18 @@ import cv2
 import numpy as np
 
 from uq_perception.errors import PerceptionError
-from uq_perception.messages.image import decode_picture
+from uq_perception.messages.picture import decode_map, decode_picture
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+MAX_FILE_BYTES = 512 * 2**20
 DEPTH_UNITS_PER_M = 256  # KITTI's 16-bit PNG convention
 
 
 def _contents(path: Path) -> bytes:
     if not path.is_file():
         raise PerceptionError(f"{path} does not exist")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise PerceptionError(f"{path} is over the size limit of {MAX_FILE_BYTES >> 20} MiB")
     return path.read_bytes()
 
 
@@ -29,12 +32,11 @@ def read_rgb(path: Path) -> np.ndarray:
 
 def read_map(path: Path, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
     """Reads a one-channel file of this type that must lie on the grid of an image of `shape`."""
-    data = np.frombuffer(_contents(path), np.uint8)
-    values = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if data.size else None
-    if values is None:
-        raise PerceptionError(f"{path} is damaged or is not an image")
-    if values.ndim != 2 or values.dtype != dtype:
-        raise PerceptionError(f"{path} must be a one-channel {np.dtype(dtype).name} image")
+    data = _contents(path)
+    try:
+        values = decode_map(data, dtype)
+    except PerceptionError as error:
+        raise PerceptionError(f"{path}: {error}") from None
     return on_grid(values, shape, path)
 
 

@@ -1,7 +1,8 @@
 """Results as files that a person can open."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +11,53 @@ import numpy as np
 
 from uq_perception.data.bags.reader import Bag
 from uq_perception.data.image_files import encode_rgb
+from uq_perception.data.rounding import rounded
 from uq_perception.data.sample import Sample
 from uq_perception.data.streams import Streams
-from uq_perception.errors import PerceptionError
-from uq_perception.inference.model import Model
 from uq_perception.messages.image import image_rgb
 from uq_perception.perception.driving import MotionReport
-from uq_perception.perception.prediction import maps_of
+from uq_perception.perception.prediction import MAPS, maps_of
 from uq_perception.perception.preview import preview
+from uq_perception.system.staging import keep
 
 PANELS, VIDEO_HZ = ("planner_view", "preview"), 10
+BOUNDS = ("depth_lower", "depth_upper")
+PREDICTED = (*MAPS, *BOUNDS, "preview")
+MAX_NAME_BYTES = 200
 
 
-def write_predictions(samples: Iterable[Sample], model: Model, folder: Path) -> None:
-    """Writes an .npz of every map and a .jpg preview for each frame, listed in frames.json."""
-    streams = Streams(model)
+def file_stem(number: int, name: str) -> str:
+    """Returns a file's name for a frame, which leads nowhere else and fits any file system."""
+    plain = re.sub(r"[/\\\x00-\x1f]", "_", name).encode(errors="replace")[:MAX_NAME_BYTES]
+    return f"{number:06d}_{plain.decode(errors='ignore')}"
+
+
+def write_predictions(
+    samples: Iterable[Sample],
+    streams: Streams,
+    folder: Path,
+    outputs: Collection[str] = PREDICTED,
+    *,
+    compress: bool = False,
+) -> None:
+    """Writes each frame's `outputs` as an .npz and a .jpg, and lists them in frames.json."""
+    bounds = [name for name in BOUNDS if name in outputs]
+    needed = {name for name in MAPS if name in outputs or "preview" in outputs}
+    needed |= {"depth", "uncertainty"} if bounds else set()
     frames = []
     for number, sample in enumerate(samples):
-        result = streams.process(sample)
-        prediction = result.prediction
-        stem = f"{number:06d}_{sample.name[:200]}"
+        result = streams.process(sample, needed)
+        prediction, stem = result.prediction, file_stem(number, sample.name)
         maps: dict[str, Any] = maps_of(prediction)
-        maps |= {"depth_lower": result.lower_m, "depth_upper": result.upper_m}
+        if bounds:
+            maps |= {"depth_lower": result.lower_m, "depth_upper": result.upper_m}
+        maps = {
+            n: rounded(values) if compress else values for n, values in maps.items() if n in outputs
+        }
         np.savez_compressed(folder / f"{stem}.npz", **maps)
-        (folder / f"{stem}.jpg").write_bytes(encode_rgb(preview(result.rgb, prediction), ".jpg"))
+        if "preview" in outputs:
+            picture = encode_rgb(preview(result.rgb, prediction), ".jpg")
+            (folder / f"{stem}.jpg").write_bytes(picture)
         frames.append(
             {
                 "name": sample.name,
@@ -48,8 +72,7 @@ def write_predictions(samples: Iterable[Sample], model: Model, folder: Path) -> 
                 **({"motion": _motion(result.motion)} if result.motion else {}),
             }
         )
-    if not frames:
-        raise PerceptionError("no frame of the input could be decoded")
+    keep(folder)
     (folder / "frames.json").write_text(json.dumps(frames, indent=1))
 
 
@@ -59,18 +82,17 @@ def _motion(report: MotionReport) -> dict[str, object]:
 
 def write_preview_video(bag_path: Path, video_path: Path, picture_path: Path) -> None:
     """Writes the `PANELS` in a result bag as a video, and the middle one as a picture."""
-    video = cv2.VideoWriter()
+    import av
+
     topics = [f"/uq_perception/{name}" for name in PANELS]
-    with Bag(bag_path) as bag:
+    with Bag(bag_path) as bag, video_path.open("wb") as file, av.open(file, "w", "mp4") as video:
+        stream: Any = video.add_stream("h264", VIDEO_HZ, {"preset": "veryfast", "crf": "20"})
         for number, records in enumerate(zip(*(bag.records([t]) for t in topics), strict=True)):
             panel = np.vstack([image_rgb(record.message()) for record in records])
             if number == 0:
-                size = panel.shape[1], panel.shape[0] // 2 * 2
-                if not video.open(
-                    str(video_path), int.from_bytes(b"mp4v", "little"), VIDEO_HZ, size
-                ):
-                    raise PerceptionError(f"OpenCV cannot write {video_path.name}: it lacks FFmpeg")
+                stream.width, stream.height = (side // 2 * 2 for side in panel.shape[1::-1])
             if number == bag.counts[topics[0]] // 2:
                 picture_path.write_bytes(encode_rgb(panel, picture_path.suffix))
-            video.write(cv2.cvtColor(cv2.resize(panel, size), cv2.COLOR_RGB2BGR))
-    video.release()
+            even: Any = cv2.resize(panel, (stream.width, stream.height))
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(even, "rgb24")))
+        video.mux(stream.encode())

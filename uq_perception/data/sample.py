@@ -76,13 +76,11 @@ def evenly(count: int, most: int) -> list[int]:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
-@dataclass(frozen=True)
 class Source:
     """A named sequence of samples, read one at a time on each pass."""
 
-    name: str
-    count: int
-    read: Callable[[], Iterator[Sample]]
+    def __init__(self, name: str, count: int, read: Callable[[], Iterator[Sample]]) -> None:
+        self.name, self.count, self.read = name, count, read
 
     def __iter__(self) -> Iterator[Sample]:
         return self.read()

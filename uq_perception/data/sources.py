@@ -1,20 +1,24 @@
 """Chooses the reader for a path on the command line."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from uq_perception.data.bags.camera import BagCamera
-from uq_perception.data.bags.reader import Bag, is_bag
+from uq_perception.data.bags.layout import is_bag, is_storage
+from uq_perception.data.bags.reader import Bag
 from uq_perception.data.bags.topics import NO_ODOMETRY, UNNAMED, Topics, truth_topic
 from uq_perception.data.bags.truth import with_sensor_truth
 from uq_perception.data.bags.writer import TRUTH_TOPICS
 from uq_perception.data.camera_flags import CameraFlags
-from uq_perception.data.datasets import kitti_depth, kitti_raw, media, muad
+from uq_perception.data.datasets import kitti_depth, kitti_odometry, kitti_raw, muad
+from uq_perception.data.datasets.images import images_in, open_images
 from uq_perception.data.datasets.index_csv import open_index
+from uq_perception.data.datasets.video_file import VIDEO_SUFFIXES, open_video
 from uq_perception.data.image_files import IMAGE_SUFFIXES
-from uq_perception.data.sample import Sample, Source
+from uq_perception.data.recording import WHOLE, Recording, Span, joined
+from uq_perception.data.sample import Sample
 from uq_perception.errors import PerceptionError
+from uq_perception.perception.frame import NS_PER_S
 
 
 def open_source(
@@ -24,16 +28,17 @@ def open_source(
     *,
     with_truth: bool = False,
     most: int | None = None,
-) -> Source:
-    """Opens whatever is at `path`, and gives no more than `most` frames, from end to end.
+    span: Span = WHOLE,
+) -> Recording:
+    """Opens whatever is at `path`, and gives no more than `most` frames of `span`, end to end.
 
     With `with_truth`, a bag gives the frames that its depth sensor has truth for, unless `to-bag`
     stored the truth in it.
     """
     if not path.exists():
         raise PerceptionError(f"{path} does not exist")
-    if is_bag(path):
-        source = _open_bag(path, flags, topics, with_truth, most)
+    if is_bag(path) and not (path.is_dir() and is_data_set(path)):
+        found = _open_bag(path, flags, topics, with_truth, span)
     elif flags.base_frame:
         raise PerceptionError(
             f"--base-frame needs a bag's TF, and {path} is no bag; give --camera-height and "
@@ -42,62 +47,95 @@ def open_source(
     elif topics.odometry not in (None, NO_ODOMETRY):
         raise PerceptionError(f"{path} is no bag, so --odometry-topic can only be {NO_ODOMETRY}")
     else:
-        source = _open_folder(path, flags) if path.is_dir() else _open_file(path, flags)
-    if not len(source):
+        flags = flags.for_topic(topics.image)
+        found = _open_folder(path, flags) if path.is_dir() else _open_file(path, flags)
+        found = found.changed(flags.applied)
+    if topics.odometry == NO_ODOMETRY:
+        found = found.changed(_without_speed)
+    found = within(found, span, path)
+    return found.thinned(most) if most else found
+
+
+def within(recording: Recording, span: Span, path: Path) -> Recording:
+    """Returns that part of a recording, which must have a frame."""
+    if not len(recording):
         raise PerceptionError(f"{path} holds no frames")
-    if most:
-        source = source.thinned(most)
+    if not len(part := recording.within(span)):
+        last_s = recording.times_ns.max() / NS_PER_S
+        cause = (
+            f"its last is {last_s:g} s after its first"
+            if last_s < span.start_s
+            else "see --duration"
+        )
+        raise PerceptionError(f"{path} has no frame at --start {span.start_s:g}; {cause}")
+    return part
 
-    def read() -> Iterator[Sample]:
-        for sample in map(flags.applied, source):
-            yield replace(sample, speed_m_s=None) if topics.odometry == NO_ODOMETRY else sample
 
-    return Source(source.name, len(source), read)
+def _without_speed(sample: Sample) -> Sample:
+    return replace(sample, speed_m_s=None)
 
 
 def _open_bag(
-    path: Path, flags: CameraFlags, topics: Topics, with_truth: bool, most: int | None
-) -> Source:
+    path: Path, flags: CameraFlags, topics: Topics, with_truth: bool, span: Span
+) -> Recording:
     with Bag(path) as bag:
-        camera = BagCamera(bag, flags, topics)
+        camera = BagCamera(bag, flags, topics, span)
         stored = TRUTH_TOPICS["depth_m"] in bag.kinds
         if not with_truth or (stored and not topics.truth):
-            return camera.samples(TRUTH_TOPICS)
+            return camera.recording(TRUTH_TOPICS)
         if topic := truth_topic(bag, topics.truth, camera.topic):
-            return with_sensor_truth(bag, camera, topic, most)
-        return camera.samples({} if topics.truth else TRUTH_TOPICS)
+            return with_sensor_truth(bag, camera, topic)
+        return camera.recording({} if topics.truth else TRUTH_TOPICS)
 
 
-def _open_file(path: Path, flags: CameraFlags) -> Source:
+def _open_file(path: Path, flags: CameraFlags) -> Recording:
     suffix = path.suffix.lower()
     if suffix in (".csv", ".tsv"):
         return open_index(path, flags)
     if suffix == ".txt":
         return kitti_depth.open_list(path)
-    if suffix in media.VIDEO_SUFFIXES:
-        return media.open_video(path)
+    if suffix in VIDEO_SUFFIXES:
+        return open_video(path)
     if suffix in IMAGE_SUFFIXES:
-        return media.open_images(path.stem, [path])
+        return open_images(path.stem, [path])
     raise PerceptionError(f"{path} is not a bag, an index.csv, a KITTI list, a video or an image")
 
 
-def _open_folder(path: Path, flags: CameraFlags) -> Source:
-    if (path / "index.csv").is_file():
-        return open_index(path / "index.csv", flags)
-    if (path / "image_02").is_dir():
-        return kitti_raw.open_drive(path)
-    if (path / "leftImg8bit").is_dir():
-        return muad.open_split(path, flags)
-    if (path / "image").is_dir() and (path / "intrinsics").is_dir():
-        return kitti_depth.open_selection(path)
-    if any(path.glob("*_sync/proj_depth")):
-        return kitti_depth.open_annotated(path)
+def is_data_set(folder: Path) -> bool:
+    """Whether a folder is one drive or set in a known layout, whatever else lies in it."""
+    return (
+        (folder / "index.csv").is_file()
+        or any((folder / name).is_dir() for name in ("image_02", "leftImg8bit"))
+        or all((folder / name).is_dir() for name in ("image", "intrinsics"))
+        or any(folder.glob("*_sync/proj_depth"))
+        or kitti_odometry.is_sequence(folder)
+    )
+
+
+def _open_data_set(folder: Path, flags: CameraFlags) -> Recording:
+    if (folder / "index.csv").is_file():
+        return open_index(folder / "index.csv", flags)
+    if (folder / "image_02").is_dir():
+        return kitti_raw.open_drive(folder)
+    if (folder / "leftImg8bit").is_dir():
+        return muad.open_split(folder, flags)
+    if kitti_odometry.is_sequence(folder):
+        return kitti_odometry.open_sequence(folder)
+    if (folder / "intrinsics").is_dir():
+        return kitti_depth.open_selection(folder)
+    return kitti_depth.open_annotated(folder)
+
+
+def _open_folder(path: Path, flags: CameraFlags) -> Recording:
+    if is_data_set(path):
+        return _open_data_set(path, flags)
     name = path.resolve().name
-    if images := [p for p in path.glob("[!.]*") if p.suffix.lower() in IMAGE_SUFFIXES]:
-        return media.open_images(name, images)
-    drives = sorted([*path.glob("*_sync/image_02"), *path.glob("*/*_sync/image_02")])
-    parts = [kitti_raw.open_drive(folder.parent) for folder in drives]
-    parts += [muad.open_split(f.parent, flags) for f in sorted(path.glob("*/leftImg8bit"))]
-    if not parts:
-        raise PerceptionError(f"{path} holds no bag, KITTI drive, MUAD split, index.csv or images")
-    return Source(name, sum(map(len, parts)), lambda: (s for part in parts for s in part))
+    if images := images_in(path):
+        return open_images(name, images)
+    marks = ["*_sync/image_02", "*/*_sync/image_02", "*/leftImg8bit"]
+    marks += ["*/image_[0-3]", "sequences/*/image_[0-3]"]
+    if folders := sorted({found.parent for mark in marks for found in path.glob(mark)}):
+        return joined(name, [_open_data_set(folder, flags) for folder in folders])
+    if bags := sorted(filter(is_storage, path.iterdir())):
+        raise PerceptionError(f"{path} is a folder of bags; name one, such as {bags[0].name}")
+    raise PerceptionError(f"{path} holds no bag, KITTI drive, MUAD split, index.csv or images")

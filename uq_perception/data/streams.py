@@ -4,24 +4,32 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from uq_perception.data.sample import Sample
-from uq_perception.errors import PerceptionError
 from uq_perception.inference.model import Model
 from uq_perception.perception.prediction import MAPS
 from uq_perception.perception.result import Result
+from uq_perception.perception.settings import StreamSettings
 from uq_perception.perception.stream import CameraStream
 from uq_perception.perception.trust import DroppedFrameError
+from uq_perception.perception.view import check_calibration
+
+
+def servable(sample: Sample) -> Sample:
+    """Raises for a frame that a stream would drop, so that its reader can skip it."""
+    try:
+        if sample.camera:
+            check_calibration(sample.frame())
+    except DroppedFrameError as error:
+        raise DroppedFrameError(error.kind, f"{sample.drive}: {sample.name}: {error}") from None
+    return sample
 
 
 class Streams:
     """Keeps one stream for each camera of each drive."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, settings: StreamSettings | None = None) -> None:
         self._streams: dict[tuple[str, str], CameraStream] = defaultdict(
-            lambda: CameraStream(model)
+            lambda: CameraStream(model, settings)
         )
 
     def process(self, sample: Sample, names: Collection[str] = MAPS) -> Result:
-        try:
-            return self._streams[sample.drive, sample.camera_name].process(sample.frame(), names)
-        except DroppedFrameError as error:
-            raise PerceptionError(f"{sample.name}: {error}") from None
+        return self._streams[sample.drive, sample.camera_name].process(sample.frame(), names)

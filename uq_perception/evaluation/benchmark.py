@@ -3,7 +3,6 @@
 import logging
 import os
 import platform
-import tempfile
 import time
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -25,6 +24,8 @@ from uq_perception.inference.model import Model
 from uq_perception.model.folder import FAST_MODEL, ModelFolder
 from uq_perception.perception.frame import Frame
 from uq_perception.perception.stream import CameraStream
+from uq_perception.system.file_cache import cache_folder
+from uq_perception.system.scratch import Scratch
 from uq_perception.system.stopwatch import Stopwatch
 
 KITTI_SIZE, KITTI_CAMERA = (1242, 375), Camera(721.5, 721.5, 609.6, 172.9)
@@ -130,14 +131,12 @@ def run_benchmark(
     calls = {OURS: Call(ours, _runtime(stream.model))}
     if runner.gpu:
         calls[BATCHED] = _batched(Model(model, runner.name, RIG_CAMERAS), picture)
-    with tempfile.TemporaryDirectory() as scratch:
+    with Scratch(cache_folder()) as scratch:
         stand_in = None
         if find_spec("torch") and find_spec("transformers"):
             from uq_perception.evaluation.benchmark_nets import StandIn, variant_folder
 
-            calls |= _others(
-                model, stream.model, frame, sizes[0], Path(scratch), result["left_out"]
-            )
+            calls |= _others(model, stream.model, frame, sizes[0], scratch, result["left_out"])
             stand_in = variant_folder(model, StandIn, sizes, Path(scratch, "b"))
         else:
             result["left_out"].append("the peer, the depth net alone and the stand-in: no torch")

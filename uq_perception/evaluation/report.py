@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from uq_perception.evaluation.depth_scores import CONFIDENCES
 from uq_perception.evaluation.run import Evaluation
 from uq_perception.evaluation.tally import Tally
+from uq_perception.system.staging import keep
 from uq_perception.uq.metrics import REMOVED
 
 CONVENTION = (
@@ -57,6 +58,7 @@ def write_report(evaluation: Evaluation, folder: Path) -> None:
         "ood": evaluation.ood,
     }
     (folder / "metrics.json").write_text(json.dumps(result, indent=1))
+    keep(folder)
 
     overview = [
         [name, s["frames"], *(_cell(s, key) for key in HEADLINE)] for name, s in sets.items()

@@ -26,11 +26,11 @@ def checked_number(name: str, value: float, *, positive: bool = False) -> float:
     """Returns a camera's value as a float, or raises an error that names it."""
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         number = math.nan
     if not math.isfinite(number) or (positive and number <= 0):
         kind = "positive" if positive else "finite"
-        raise PerceptionError(f"camera {name} must be a {kind} number, not {value!r}")
+        raise PerceptionError(f"camera {name} must be a {kind} number, not {value!r:.40}")
     return number
 
 

@@ -12,6 +12,13 @@ from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera, Size, matrix, scaled
 from uq_perception.geometry.rectify import IDENTITY, Lens
 
+MAX_BASELINE_M = 10.0
+MODEL_NAMES = {  # all but the first are the RealSense SDK's
+    "fisheye": "equidistant",
+    "kannala brandt4": "equidistant",
+    **{f"{kind}brown conrady": "plumb_bob" for kind in ("", "modified ", "inverse ")},
+}
+
 log = logging.getLogger(__name__)
 
 
@@ -57,10 +64,21 @@ class CameraInfo:
         width, height = self.roi[2] or self.size[0], self.roi[3] or self.size[1]
         return width // self.binning[0], height // self.binning[1]
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it is an uncalibrated driver's, with K and P zero but for their constant 1."""
+        return not any(self.k[:6]) and not any(self.p[:8])
+
+    @property
+    def baseline_m(self) -> float:
+        """How far right of its stereo pair's first camera P puts this one."""
+        baseline_m = -self.p[3] / self.p[0] if self.p[0] else 0.0
+        return baseline_m if abs(baseline_m) < MAX_BASELINE_M else 0.0
+
     def lens(self, size: Size, *, rectified: bool) -> Lens:
         """Returns the lens of an image of this size: P if it is rectified, else K, D and R."""
         has_k, has_p = any(self.k[:6]), any(self.p[:8])
-        if not has_k and not has_p:
+        if self.is_blank:
             raise PerceptionError("camera_info has zero K and P: the camera is not calibrated")
         if size != self.image_size:
             expected = "{} x {}".format(*self.image_size)
@@ -80,7 +98,7 @@ class CameraInfo:
             _mention_unused_distortion()
         if rectified or not has_k:
             return Lens(pinhole, pinhole, cropped=cropped)
-        model = {"fisheye": "equidistant"}.get(self.distortion_model, self.distortion_model)
+        model = MODEL_NAMES.get(self.distortion_model.lower(), self.distortion_model)
         # Some drivers pad D with zeros to five or more, whatever the model.
         count = {"equidistant": 4, "plumb_bob": 5, "rational_polynomial": 8}.get(model, len(self.d))
         d = self.d if any(self.d[count:]) else self.d[:count]

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from numbers import Real
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    model_validator,
+)
 
 from uq_perception.errors import PerceptionError
 
@@ -27,13 +35,15 @@ class Calibration(BaseModel):
     unknown_pitch_sigma: NonNegativeFloat = 0.0
     probabilities: list[float] = Field(min_length=2)
     quantiles: list[float]  # of log(truth / depth) / sigma, at those probabilities
-    drives: int  # that it was measured on
+    drives: NonNegativeInt  # that it was measured on
 
     @model_validator(mode="after")
     def _ascending(self) -> "Calibration":
         same_length = len(self.probabilities) == len(self.quantiles)
         if not (same_length and (np.diff([self.probabilities, self.quantiles]) >= 0).all()):
             raise ValueError("probabilities and quantiles are not an ascending table")
+        if not 0 <= self.probabilities[0] < 0.5 < self.probabilities[-1] <= 1:
+            raise ValueError("probabilities must lie from 0 to 1, on both sides of a half")
         return self
 
     def strangeness(self, view_rad: Sequence[float]) -> float:

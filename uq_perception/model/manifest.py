@@ -4,14 +4,12 @@ import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Final, Literal, NamedTuple
+from typing import Annotated, Any, Final, Literal, NamedTuple
 
 import numpy as np
 from pydantic import (
     BaseModel,
     Field,
-    NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
     ValidationError,
     field_validator,
@@ -20,10 +18,12 @@ from pydantic import (
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera, Size, horizon_row, resized
 from uq_perception.geometry.images import image_size, resize_image
-from uq_perception.geometry.mount import UNKNOWN_MOUNT, Mount
+from uq_perception.geometry.limits import MAX_LONG_SIDE_PX
+from uq_perception.geometry.mount import MAX_HEIGHT_M, UNKNOWN_MOUNT, Mount
 from uq_perception.model import graph
 from uq_perception.model.calibration import STORED, Calibration
 from uq_perception.model.graph import Tensors
+from uq_perception.system.text_files import read_text
 
 FORMAT_VERSION = 2
 ARCHITECTURE: Final = 2  # that `train` makes
@@ -31,6 +31,10 @@ PROTOTYPES = (1536, 512)
 # A mount this far from the calibrated one starts to be, then is, another.
 OTHER_LOG_HEIGHT, OTHER_TILT_DEG = (0.05, 0.15), (1.5, 3.0)
 
+Side = Annotated[int, Field(gt=0, le=MAX_LONG_SIDE_PX)]
+PatchedSide = Annotated[Side, Field(multiple_of=graph.PATCH_PX)]
+Count = Annotated[int, Field(ge=0, le=10**6)]
+Factor = Annotated[float, Field(ge=1e-6, le=1e6)]
 # What a net's output is a linear function of, by a scale and a shift that change with every frame.
 Relative = Literal["depth", "inverse"]
 
@@ -54,9 +58,9 @@ class Manifest(BaseModel):
     epistemic_method: str
     encoder: str
     encoder_revision: str
-    focal_px: PositiveFloat  # of the canonical camera
-    height_m: PositiveFloat
-    input_sizes: list[tuple[PositiveInt, PositiveInt]] = Field(min_length=1)
+    focal_px: float = Field(ge=10, le=1e5)  # of the canonical camera
+    height_m: float = Field(ge=0.01, le=MAX_HEIGHT_M)
+    input_sizes: list[tuple[PatchedSide, PatchedSide]] = Field(min_length=1, max_length=64)
     outputs: list[str]  # of the graph, in the torch network's order
     calibration: Calibration
     anomaly_threshold: float
@@ -64,9 +68,9 @@ class Manifest(BaseModel):
     training: dict[str, Any]  # the command, the data and its licence
     checksums: dict[str, str]  # SHA-256 by file name
     # Of the anomaly model: those from frames with depth truth, and those from the rest.
-    prototypes: tuple[NonNegativeInt, NonNegativeInt] = PROTOTYPES
-    depth_scale: PositiveFloat | None = None  # from `fit`; it replaces the ratio of heights
-    depth_net_size: tuple[PositiveInt, PositiveInt] | None = None  # of a third party's input
+    prototypes: tuple[Count, Count] = PROTOTYPES
+    depth_scale: Factor | None = None  # from `fit`; it replaces the ratio of heights
+    depth_net_size: tuple[Side, Side] | None = None  # of a third party's input
     depth_net_takes_camera: bool = False
     depth_net_relative: Relative | None = None
     mount: Mount = UNKNOWN_MOUNT  # of the frames that the intervals were measured on
@@ -195,20 +199,21 @@ class Manifest(BaseModel):
 
 def read_manifest(path: Path) -> Manifest:
     try:
-        fields = json.loads(path.read_bytes())
+        fields = json.loads(read_text(path))
         version = fields.pop("format_version")
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         cause = "it is not a JSON object with a format_version"
     else:
         if version not in range(1, FORMAT_VERSION + 1):
             raise PerceptionError(
-                f"{path} has format version {version}, which is unknown here: upgrade uq_perception"
+                f"{path} has format version {version!s:.20}, which is unknown here: "
+                "upgrade uq_perception"
             )
         try:
             return Manifest.model_validate(fields)
         except ValidationError as error:
             first = error.errors()[0]
-            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            cause = f"{'.'.join(map(str, first['loc'])):.60}: {first['msg']}"
         except PerceptionError as error:
             cause = str(error)
     raise PerceptionError(f"{path} is not a valid manifest: {cause}")

@@ -1,5 +1,6 @@
 """The public call from a frame to a `Prediction`."""
 
+import operator
 import os
 from collections.abc import Iterable
 from dataclasses import replace
@@ -65,8 +66,7 @@ class Estimator:
         """
         size = _checked_size(rgb, camera)
         wanted = _wanted(outputs)
-        width, height = output_size or size
-        check_frame_size(width, height)
+        width, height = size if output_size is None else _checked_output_size(output_size)
         lens = covering_lens(mounted(camera, UNKNOWN_MOUNT), size)
         frame = Frame(rgb, lens, mount_of(camera))
         prediction = CameraStream(self._model).process(frame, wanted, (width, height)).prediction
@@ -92,6 +92,17 @@ def _checked_size(rgb: np.ndarray, camera: Camera) -> Size:
         raise PerceptionError(f"the camera must be a Camera, not {type(camera).__name__}")
     check_frame_size(*image_size(rgb))
     return image_size(rgb)
+
+
+def _checked_output_size(given: Any) -> Size:
+    try:
+        width, height = map(operator.index, given)
+    except (TypeError, ValueError):
+        raise PerceptionError(
+            f"output_size must be a width and a height in whole pixels, not {given!r:.60}"
+        ) from None
+    check_frame_size(width, height)
+    return width, height
 
 
 def _wanted(outputs: Iterable[str] | None) -> set[str]:

@@ -14,6 +14,9 @@ MOUNT_MISMATCH = "mount mismatch"
 SPEED_MISMATCH = "speed mismatch"
 UNFAMILIAR = "unfamiliar"
 NO_SCALE = "no scale"
+# The causes for which a frame gets no outputs.
+BAD_FRAME = "bad frame"
+NO_CALIBRATION = "no calibration"
 # Warnings, which are kept apart from a frame's faults.
 SPEED_UNUSABLE = "speed unusable"
 MOUNT_CHANGED = "mount changed"

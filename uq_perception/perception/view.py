@@ -15,7 +15,7 @@ from uq_perception.geometry.rectify import Lens, rectification
 from uq_perception.model.graph import Tensors
 from uq_perception.motion.bonnet import Outline, outline_mask
 from uq_perception.perception.frame import Frame
-from uq_perception.perception.trust import DroppedFrameError
+from uq_perception.perception.trust import NO_CALIBRATION, DroppedFrameError
 
 WHITE = 128
 MAX_BONNET_SHARE = 0.75
@@ -73,23 +73,27 @@ def rectified_camera(lens: Lens, mount: Mount) -> Camera:
     return mounted(lens.pinhole, mount.turned(lens.turn) if lens.needs_rectifying else mount)
 
 
-def rectify(frame: Frame, bonnet: Bonnet | None = None) -> View:
-    """Rectifies a frame, or drops it if its calibration cannot be its own."""
-    lens = frame.lens
-    size = image_size(frame.rgb)
-    rgb = np.ascontiguousarray(frame.rgb)
+def check_calibration(frame: Frame, bonnet: Bonnet | None = None) -> None:
+    """Drops a frame whose calibration cannot be its own."""
+    lens, size = frame.lens, image_size(frame.rgb)
     try:
         check_intrinsics(lens.source, size, cropped=lens.cropped)
         if lens.needs_rectifying:
             check_intrinsics(lens.pinhole, size, cropped=True)
-            rgb = rectification(lens, size, size)(rgb)
-        view = View(rgb, rectified_camera(lens, frame.mount), lens, bonnet)
-        hidden = view.hidden((32, 32))
+        rectified_camera(lens, frame.mount)
+        hidden = _hidden(lens, size, bonnet, NO_MARGINS, (32, 32), ())
         if hidden is not None and hidden.mean() > MAX_HIDDEN_SHARE:
             raise PerceptionError("rectifying leaves next to nothing: K, D, R and P do not agree")
     except PerceptionError as error:
-        raise DroppedFrameError("no calibration", error) from None
-    return view
+        raise DroppedFrameError(NO_CALIBRATION, error) from None
+
+
+def rectify(frame: Frame, bonnet: Bonnet | None = None) -> View:
+    check_calibration(frame, bonnet)
+    lens, size, rgb = frame.lens, image_size(frame.rgb), np.ascontiguousarray(frame.rgb)
+    if lens.needs_rectifying:
+        rgb = rectification(lens, size, size)(rgb)
+    return View(rgb, rectified_camera(lens, frame.mount), lens, bonnet)
 
 
 @lru_cache(maxsize=64)  # several sizes, for each of eight cameras

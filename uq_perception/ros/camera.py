@@ -21,12 +21,14 @@ from uq_perception.motion.keeper import Keeper
 from uq_perception.motion.saved import SavedCalibration, read_saved
 from uq_perception.perception.frame import NS_PER_S
 from uq_perception.perception.stream import CameraStream
+from uq_perception.perception.trust import BAD_FRAME
 from uq_perception.perception.view import Bonnet
 from uq_perception.ros.conversions import status_message
 from uq_perception.ros.detections import DetectionRanger
 from uq_perception.ros.frames import FrameReader
 from uq_perception.ros.health import NOT_SAVED, Engine, Health, Report
-from uq_perception.ros.inbox import Arrival, Inbox
+from uq_perception.ros.image_input import ImageInput, packed_kinds
+from uq_perception.ros.inbox import Inbox
 from uq_perception.ros.lidar_check import LidarCheck
 from uq_perception.ros.odometry import Speeds
 from uq_perception.ros.optional import messages_of
@@ -74,7 +76,7 @@ class CameraTopics:
 
     def _start_afresh(self) -> None:
         node = self._node
-        self._inbox = Inbox()
+        self._inbox, self._images = Inbox(), ImageInput(self._now_ns)
         self.lidar = LidarCheck(self._tf.lookup, lambda: self._now_ns() / NS_PER_S)
         self.speeds = Speeds(lambda: node.count_publishers(node.resolve_topic_name("odometry")) > 0)
 
@@ -85,7 +87,8 @@ class CameraTopics:
                 f"{NO_TF}; set camera_height, camera_pitch and camera_yaw for base_frame"
             )
         url = settings.camera_info_url
-        self._file_info = read_calibration(url) if url else None
+        topic = self._node.resolve_topic_name(f"{self._prefix}image")
+        self._file_info = read_calibration(url, topic) if url else None
         mask = settings.bonnet_mask
         self._bonnet = Bonnet(read_rgb(Path(mask).expanduser()).max(axis=2)) if mask else None
 
@@ -112,7 +115,7 @@ class CameraTopics:
             announce=self._tf.announce,
         )
         clock = self._node.get_clock()
-        reader = FrameReader(self._inbox, self._file_info, self._tf.mount, clock, self.speeds)
+        reader = FrameReader(topic, self._inbox, self._file_info, self._tf, clock, self.speeds)
         stream = CameraStream(model, self._settings(), self._bonnet, saved)
         self._worker = Worker(self._inbox, reader, stream, self.health, ports)
         return topic
@@ -175,8 +178,8 @@ class CameraTopics:
         """Subscribes to the image last, so that what was sent before it is filed before it."""
         node, settings = self._node, self._settings()
 
-        def resolved(topic: str, **options: bool) -> str:
-            return str(node.resolve_topic_name(self._prefix + topic, **options))
+        def resolved(topic: str) -> str:
+            return str(node.resolve_topic_name(self._prefix + topic))
 
         def subscribe(kind: type, topic: str, callback: Any, **options: Any) -> None:
             self._inputs.append(MatchingSubscription(node, kind, topic, callback, **options))
@@ -186,19 +189,28 @@ class CameraTopics:
         if not settings.camera_info_url:
             subscribe(CameraInfo, resolved("camera_info"), self._inbox.put_info, latched=True)
         if settings.image_transport == "raw":
-            subscribe(Image, resolved("image"), self._on_image)
-            return
-        # As in image_transport, remapping `image` moves `image/compressed` with it.
-        topic = resolved("image/compressed")
-        if topic == resolved("image/compressed", only_expand=True):
-            topic = resolved("image").removesuffix("/compressed") + "/compressed"
-        subscribe(CompressedImage, topic, self._on_image)
+            subscribe(Image, resolved("image"), self._on_image, other_kinds=packed_kinds())
+        else:
+            subscribe(CompressedImage, self._compressed_topic(), self._on_image)
+
+    def _compressed_topic(self) -> str:
+        """As in image_transport, remapping `image` moves `image/compressed` with it."""
+        resolve, name = self._node.resolve_topic_name, f"{self._prefix}image/compressed"
+        if resolve(name) != resolve(name, only_expand=True):
+            return str(resolve(name))
+        return str(resolve(f"{self._prefix}image")).removesuffix("/compressed") + "/compressed"
 
     def _on_image(self, message: Any) -> None:
         self.health.count("received")
-        self._tf.notice(self.name, message)
-        if self._inbox.put_frame(Arrival(message, time.monotonic(), self._now_ns())):
-            self.health.count("skipped")
-            self.health.fault(
-                "overload", "frames come faster than they are served; the newest wins"
-            )
+        try:
+            arrivals = self._images.arrivals(message)
+        except PerceptionError as error:
+            self.health.count("dropped")
+            self.fault(BAD_FRAME, str(error))
+            return
+        for arrival in arrivals:
+            self._tf.notice(self.name, arrival.message)
+            if self._inbox.put_frame(arrival):
+                self.health.count("skipped")
+                text = "frames come faster than they are served; the newest wins"
+                self.health.fault("overload", text)

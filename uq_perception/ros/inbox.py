@@ -19,6 +19,7 @@ class Arrival(NamedTuple):
     message: Any  # Image or CompressedImage
     arrived_s: float  # time.monotonic()
     received_ns: int  # by the node's clock
+    video_frame: Any = None  # PyAV's, where the message is only the header of a video's packet
 
 
 class Inbox:

@@ -12,7 +12,7 @@ from std_msgs.msg import Header
 
 from uq_perception.messages.camera_info import camera_info_of
 from uq_perception.messages.cloud import as_xyzirc
-from uq_perception.messages.image import in_millimetres
+from uq_perception.messages.depth_image import in_millimetres
 from uq_perception.perception import clouds
 from uq_perception.perception.clouds import Clouds
 from uq_perception.perception.ground import Ground

@@ -17,6 +17,14 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from uq_perception.errors import PerceptionError
 
+# These may hold video, of which a lost packet costs every frame up to the next key frame.
+PACKED, PACKET_DEPTH = ("CompressedImage", "FFMPEGPacket", "CompressedVideo"), 30
+
+
+def name_of(kind: type) -> str:
+    """Returns a message class's name in ROS, such as sensor_msgs/msg/Image."""
+    return f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}"
+
 
 class MatchingSubscription:
     """Reliable where every publisher is, since best effort loses many large frames.
@@ -36,7 +44,7 @@ class MatchingSubscription:
         other_kinds: Mapping[str, type] = {},
     ) -> None:
         self._node, self._kind, self._callback, self._latched = node, kind, callback, latched
-        self._other_kinds = other_kinds
+        self._kinds = {name_of(kind): kind, **other_kinds}
         self.topic = topic
         self._reliability = self._override("reliability", ReliabilityPolicy)
         self._durability = self._override("durability", DurabilityPolicy)
@@ -59,7 +67,10 @@ class MatchingSubscription:
         """Subscribe anew if the publishers call for it. Gives the cause if none can be heard."""
         publishers = self._node.get_publishers_info_by_topic(self.topic)
         offers = [p.qos_profile for p in publishers]
-        kinds = [self._other_kinds.get(p.topic_type, self._kind) for p in publishers]
+        kinds = [self._kinds[p.topic_type] for p in publishers if p.topic_type in self._kinds]
+        if publishers and not kinds:
+            known = ", ".join(self._kinds)
+            return f"{self.topic} is a {publishers[0].topic_type}, and not one of {known}"
         if kinds and self._kind not in kinds:
             self._kind = kinds[0]
             self.close()
@@ -74,7 +85,7 @@ class MatchingSubscription:
             else DurabilityPolicy.VOLATILE
         )
         wanted = QoSProfile(
-            depth=10 if self._latched else 2,
+            depth=10 if self._latched else PACKET_DEPTH if self._kind.__name__ in PACKED else 2,
             reliability=reliability if self._reliability is None else self._reliability,
             durability=durability if self._durability is None else self._durability,
         )

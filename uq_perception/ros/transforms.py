@@ -1,5 +1,6 @@
 """What the node asks of TF. It takes the latest transform, since sensors are fixed to a vehicle."""
 
+import re
 import threading
 from functools import cache
 from typing import Any
@@ -12,6 +13,7 @@ from std_msgs.msg import Header
 
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.mount import Mount, mount_from_pose
+from uq_perception.geometry.optical_frame import RIGHT_SUFFIX, beside, is_left_frame, optical_frame
 from uq_perception.geometry.place import Place, place_from_pose
 from uq_perception.geometry.poses import pose_matrix, pose_numbers
 from uq_perception.messages.header import stamp_ns
@@ -40,6 +42,8 @@ class Transforms:
         self._announcing = threading.Lock()
         self._last_ns: dict[str, int] = {}
         self._poses: dict[str, np.ndarray] = {}
+        self._optical: dict[str, tuple[tuple[str, str], str]] = {}  # by topic, with what it is of
+        self._seconds: dict[str, tuple[str, np.ndarray]] = {}  # stereo cameras' parents and poses
 
     def listen(self) -> bool:
         """Starts listening, from the executor. Returns False where there is no tf2_ros."""
@@ -52,6 +56,7 @@ class Transforms:
 
     def close(self) -> None:
         self._poses.clear()
+        self._optical.clear()
         if self._listener is not None:
             self._listener.unregister()
             self._listener = None
@@ -62,8 +67,41 @@ class Transforms:
             self._listener.buffer.clear()
         self._last_ns[camera] = stamp_ns(image)
 
+    def own_frame(self, header: Header, topic: str, baseline_m: float) -> str:
+        """Returns the optical frame of a camera whose images have this header.
+
+        A stereo pair's right camera that names the left one's frame gets its own, on /tf.
+        """
+        named = header.frame_id.lstrip("/")
+        frame = self._optical_frame(named, topic)
+        if not is_left_frame(named, baseline_m):
+            return frame
+        self._seconds[frame + RIGHT_SUFFIX] = frame, beside(baseline_m)
+        parent = Header(stamp=header.stamp, frame_id=frame)
+        self.announce(parent, frame + RIGHT_SUFFIX, beside(baseline_m))
+        return frame + RIGHT_SUFFIX
+
+    def _optical_frame(self, named: str, topic: str) -> str:
+        if (listener := self._listener) is None or "optical" in named:
+            return named
+        tree = listener.buffer.all_frames_as_string()
+        known = self._optical.get(topic)
+        # Once found it stays, as the buffer is emptied when a bag loops.
+        if known is None or known[0][0] != named or (known[1] == named and known[0][1] != tree):
+            parents = dict(re.findall(r"(?m)^Frame (.+) exists with parent (.+)\.$", tree))
+            found = optical_frame(named, parents, lambda frame: self.lookup(named, frame), topic)
+            known = self._optical[topic] = (named, tree), found
+        return known[1]
+
     def lookup(self, target: str, source: str) -> np.ndarray:
         """Returns the 4 x 4 transform to `target` from `source`."""
+        if source in self._seconds:
+            parent, pose = self._seconds[source]
+            return self.lookup(target, parent) @ pose
+        if target in self._seconds:
+            return np.linalg.inv(self.lookup(source, target))
+        if target == source:
+            return np.eye(4)
         if (listener := self._listener) is None:
             raise PerceptionError(f"{source} is not the camera's frame, and {NO_TF}")
         try:

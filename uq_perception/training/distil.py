@@ -23,7 +23,7 @@ from uq_perception.nets.fast_encoder import FastEncoder
 from uq_perception.nets.layers import at_points, resize_like
 from uq_perception.nets.network import Heads, load_encoder, load_heads, load_network
 from uq_perception.nets.precision import training_precision
-from uq_perception.system.staging import new_folder, require_unused
+from uq_perception.system.staging import keep, new_folder, require_unused
 from uq_perception.training import licence
 from uq_perception.training.cache import View, load_batch
 from uq_perception.training.calibration import ANOMALY_SHARE, SHIFT_QUANTILE, quantiles_by_drive
@@ -72,6 +72,7 @@ def distil_model(
         shutil.copyfile(base.file(WEIGHTS), folder / WEIGHTS)
         write_weights(student.shortcut, folder / SHORTCUT)
         seal(folder, manifest)
+        keep(folder)
         stored = load_encoder(ModelFolder(folder), int8=True).to(run.device)
         plain = [view for view in held_out if view.recipe.plain]
         manifest = _recalibrated(manifest, _compare(run, heads, stored, plain), plain)

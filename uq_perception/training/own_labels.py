@@ -31,7 +31,7 @@ def with_guessed_labels(sources: Sequence[Source]) -> tuple[list[Source], list[s
         given = {"sky": sample.sky, "classes": sample.label_ids}
         if not (guessed := [name for name in guessed if given[name] is None]):
             return list(sources), []
-    return [replace(one, read=partial(_labelled, one, guessed)) for one in sources], guessed
+    return [Source(s.name, len(s), partial(_labelled, s, guessed)) for s in sources], guessed
 
 
 def _labelled(source: Source, guessed: list[str]) -> Iterator[Sample]:

@@ -15,7 +15,7 @@ from uq_perception.model.folder import ModelFolder
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_model(parser)
     add = parser.add_argument
-    add("--camera-info", metavar="YAML", required=True, help="gives the frame size")
+    add("--camera-info", metavar="FILE", required=True, help="gives the frame size")
     text = "as the node will have it; it can change the engine's size"
     add("--camera-pitch", type=values.finite, metavar="DEGREES", help=text)
     add("--camera-roll", type=values.finite, metavar="DEGREES", help=text)

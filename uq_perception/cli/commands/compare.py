@@ -5,7 +5,7 @@ from pathlib import Path
 
 from uq_perception.cli import options, values
 from uq_perception.system.heap import keep_freed_memory
-from uq_perception.system.staging import new_folder, require_unused
+from uq_perception.system.staging import keep, new_folder, require_unused
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,5 +27,6 @@ def run(arguments: Namespace) -> None:
     tests = options.sources_with_truth(arguments.test, arguments)
     comparison = compare_methods(data, tests, arguments.method, arguments.steps, arguments.seed)
     with new_folder(arguments.out) as folder:
+        keep(folder)
         print(write_comparison(comparison, folder))
     print(f"wrote {arguments.out}")

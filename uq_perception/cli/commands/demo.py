@@ -11,13 +11,15 @@ from tqdm import tqdm
 
 from uq_perception.cli import options
 from uq_perception.cli.commands.replay import RECORDED, add_node_arguments, replay_bag
-from uq_perception.data.bags.reader import is_bag
+from uq_perception.data.bags.layout import is_bag
 from uq_perception.data.bags.writer import write_samples
 from uq_perception.data.datasets.street import open_street
+from uq_perception.data.recording import WHOLE
 from uq_perception.data.results import PANELS, write_preview_video
 from uq_perception.data.sample import Source
 from uq_perception.geometry.camera import mount_of
-from uq_perception.system.staging import new_folder
+from uq_perception.system.scratch import Scratch
+from uq_perception.system.staging import keep, new_folder
 
 log = logging.getLogger(__name__)
 
@@ -44,15 +46,15 @@ def run(arguments: Namespace) -> None:
     out = arguments.out or Path("out", time.strftime("demo_%Y%m%d_%H%M%S"))
     flags = options.camera_flags(arguments)
     arguments.outputs = [*arguments.outputs, *PANELS]
-    with new_folder(out) as folder:
-        bag = arguments.input
+    with new_folder(out) as folder, Scratch(folder.parent) as scratch:
+        bag, span = arguments.input, options.span(arguments)
         if not (bag and is_bag(bag)):
-            bag = folder.parent / "demo_input"  # in the staging area, so it is not kept
-            source = _source(arguments)
-            write_samples(tqdm(source, "reading", unit="frame"), bag)
+            bag, span, source = scratch / "input", WHOLE, _source(arguments)
             own_mount = mount_of(next(iter(source)).required_camera)
-            flags = replace(flags, mount=flags.mount.over(own_mount))
-        frames = replay_bag(bag, folder / "result", flags, arguments)
+            write_samples(tqdm(source, "reading", unit="frame"), bag)
+            flags = replace(flags, mount=flags.mount.over(own_mount), info_file=None, fov_deg=None)
+        frames = replay_bag(bag, folder / "result", flags, span, arguments)
+        keep(folder)
         write_preview_video(folder / "result", folder / "preview.mp4", folder / "preview.png")
     print(
         f"{frames} frames served. Look at {out}/preview.png or preview.mp4; the bag is {out}/result"

@@ -12,7 +12,7 @@ from uq_perception.system.staging import new_folder
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("input", type=Path, nargs="+", metavar="INPUT", help=options.INPUT_HELP)
-    options.add_camera(parser)
+    options.add_input(parser)
     options.add_truth(parser)
     options.add_model_and_backend(parser)
     options.add_out(parser)

@@ -5,23 +5,34 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from uq_perception.cli import options
-from uq_perception.data.results import write_predictions
+from uq_perception.cli import options, values
+from uq_perception.data.results import PREDICTED, write_predictions
+from uq_perception.data.streams import Streams
+from uq_perception.errors import PerceptionError
 from uq_perception.inference.model import Model
 from uq_perception.model.folder import ModelFolder
+from uq_perception.perception.settings import StreamSettings
 from uq_perception.system.staging import new_folder
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", type=Path, metavar="INPUT", help=options.INPUT_HELP)
-    options.add_camera(parser)
+    options.add_input(parser)
     options.add_model_and_backend(parser)
     options.add_out(parser)
+    options.add_size(parser)
+    text = f"some of {', '.join(PREDICTED)} (default: all)"
+    parser.add_argument("--outputs", nargs="+", action=values.Names, metavar="NAME", help=text)
 
 
 def run(arguments: Namespace) -> None:
+    outputs = [name.removesuffix("_mask") for name in arguments.outputs or PREDICTED]
+    if unknown := [name for name in outputs if name not in PREDICTED]:
+        raise PerceptionError(f"unknown output {unknown[0]!r}; choose from {', '.join(PREDICTED)}")
     source = options.source(arguments.input, arguments)
     with new_folder(arguments.out) as folder:
         model = Model(ModelFolder(arguments.model), arguments.backend)
-        write_predictions(tqdm(source, "predicting", unit="frame"), model, folder)
+        streams = Streams(model, StreamSettings(output_scale=arguments.scale or 1.0))
+        samples = tqdm(source, "predicting", unit="frame")
+        write_predictions(samples, streams, folder, outputs, compress=arguments.compress)
     print(f"wrote {arguments.out}")

@@ -1,12 +1,12 @@
 """Feeds a bag to the node in lock-step, and records its outputs."""
 
-from argparse import Action, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
-from uq_perception.cli import options
-from uq_perception.data.bags.reader import is_bag
+from uq_perception.cli import options, values
+from uq_perception.data.bags.layout import is_bag
 from uq_perception.data.camera_flags import CameraFlags
+from uq_perception.data.recording import Span
 from uq_perception.errors import PerceptionError
 from uq_perception.model.folder import ModelFolder
 
@@ -25,30 +25,25 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def add_node_arguments(parser: ArgumentParser) -> None:
-    options.add_camera(parser)
+    options.add_input(parser)
     options.add_model_and_backend(parser)
     text = "the node's parameters, which flags override"
     parser.add_argument("--params-file", type=Path, metavar="YAML", help=text)
     text = "the topics to record beside status, such as depth obstacles (default: maps and clouds)"
-    parser.add_argument("--outputs", nargs="+", action=_TopicNames, metavar="NAME", help=text)
+    parser.add_argument("--outputs", nargs="+", action=values.Names, metavar="NAME", help=text)
     parser.set_defaults(outputs=RECORDED)
+    options.add_size(parser)
+    text = "leave the input's images and point clouds out of the result"
+    parser.add_argument("--without-input", action="store_true", help=text)
 
 
-class _TopicNames(Action):
-    """Takes names apart by spaces or commas, with or without the node's prefix."""
-
-    def __call__(self, _: ArgumentParser, arguments: Namespace, given: Any, *__: Any) -> None:
-        names = ",".join(given).replace(",", " ").split()
-        arguments.outputs = [name.rpartition("/")[2] for name in names]
-
-
-def replay_bag(bag: Path, out: Path, flags: CameraFlags, arguments: Namespace) -> int:
+def replay_bag(bag: Path, out: Path, flags: CameraFlags, span: Span, arguments: Namespace) -> int:
     """Returns the number of frames served."""
     import rclpy  # noqa: F401  (named first if ROS is missing)
 
     from uq_perception.ros.parameters import Parameters
     from uq_perception.ros.replay.params_file import read_params_file
-    from uq_perception.ros.replay.record import replay
+    from uq_perception.ros.replay.record import Contents, replay
 
     if not is_bag(bag):
         cause = "is not a bag; convert it with to-bag" if bag.exists() else "does not exist"
@@ -57,9 +52,14 @@ def replay_bag(bag: Path, out: Path, flags: CameraFlags, arguments: Namespace) -
     model = ModelFolder(arguments.model or parameters.model)
     backend = parameters.backend if arguments.backend == "auto" else arguments.backend
     parameters = parameters.changed({"model": str(model.path), "backend": backend})
-    return replay(bag, out, flags, options.topics(arguments), parameters, arguments.outputs)
+    parameters = parameters.changed({"output_scale": arguments.scale or parameters.output_scale})
+    contents = Contents(arguments.outputs, not arguments.without_input, arguments.compress)
+    skips = replay(bag, out, flags, options.topics(arguments), span, parameters, contents)
+    arguments.skips.append(skips)
+    return skips.frames - skips.skipped
 
 
 def run(arguments: Namespace) -> None:
-    frames = replay_bag(arguments.input, arguments.out, options.camera_flags(arguments), arguments)
+    flags, span = options.camera_flags(arguments), options.span(arguments)
+    frames = replay_bag(arguments.input, arguments.out, flags, span, arguments)
     print(f"{frames} frames served; wrote {arguments.out}")

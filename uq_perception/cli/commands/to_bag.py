@@ -11,11 +11,12 @@ from uq_perception.data.bags.writer import write_samples
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", type=Path, metavar="INPUT", help=options.INPUT_HELP)
-    options.add_camera(parser)
+    options.add_input(parser)
     options.add_out(parser)
+    parser.add_argument("--compress", action="store_true", help="write zstd MCAP, losing nothing")
 
 
 def run(arguments: Namespace) -> None:
-    source = options.source(arguments.input, arguments)
-    write_samples(tqdm(source, "writing", unit="frame"), arguments.out)
+    source = options.source(arguments.input, arguments, to_serve=False)
+    write_samples(tqdm(source, "writing", unit="frame"), arguments.out, compress=arguments.compress)
     print(f"wrote {arguments.out}")

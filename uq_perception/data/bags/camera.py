@@ -1,33 +1,39 @@
 """The camera in a bag: its images, and the camera_info and the speed that go with each."""
 
+import array
 import bisect
 import logging
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from uq_perception.data.bags.camera_frame import CameraFrame
+from uq_perception.data.bags.pictures import Picture, around, walk
 from uq_perception.data.bags.reader import Bag
 from uq_perception.data.bags.topics import Topics, image_topic, info_topic, odometry_topic
-from uq_perception.data.bags.transforms import BagTransforms
 from uq_perception.data.camera_flags import CameraFlags
-from uq_perception.data.sample import Sample, Source
+from uq_perception.data.recording import WHOLE, Recording, Span, attempt
+from uq_perception.data.sample import Sample
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size, mounted
 from uq_perception.geometry.images import image_size
-from uq_perception.geometry.mount import Mount, mount_from_pose
-from uq_perception.geometry.place import Place, place_from_pose
+from uq_perception.geometry.place import Place
 from uq_perception.messages.camera_info import CameraInfo, camera_info_of
 from uq_perception.messages.header import cdr_stamp_ns, frame_id, stamp_ns
-from uq_perception.messages.image import image_array, image_rgb
+from uq_perception.messages.image import image_array
 from uq_perception.messages.odometry import speed_m_s
 from uq_perception.perception.camera_checks import DRIVER_BUFFERS
 from uq_perception.perception.frame import NS_PER_S
 from uq_perception.perception.speeds import SpeedLog
+from uq_perception.perception.trust import NO_CALIBRATION, DroppedFrameError
 
 OTHER_CLOCK_S = 60
+MARGIN_NS = 2 * NS_PER_S  # by which what belongs to a frame may be recorded before or after it
+NO_STAMP = -1
 
 log = logging.getLogger(__name__)
 
@@ -47,54 +53,81 @@ class PlaybackClock:
 
 
 class BagCamera:
-    """One camera of a bag. Its mount is read from TF once, at the first image."""
+    """One camera of a bag, to the end of `span`. Its mount is read from TF at the first image."""
 
-    def __init__(self, bag: Bag, flags: CameraFlags, topics: Topics) -> None:
+    def __init__(self, bag: Bag, flags: CameraFlags, topics: Topics, span: Span = WHOLE) -> None:
         self.topic = image_topic(bag, topics.image)
         self.info_topic = info_topic(bag, topics.info, self.topic)
+        self.odometry_topic = odometry_topic(bag, topics.odometry)
         self.name = bag.path.resolve().stem
+        self.path = bag.path
+        self._flags = flags.for_topic(self.topic)
+        self._by_stamp: dict[int, CameraInfo] = {}
+        self._changes: list[tuple[int, CameraInfo]] = []
+        self._survey(bag, span)
+        declared = max(bag.declared[self.topic], bag.counts[self.topic])
+        self.lost = declared - len(self.recorded_ns) if span == WHOLE else 0
+        self.has_intrinsics = bool(self._changes) or flags.has_intrinsics
         self.mount = flags.mount
         self.place: Place | None = None
         if flags.base_frame:
-            mount, self.place = _mount_in_tf(bag, self.topic, flags.base_frame)
+            mount, self.place = self.frame(bag).mount(flags.base_frame)
             self.mount = flags.mount.over(mount)
-        self._path = bag.path
-        self._count = bag.counts[self.topic]
-        self._flags = flags
-        self._by_stamp: dict[int, CameraInfo] = {}
-        self._changes: list[tuple[int, CameraInfo]] = []
-        for record in bag.records([self.info_topic] if self.info_topic else []):
-            message = record.message()
-            info = CameraInfo.from_message(message)
-            if any(info.k) or any(info.p):
+
+    def _survey(self, bag: Bag, span: Span) -> None:
+        """Notes each image's times, and keeps the camera_infos and the speeds."""
+        recorded_ns, stamps_ns, speeds = array.array("q"), array.array("q"), []
+        infos = None if self._flags.has_intrinsics else self.info_topic
+        for record in bag.records([t for t in (self.topic, infos, self.odometry_topic) if t]):
+            past = recorded_ns and record.time_ns - recorded_ns[0] > span.stop_ns + MARGIN_NS
+            if past and (self._changes or not infos):
+                break
+            if record.topic == self.topic:
+                recorded_ns.append(record.time_ns)
+                stamps_ns.append(cdr_stamp_ns(record.cdr) if record.has_stamp else NO_STAMP)
+            elif (message := bag.decoded(record)) is None:
+                continue
+            elif record.topic != infos:
+                speeds.append((stamp_ns(message), speed_m_s(message)))
+            elif not (info := CameraInfo.from_message(message)).is_blank:
                 if not self._changes or info != self._changes[-1][1]:
                     self._changes.append((record.time_ns, info))
                 self._by_stamp[stamp_ns(message)] = self._changes[-1][1]
-        self.has_intrinsics = bool(self._changes)
-        self.odometry_topic = odometry_topic(bag, topics.odometry)
-        self.speeds = _speeds(bag, self.odometry_topic, self.topic)
+        if not recorded_ns:
+            raise PerceptionError(f"no message on {self.topic} of {bag.path} is whole")
+        if len(self._changes) == 1:
+            self._by_stamp.clear()
+        self.recorded_ns, self.stamps_ns = np.array(recorded_ns), np.array(stamps_ns)
+        self.times_ns = self.recorded_ns - self.recorded_ns.min()
+        self.speeds = SpeedLog(speeds)
+        if speeds and abs(offset_s := (speeds[0][0] - stamps_ns[0]) / NS_PER_S) > OTHER_CLOCK_S:
+            text = "the stamps on %s start %+.0f s from the camera's"
+            log.warning(text, self.odometry_topic, offset_s)
 
-    def info(self, image: Any, time_ns: int, size: Size) -> CameraInfo | None:
-        """Finds the camera_info of the same stamp, the latest of this size, or the flags'."""
+    def frame(self, bag: Bag) -> CameraFrame:
+        info = self._flags.info or next((info for _, info in self._changes), None)
+        return CameraFrame(bag, self.topic, self.info_topic, info.baseline_m if info else 0.0)
+
+    def info(self, picture: Picture, size: Size) -> CameraInfo | None:
+        """Finds the flags' camera_info, that of the same stamp, or the latest of this size."""
         if not self._changes:
             lens = None if self._flags.info else self._flags.lens(size)
             return camera_info_of(lens.source, size) if lens else self._flags.info
-        if stamp_ns(image) in self._by_stamp:
-            return self._by_stamp[stamp_ns(image)]
+        if stamp_ns(picture.message) in self._by_stamp:
+            return self._by_stamp[stamp_ns(picture.message)]
         changes = [entry for entry in self._changes if entry[1].image_size == size] or self._changes
-        return changes[max(0, bisect.bisect(changes, time_ns, key=lambda entry: entry[0]) - 1)][1]
+        before = bisect.bisect(changes, picture.time_ns, key=lambda entry: entry[0])
+        return changes[max(0, before - 1)][1]
 
-    def sample(self, image: Any, time_ns: int) -> Sample | None:
-        """Decodes an image message. A bad one is named in the log, and gives None."""
-        stamp = stamp_ns(image)
+    def sample(self, picture: Picture) -> Sample:
+        if isinstance(rgb := picture.rgb, PerceptionError):
+            raise rgb
+        stamp, size = stamp_ns(picture.message), image_size(rgb)
         try:
-            rgb = image_rgb(image)
+            info = self.info(picture, size)
+            lens = info.lens(size, rectified=not self._flags.raw) if info else None
         except PerceptionError as error:
-            log.warning("skipping the frame stamped %d: %s", stamp, error)
-            return None
-        size = image_size(rgb)
-        info = self.info(image, time_ns, size)
-        lens = info.lens(size, rectified=not self._flags.raw) if info else None
+            raise DroppedFrameError(NO_CALIBRATION, f"{self.path}: {error}") from None
         return Sample(
             name=str(stamp),
             rgb=rgb,
@@ -102,46 +135,35 @@ class BagCamera:
             drive=self.name,
             stamp_ns=stamp,
             lens=lens,
-            frame_id=frame_id(image),
+            frame_id=frame_id(picture.message),
             speed_m_s=self.speeds.at(stamp),
         )
 
-    def samples(self, truth_topics: Mapping[str, str] = {}) -> Source:
+    def recording(self, truth_topics: Mapping[str, str] = {}) -> Recording:
         """Gives every frame. `truth_topics` are by field of `Sample`, and precede their image."""
+        fields = {topic: field for field, topic in truth_topics.items()}
 
-        def read() -> Iterator[Sample]:
-            truth: dict[str, tuple[int, np.ndarray]] = {}
+        def load(numbers: Sequence[int]) -> Iterator[tuple[int, Sample | PerceptionError]]:
+            latest: dict[str, Any] = {}
             clock = PlaybackClock()
-            with Bag(self._path) as bag:
-                for record in bag.records([self.topic, *truth_topics.values()]):
-                    message = record.message()
-                    if record.topic != self.topic:
-                        truth[record.topic] = stamp_ns(message), image_array(message)
-                    elif sample := self.sample(message, record.time_ns):
-                        found = {f: truth[t] for f, t in truth_topics.items() if t in truth}
-                        maps: dict[str, Any] = {
-                            field: np.nan_to_num(values, posinf=0)
-                            for field, (then_ns, values) in found.items()
-                            if then_ns == sample.stamp_ns
-                        }
-                        received_ns = clock.tick(stamp_ns(message), record.time_ns)
-                        yield replace(sample, received_ns=received_ns, **maps)
 
-        return Source(self.name, self._count, read)
+            def sample(picture: Picture) -> Sample:
+                found, maps = self.sample(picture), dict[str, Any]()
+                for topic, record in latest.items():
+                    with suppress(PerceptionError):
+                        if stamp_ns(message := record.message()) == found.stamp_ns:
+                            maps[fields[topic]] = np.nan_to_num(image_array(message), posinf=0)
+                received_ns = clock.tick(stamp_ns(picture.message), picture.time_ns)
+                return replace(found, received_ns=received_ns, **maps)
 
+            with Bag(self.path) as bag:
+                between_ns = around(
+                    self.recorded_ns, numbers, MARGIN_NS if fields.keys() & bag.kinds else 0
+                )
+                for item in walk(bag, self.topic, self.recorded_ns, numbers, fields, between_ns):
+                    if isinstance(item, Picture):
+                        yield item.number, attempt(sample, item)
+                    elif item.topic in fields:
+                        latest[item.topic] = item
 
-def _speeds(bag: Bag, topic: str | None, image: str) -> SpeedLog:
-    if topic is None:
-        return SpeedLog()
-    messages = (record.message() for record in bag.records([topic]))
-    entries = [(stamp_ns(message), speed_m_s(message)) for message in messages]
-    offset_s = (entries[0][0] - cdr_stamp_ns(next(bag.records([image])).cdr)) / NS_PER_S
-    if abs(offset_s) > OTHER_CLOCK_S:
-        log.warning("the stamps on %s start %+.0f s from the camera's", topic, offset_s)
-    return SpeedLog(entries)
-
-
-def _mount_in_tf(bag: Bag, topic: str, base_frame: str) -> tuple[Mount, Place]:
-    image = next(bag.records([topic])).message()
-    pose = BagTransforms(bag).between(base_frame, stamp_ns(image), frame_id(image), stamp_ns(image))
-    return mount_from_pose(pose, frame_id(image), base_frame), place_from_pose(pose)
+        return Recording(self.name, self.times_ns, load, lost=self.lost)

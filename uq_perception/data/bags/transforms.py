@@ -5,13 +5,13 @@ from collections import defaultdict
 
 import numpy as np
 
+from uq_perception.data.bags.kinds import TF
 from uq_perception.data.bags.reader import Bag
 from uq_perception.errors import PerceptionError
-from uq_perception.geometry.poses import pose_between, pose_matrix
+from uq_perception.geometry.optical_frame import optical_frame
+from uq_perception.geometry.poses import pose_between, pose_matrix, pose_numbers
 from uq_perception.messages.header import stamp_ns
 from uq_perception.messages.transform import pose_of
-
-TF = "tf2_msgs/msg/TFMessage"
 
 
 class BagTransforms:
@@ -20,8 +20,8 @@ class BagTransforms:
         self._parents: dict[str, str] = {}
         stamps_ns: dict[str, array.array[int]] = defaultdict(lambda: array.array("q"))
         poses: dict[str, array.array[float]] = defaultdict(lambda: array.array("d"))
-        for record in bag.records([topic for topic, kind in bag.kinds.items() if kind == TF]):
-            for link in record.message().transforms:
+        for record, message in bag.messages([t for t, kind in bag.kinds.items() if kind == TF]):
+            for link in message.transforms:
                 child, pose = link.child_frame_id.lstrip("/"), pose_of(link.transform)
                 if not np.isfinite(pose).all() or not any(pose[3:]):  # tf2 ignores these too
                     continue
@@ -35,6 +35,16 @@ class BagTransforms:
         for child, stamps in stamps_ns.items():
             ordered_ns, order = np.unique(stamps, return_index=True)
             self._links[child] = ordered_ns, np.reshape(poses[child], (-1, 7))[order]
+
+    def add_static(self, child: str, parent: str, parent_from_child: np.ndarray) -> None:
+        self._parents[child] = parent
+        self._links[child] = np.zeros(1, np.int64), np.array([pose_numbers(parent_from_child)])
+
+    def optical(self, named: str, time_ns: int, hint: str) -> str:
+        """Returns the optical frame of a camera whose messages name this one."""
+        return optical_frame(
+            named, self._parents, lambda frame: self.between(named, time_ns, frame, time_ns), hint
+        )
 
     def between(self, target: str, target_ns: int, source: str, source_ns: int) -> np.ndarray:
         """Returns the 4 x 4 transform to `target` at its time from `source` at its own.

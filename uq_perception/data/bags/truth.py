@@ -1,25 +1,28 @@
 """A user's bag as frames with depth truth, from its LiDAR or its depth images."""
 
 import logging
-import posixpath
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from uq_perception.data.bags.camera import BagCamera
+from uq_perception.data.bags.camera import MARGIN_NS, NO_STAMP, BagCamera
+from uq_perception.data.bags.kinds import CLOUD
+from uq_perception.data.bags.pictures import Picture, around, walk
 from uq_perception.data.bags.reader import Bag, Record
-from uq_perception.data.bags.topics import CLOUD
-from uq_perception.data.bags.transforms import BagTransforms
-from uq_perception.data.sample import Sample, Scan, Source, evenly
+from uq_perception.data.recording import Recording, attempt
+from uq_perception.data.sample import Sample, Scan
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.projection import MAX_SKEW_S
 from uq_perception.messages.camera_info import CameraInfo
 from uq_perception.messages.cloud import cloud_xyz
+from uq_perception.messages.depth_image import image_depth_m
 from uq_perception.messages.header import cdr_stamp_ns, frame_id, stamp_ns
-from uq_perception.messages.image import image_depth_m
+from uq_perception.messages.transports import sibling_info
 from uq_perception.perception.frame import NS_PER_S
+from uq_perception.perception.trust import NO_TRANSFORM, DroppedFrameError
 
 log = logging.getLogger(__name__)
 
@@ -41,28 +44,31 @@ def nearest_pairs(images_ns: np.ndarray, truths_ns: np.ndarray) -> list[tuple[in
 class _Truth:
     """Adds one topic's messages to samples."""
 
-    def __init__(self, bag: Bag, topic: str) -> None:
-        self._transforms = BagTransforms(bag)
-        self._cloud = bag.kinds[topic] == CLOUD
-        self._info_topic = posixpath.join(posixpath.dirname(topic), "camera_info")
-        first = next(bag.records([self._info_topic]), None)
-        self._info = CameraInfo.from_message(first.message()) if first else None
+    def __init__(self, bag: Bag, camera: BagCamera, topic: str) -> None:
+        self._frame = camera.frame(bag)
+        self._topic, self._cloud = topic, bag.kinds[topic] == CLOUD
+        self._info_topic = sibling_info(topic)
+        first = bag.first(self._info_topic)
+        self._info = None if first is None else CameraInfo.from_message(first)
 
-    def add(self, sample: Sample, image: Any, truth: Any) -> Sample:
-        frames = [frame_id(image), frame_id(truth)]
+    def add(self, sample: Sample, truth: Any) -> Sample:
+        camera, transforms = self._frame, self._frame.transforms
+        own = camera.name if sample.frame_id == camera.named else sample.frame_id
+        theirs, then_ns = frame_id(truth), stamp_ns(truth)
         if self._cloud:
             xyz_m = cloud_xyz(truth)
         else:
             depth_m = image_depth_m(truth)
-            if frames[0] == frames[1] and depth_m.shape == sample.rgb.shape[:2]:
+            aligned = theirs == own or (theirs == sample.frame_id and not camera.link)
+            if aligned and depth_m.shape == sample.rgb.shape[:2]:
                 return replace(sample, depth_m=depth_m)
+            theirs = own if aligned else transforms.optical(theirs, then_ns, self._topic)
             xyz_m = self._lifted(depth_m)
         try:
-            transform = self._transforms.between(
-                frames[0], stamp_ns(image), frames[1], stamp_ns(truth)
-            )
+            transform = transforms.between(own, sample.stamp_ns or 0, theirs, then_ns)
         except PerceptionError as error:
-            raise PerceptionError(f"{error}; or do without, by --truth-topic none") from None
+            cause = f"{error}; or do without, by --truth-topic none"
+            raise DroppedFrameError(NO_TRANSFORM, cause) from None
         return replace(sample, scan=Scan(np.pad(xyz_m, ((0, 0), (0, 1))), transform))
 
     def _lifted(self, depth_m: np.ndarray) -> np.ndarray:
@@ -80,13 +86,16 @@ class _Truth:
         return (np.array(rays) * depth_m[rows, columns]).T.astype(np.float32)
 
 
-def _paired(bag: Bag, image_topic: str, topic: str) -> list[tuple[int, int]]:
-    stamps_ns: dict[str, list[int]] = {image_topic: [], topic: []}
-    for record in bag.records(stamps_ns):
-        stamps_ns[record.topic].append(cdr_stamp_ns(record.cdr))
-    images_ns, truths_ns = (np.array(stamps) for stamps in stamps_ns.values())
-    for name, stamps in stamps_ns.items():
-        if len(stamps) > 1 and len(set(stamps)) == 1:
+def _paired(bag: Bag, camera: BagCamera, topic: str) -> dict[int, tuple[int, int]]:
+    """Returns, by image's number, the time of recording and the stamp of its truth."""
+    records = bag.records([topic], stop_ns=int(camera.recorded_ns.max()) + MARGIN_NS)
+    truths = [(r.time_ns, cdr_stamp_ns(r.cdr)) for r in records if r.has_stamp]
+    if not truths:
+        raise PerceptionError(f"{bag.path} has nothing on {topic} while the camera runs")
+    stamped = np.flatnonzero(camera.stamps_ns != NO_STAMP)
+    images_ns, truths_ns = camera.stamps_ns[stamped], np.array(truths)[:, 1]
+    for name, stamps in ((camera.topic, images_ns), (topic, truths_ns)):
+        if len(stamps) > 1 and not np.ptp(stamps):
             raise PerceptionError(f"the stamps on {name} do not advance, so it cannot be paired")
     if not (pairs := nearest_pairs(images_ns, truths_ns)):
         offset_s = (truths_ns[0] - images_ns[0]) / NS_PER_S
@@ -95,34 +104,59 @@ def _paired(bag: Bag, image_topic: str, topic: str) -> list[tuple[int, int]]:
             f"{offset_s:+.2f} s from the camera's. Put both sensors on one clock"
         )
     log.info("truth from %s: %d of %d images have it", topic, len(pairs), len(images_ns))
-    return pairs
+    return {int(stamped[image]): truths[other] for image, other in pairs}
 
 
-def with_sensor_truth(bag: Bag, camera: BagCamera, topic: str, most: int | None) -> Source:
-    """Gives at most `most` frames with truth from `topic`. Only a few are in memory at a time."""
-    truth = _Truth(bag, topic)
-    pairs = _paired(bag, camera.topic, topic)
-    pairs = [pairs[number] for number in evenly(len(pairs), most or len(pairs))]
-    path = bag.path
+def with_sensor_truth(
+    bag: Bag, camera: BagCamera, topic: str, *, every_frame: bool = False
+) -> Recording:
+    """Gives the frames that have truth on `topic`. Only a few are in memory at a time.
 
-    def read() -> Iterator[Sample]:
-        places = {
-            key: place
-            for place, (image, other) in enumerate(pairs)
-            for key in ((camera.topic, image), (topic, other))
-        }
-        counts = dict.fromkeys((camera.topic, topic), -1)
-        waiting: dict[int, dict[str, Record]] = {}
-        with Bag(path) as bag:
-            for record in bag.records(counts):
-                counts[record.topic] += 1
-                if (place := places.get((record.topic, counts[record.topic]))) is None:
-                    continue
-                waiting.setdefault(place, {})[record.topic] = record
-                if len(waiting[place]) == len(counts):
-                    both = waiting.pop(place)
-                    image = both[camera.topic].message()
-                    if sample := camera.sample(image, both[camera.topic].time_ns):
-                        yield truth.add(sample, image, both[topic].message())
+    With `every_frame`, it gives the others too, and a frame whose truth is bad comes without.
+    """
+    truth, pairs = _Truth(bag, camera, topic), _paired(bag, camera, topic)
+    margin_ns = max(abs(times[0] - int(camera.recorded_ns[n])) for n, times in pairs.items())
 
-    return Source(camera.name, len(pairs), read)
+    def sample(both: tuple[Picture, Record | None]) -> Sample:
+        found = camera.sample(both[0])
+        try:
+            return truth.add(found, both[1].message()) if both[1] else found
+        except DroppedFrameError:
+            if not every_frame:
+                raise
+        except PerceptionError as error:
+            if not every_frame:
+                raise PerceptionError(
+                    f"{camera.path}: the truth of {found.name}: {error}"
+                ) from None
+        return found
+
+    def load(numbers: Sequence[int]) -> Iterator[tuple[int, Sample | PerceptionError]]:
+        owners = {pairs[number]: number for number in numbers if number in pairs}
+        pictures: deque[Picture] = deque()
+        truths: dict[int, Record] = {}
+
+        def ready(now_ns: float) -> Iterator[tuple[int, Sample | PerceptionError]]:
+            while pictures:
+                number = pictures[0].number
+                if (
+                    number in pairs
+                    and number not in truths
+                    and now_ns < pairs[number][0] + MARGIN_NS
+                ):
+                    return
+                yield number, attempt(sample, (pictures.popleft(), truths.pop(number, None)))
+
+        with Bag(camera.path) as bag:
+            between_ns = around(camera.recorded_ns, numbers, margin_ns)
+            for item in walk(bag, camera.topic, camera.recorded_ns, numbers, [topic], between_ns):
+                if isinstance(item, Picture):
+                    pictures.append(item)
+                elif item.topic == topic and item.has_stamp:
+                    owner = owners.get((item.time_ns, cdr_stamp_ns(item.cdr)))
+                    truths |= {} if owner is None else {owner: item}
+                yield from ready(item.time_ns)
+        yield from ready(np.inf)
+
+    numbers = None if every_frame else np.array(list(pairs))
+    return Recording(camera.name, camera.times_ns, load, numbers)

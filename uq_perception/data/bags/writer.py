@@ -1,5 +1,8 @@
 """Writing rosbag2, in a form that Humble and later releases play."""
 
+import os
+import re
+import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,9 +11,13 @@ from typing import Any
 import numpy as np
 from rosbags import interfaces, rosbag2
 
-from uq_perception.data.bags.reader import TYPES, Record
+from uq_perception.data.bags.kinds import CLOUD, IMAGE, INFO, TF, TYPES, new, serialised
+from uq_perception.data.bags.layout import FORMAT_KEY, FORMAT_VERSION
+from uq_perception.data.bags.reader import Record
 from uq_perception.data.bags.vision_types import vision_types
+from uq_perception.data.recording import FRAME_NS
 from uq_perception.data.sample import Sample
+from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import mount_of
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.poses import pose_numbers
@@ -18,10 +25,9 @@ from uq_perception.messages.camera_info import camera_info_fields, lens_info
 from uq_perception.messages.cloud import cloud_fields
 from uq_perception.messages.image import image_fields
 from uq_perception.perception.frame import NS_PER_S
-from uq_perception.system.staging import require_unused, staged
+from uq_perception.system.staging import new_folder
 
-FORMAT_VERSION = 1
-IMAGE, INFO = "sensor_msgs/msg/Image", "sensor_msgs/msg/CameraInfo"
+STATIC_TF = "/tf_static"
 TRUTH_TOPICS = {
     "depth_m": "/ground_truth/depth",
     "sky": "/ground_truth/sky",
@@ -29,7 +35,6 @@ TRUTH_TOPICS = {
 }
 CAMERA_FRAME, LIDAR_FRAME, BASE_FRAME = "camera_optical", "lidar", "base_link"
 LIDAR_POINT = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity")])
-FRAME_NS = NS_PER_S // 10
 
 _FOREVER = interfaces.QosTime(2**31 - 1, 2**32 - 1)
 LATCHED = interfaces.Qos(
@@ -52,7 +57,7 @@ class BagWriter:
 
     def write(self, record: Record) -> None:
         if record.topic not in self._connections:
-            qos = [LATCHED] if record.topic == "/tf_static" else []
+            qos = [LATCHED] if record.topic == STATIC_TF else []
             types = TYPES if record.kind in TYPES.types else vision_types()
             self._connections[record.topic] = self._writer.add_connection(
                 record.topic, record.kind, typestore=types, offered_qos_profiles=qos
@@ -61,32 +66,54 @@ class BagWriter:
 
 
 @contextmanager
-def new_bag(path: Path) -> Iterator[BagWriter]:
+def new_bag(path: Path, *, compress: bool = False) -> Iterator[BagWriter]:
     """Opens a bag to write, which appears at `path` only once it is complete."""
-    require_unused(path)
-    # Humble cannot parse the QoS of metadata version 9, and has no mcap by default.
-    with staged(path) as scratch, rosbag2.Writer(scratch, version=8) as writer:
-        writer.set_custom_data("uq_perception_format", str(FORMAT_VERSION))
-        yield BagWriter(writer)
+    name = re.sub(r"[^\w .-]", "_", path.resolve().name)[:50].lstrip(".") or "bag"
+    with new_folder(path) as folder, _plainly_named(folder) as alias:
+        # Humble cannot parse the QoS of metadata version 9, and has no mcap by default.
+        storage = rosbag2.StoragePlugin.MCAP if compress else rosbag2.StoragePlugin.SQLITE3
+        writer = rosbag2.Writer(alias / name, version=8, storage_plugin=storage)
+        if compress:
+            writer.set_compression(rosbag2.CompressionMode.STORAGE, rosbag2.CompressionFormat.ZSTD)
+        writer.set_custom_data(FORMAT_KEY, str(FORMAT_VERSION))
+        try:
+            with writer:
+                yield BagWriter(writer)
+        except sqlite3.Error as error:
+            raise PerceptionError(f"cannot write {path}: {error}") from None
+        written = (folder / name).rename(folder / ".written")
+        for file in written.iterdir():
+            file.rename(folder / file.name)
+        written.rmdir()
 
 
-def write_samples(samples: Iterable[Sample], path: Path) -> None:
+@contextmanager
+def _plainly_named(folder: Path) -> Iterator[Path]:
+    """rosbags gives SQLite its path as a URI, in which #, ? and % would lead somewhere else."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield Path(f"/proc/self/fd/{descriptor}")
+    finally:
+        os.close(descriptor)
+
+
+def write_samples(samples: Iterable[Sample], path: Path, *, compress: bool = False) -> None:
     """Writes images, camera_info, TF, speed and truth. Unstamped frames follow at 10 Hz."""
-    with new_bag(path) as bag:
+    with new_bag(path, compress=compress) as bag:
         for number, sample in enumerate(samples):
             time_ns = sample.stamp_ns or NS_PER_S + number * FRAME_NS
             for topic, message in _messages(sample, time_ns, first=number == 0):
-                cdr = bytes(TYPES.serialize_cdr(message, message.__msgtype__))
-                bag.write(Record(topic, message.__msgtype__, time_ns, cdr))
+                bag.write(Record(topic, message.__msgtype__, time_ns, serialised(message)))
 
 
-def _type(name: str) -> Any:
-    return TYPES.types[name.replace("/", "/msg/") if name.count("/") == 1 else name]
+def static_link(time_ns: int, child: str, parent: str, parent_from_child: np.ndarray) -> Record:
+    message = new(TF, [_link(_header(time_ns, parent), child, parent_from_child)])
+    return Record(STATIC_TF, TF, time_ns, serialised(message))
 
 
 def _header(time_ns: int, frame: str) -> Any:
-    stamp = _type("builtin_interfaces/Time")(*divmod(time_ns, NS_PER_S))
-    return _type("std_msgs/Header")(stamp, frame)
+    stamp = new("builtin_interfaces/Time", *divmod(time_ns, NS_PER_S))
+    return new("std_msgs/Header", stamp, frame)
 
 
 def _messages(sample: Sample, time_ns: int, *, first: bool) -> Iterator[tuple[str, Any]]:
@@ -97,46 +124,49 @@ def _messages(sample: Sample, time_ns: int, *, first: bool) -> Iterator[tuple[st
         links = [_link(_header(time_ns, BASE_FRAME), CAMERA_FRAME, base_from_camera)]
         if sample.scan:
             links.append(_link(header, LIDAR_FRAME, sample.scan.camera_from_lidar))
-        yield "/tf_static", _type("tf2_msgs/TFMessage")(links)
+        yield STATIC_TF, new(TF, links)
     if sample.scan:
         points = sample.scan.points.view(LIDAR_POINT)[:, 0]
-        fields = cloud_fields(points, _type("sensor_msgs/PointField"))
+        fields = cloud_fields(points, TYPES.types["sensor_msgs/msg/PointField"])
         yield (
             "/lidar/points",
-            _type("sensor_msgs/PointCloud2")(_header(time_ns, LIDAR_FRAME), **fields),
+            new(CLOUD, _header(time_ns, LIDAR_FRAME), **fields),
         )
     for field, topic in TRUTH_TOPICS.items():
         if (values := getattr(sample, field)) is not None:
             if field == "depth_m":
                 values = np.where(values > 0, values, np.float32("nan"))
-            yield topic, _type(IMAGE)(header, **image_fields(values))
+            yield topic, new(IMAGE, header, **image_fields(values))
     if sample.speed_m_s is not None:
         yield "/odometry", _odometry(time_ns, sample.speed_m_s)
     info = lens_info(sample.frame().lens, image_size(sample.rgb))
-    fields = camera_info_fields(info, _type("sensor_msgs/RegionOfInterest"))
-    yield "/camera/camera_info", _type(INFO)(header, **fields)
-    yield "/camera/image", _type(IMAGE)(header, **image_fields(sample.rgb))
+    fields = camera_info_fields(info, TYPES.types["sensor_msgs/msg/RegionOfInterest"])
+    yield "/camera/camera_info", new(INFO, header, **fields)
+    yield "/camera/image", new(IMAGE, header, **image_fields(sample.rgb))
 
 
 def _odometry(time_ns: int, speed_m_s: float) -> Any:
     """Returns an Odometry with no pose."""
 
-    def new(name: str, *fields: object) -> Any:
-        return _type(f"geometry_msgs/{name}")(*fields)
+    def part(name: str, *fields: object) -> Any:
+        return new(f"geometry_msgs/{name}", *fields)
 
-    pose = new("Pose", new("Point", 0, 0, 0), new("Quaternion", 0, 0, 0, 1))
-    twist = new("Twist", new("Vector3", speed_m_s, 0, 0), new("Vector3", 0, 0, 0))
-    return _type("nav_msgs/Odometry")(
+    pose = part("Pose", part("Point", 0, 0, 0), part("Quaternion", 0, 0, 0, 1))
+    twist = part("Twist", part("Vector3", speed_m_s, 0, 0), part("Vector3", 0, 0, 0))
+    return new(
+        "nav_msgs/Odometry",
         _header(time_ns, "odom"),
         BASE_FRAME,
-        new("PoseWithCovariance", pose, np.zeros(36)),
-        new("TwistWithCovariance", twist, np.zeros(36)),
+        part("PoseWithCovariance", pose, np.zeros(36)),
+        part("TwistWithCovariance", twist, np.zeros(36)),
     )
 
 
 def _link(header: Any, child: str, parent_from_child: np.ndarray) -> Any:
     pose = pose_numbers(parent_from_child)
-    transform = _type("geometry_msgs/Transform")(
-        _type("geometry_msgs/Vector3")(*pose[:3]), _type("geometry_msgs/Quaternion")(*pose[3:])
+    transform = new(
+        "geometry_msgs/Transform",
+        new("geometry_msgs/Vector3", *pose[:3]),
+        new("geometry_msgs/Quaternion", *pose[3:]),
     )
-    return _type("geometry_msgs/TransformStamped")(header, child, transform)
+    return new("geometry_msgs/TransformStamped", header, child, transform)

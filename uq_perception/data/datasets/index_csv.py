@@ -1,9 +1,9 @@
 """Data sets listed in an index.csv: one row a frame, with paths relative to the file."""
 
 import csv
-import io
+import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
@@ -13,15 +13,20 @@ import numpy as np
 
 from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.data.image_files import read_depth_m, read_map, read_rgb
-from uq_perception.data.sample import IGNORE, Sample, Source
+from uq_perception.data.recording import Recording, of_items
+from uq_perception.data.sample import IGNORE, Sample
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera
 from uq_perception.geometry.mount import Mount
 from uq_perception.perception.frame import NS_PER_S
 from uq_perception.perception.speeds import speeds_along
+from uq_perception.system.text_files import read_text
 
 INTRINSICS = ("fx", "fy", "cx", "cy")
 MOUNT = ("height_m", "pitch_deg", "roll_deg")
+FILES = ("image", "depth", "sky", "anomaly", "classes")
+TRUTHS = ("lidar", "lidar_accumulated", "rendered", "stereo", "stereo_coarse", "lidar_filled")
+MAX_BYTES, MAX_TITLE_LINES = 256 * 2**20, 100
 KITTI_DRIVES = ("2011_", "unknown_drive_2011_")
 
 Row = dict[str, str]
@@ -36,39 +41,66 @@ class _Entry(NamedTuple):
     speed_m_s: float | None = None
 
 
-def open_index(path: Path, flags: CameraFlags) -> Source:
+def open_index(path: Path, flags: CameraFlags) -> Recording:
     """Checks the whole table now, and reads the images as they are asked for."""
-    entries = []
+    root, entries = path.resolve().parent, []
     for line, row in _rows(path):
         try:
+            _check_words(root, row)
             entries.append(_Entry(row, _camera(row), _mount(row), _stamp_ns(row), _position_m(row)))
         except PerceptionError as error:
             raise PerceptionError(f"{path} line {line}: {error}") from None
     if not entries:
         raise PerceptionError(f"{path} lists no frames")
-    entries = _with_speeds(entries)
-    root = path.resolve().parent
-    return Source(
+    return of_items(
         root.name,
-        len(entries),
-        lambda: (flags.applied(_sample(root, entry), entry.mount) for entry in entries),
+        _with_speeds(entries),
+        lambda entry: flags.applied(_sample(root, entry), entry.mount),
+        [entry.stamp_ns for entry in entries],
+        [entry.row.get("drive") for entry in entries],
     )
 
 
 def _rows(path: Path) -> list[tuple[int, Row]]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise PerceptionError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from None
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        table = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        for start, (_, cells) in enumerate(table):
-            header = [_column(cell) for cell in cells]
-            if "image" in header:
-                body = [entry for entry in table[start + 1 :] if any(entry[1])]
-                return [(n, _row(header, cells, f"{path} line {n}")) for n, cells in body]
+    """No cell has several lines, so each line is parsed alone, and a stray quote swallows none."""
+    lines = list(enumerate(re.split(r"\r\n?|\n", read_text(path, MAX_BYTES)), start=1))
+    for number, line in lines[:MAX_TITLE_LINES]:
+        for delimiter in ",;\t":
+            with suppress(PerceptionError):
+                header = [_column(cell) for cell in _cells(line, delimiter, "")]
+                if "image" in header:
+                    break
+        else:
+            continue
+        if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+            raise PerceptionError(
+                f"{path} line {number}: there is more than one {repeated[0]!r:.40} column"
+            )
+        table = ((n, _cells(text, delimiter, f"{path} line {n}")) for n, text in lines[number:])
+        return [(n, _row(header, cells, f"{path} line {n}")) for n, cells in table if any(cells)]
     raise PerceptionError(f"{path} has no header row with an 'image' column")
+
+
+def _cells(line: str, delimiter: str, where: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line + "\n"], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error as error:
+        raise PerceptionError(f"{where}: {error}") from None
+    if cells and cells[-1].endswith("\n"):
+        raise PerceptionError(f"{where}: a quote is not closed on its line")
+    return [cell.strip() for cell in cells]
+
+
+def _file(root: Path, row: Row, column: str) -> Path:
+    return root / row[column].replace("\\", "/")
+
+
+def _check_words(root: Path, row: Row) -> None:
+    if row.get("truth", TRUTHS[0]).lower() not in TRUTHS:
+        raise PerceptionError(f"truth is {row['truth']!r:.40}; use one of {', '.join(TRUTHS)}")
+    for column in FILES:
+        if column in row and not os.path.isfile(file := _file(root, row, column)):
+            raise PerceptionError(f"{file!s:.300} does not exist")
 
 
 def _column(title: str) -> str:
@@ -78,8 +110,6 @@ def _column(title: str) -> str:
 
 
 def _row(header: list[str], cells: list[str], where: str) -> Row:
-    if repeated := [name for name in header if name and header.count(name) > 1]:
-        raise PerceptionError(f"{where}: there is more than one {repeated[0]!r} column")
     if any(cells[len(header) :]):
         raise PerceptionError(f"{where}: {len(cells)} cells under {len(header)} column names")
     row = {name: cell for name, cell in zip(header, cells, strict=False) if cell}
@@ -94,7 +124,7 @@ def _number(row: Row, name: str) -> Decimal:
         if (number := Decimal(row.get(name, ""))).is_finite():
             return number
     raise PerceptionError(
-        f"{name} is {row.get(name, '')!r}; give a number with a decimal point, such as 1.5"
+        f"{name} is {row.get(name, '')!r:.40}; give a number with a decimal point, such as 1.5"
     )
 
 
@@ -112,7 +142,7 @@ def _stamp_ns(row: Row) -> int | None:
     if "stamp" not in row:
         return None
     if not 0 <= (seconds := _number(row, "stamp")) < 2**31:
-        raise PerceptionError(f"stamp is {row['stamp']}; give it in seconds")
+        raise PerceptionError(f"stamp is {row['stamp']:.40}; give it in seconds")
     return round(seconds * NS_PER_S)
 
 
@@ -148,7 +178,7 @@ def _sample(root: Path, entry: _Entry) -> Sample:
     row = entry.row
 
     def file(column: str) -> Path:
-        return root / row[column].replace("\\", "/")
+        return _file(root, row, column)
 
     def mask(column: str) -> np.ndarray | None:
         if column not in row:

@@ -9,10 +9,13 @@ import numpy as np
 
 from uq_perception.data.datasets.kitti_raw import MOUNT, read_camera, read_frame
 from uq_perception.data.image_files import read_depth_m, read_rgb
-from uq_perception.data.sample import Sample, Source
+from uq_perception.data.recording import Recording, of_items
+from uq_perception.data.sample import Sample
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera, mounted
+from uq_perception.system.text_files import read_text
 
+MAX_LIST_BYTES = 64 * 2**20
 DRIVE = re.compile(r"(\d{4}_\d\d_\d\d)_drive_\d{4}")
 # "DAY/DRIVE_sync/image_02/data/0000000069.png ..." and "DAY/DRIVE_sync 69 l" are both in use.
 LIST_LINE = re.compile(
@@ -23,10 +26,10 @@ LIST_LINE = re.compile(
 log = logging.getLogger(__name__)
 
 
-def open_selection(folder: Path) -> Source:
+def open_selection(folder: Path) -> Recording:
     """Opens the benchmark's val_selection_cropped: image/, groundtruth_depth/, intrinsics/."""
     images = sorted((folder / "image").glob("[!.]*.png"))
-    return Source(folder.name, len(images), lambda: (_selected(folder, path) for path in images))
+    return of_items(folder.name, images, lambda path: _selected(folder, path))
 
 
 def _selected(folder: Path, image: Path) -> Sample:
@@ -48,14 +51,14 @@ def _selected(folder: Path, image: Path) -> Sample:
     )
 
 
-def open_list(path: Path) -> Source:
+def open_list(path: Path) -> Recording:
     """Opens a split list that lies beside KITTI's day folders.
 
     Truth is the annotated depth, unpacked there too (train/ and val/). Frames without it are
     left out, as is usual. Where none is unpacked at all, truth is the single scan.
     """
     root, frames = path.resolve().parent, []
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    lines = read_text(path, MAX_LIST_BYTES).splitlines()
     for number, line in enumerate(lines, start=1):
         if line.strip() and not line.lstrip().startswith("#"):
             match = LIST_LINE.search(line)
@@ -66,16 +69,16 @@ def open_list(path: Path) -> Source:
     if annotated and len(annotated) < len(frames):
         log.info("%s: %d frames have no annotated depth", path, len(frames) - len(annotated))
     frames = annotated or frames
-    return Source(path.stem, len(frames), lambda: (_sample(*frame) for frame in frames))
+    return of_items(path.stem, frames, lambda frame: _sample(*frame))
 
 
-def open_annotated(split: Path) -> Source:
+def open_annotated(split: Path) -> Recording:
     """Opens the benchmark's train/ or val/, unpacked beside KITTI's day folders."""
     split, frames = split.resolve(), []
     for truth in sorted(split.glob("*_sync/proj_depth/groundtruth/image_02/*.png")):
         drive = truth.parents[3].name
         frames.append((split.parent / drive[:10] / drive / "image_02" / "data" / truth.name, truth))
-    return Source(split.name, len(frames), lambda: (_sample(*frame) for frame in frames))
+    return of_items(split.name, frames, lambda frame: _sample(*frame))
 
 
 def _listed(root: Path, match: re.Match[str]) -> tuple[Path, Path | None]:

@@ -1,28 +1,30 @@
 """A KITTI raw drive: the left colour camera, and its LiDAR and OXTS where they were downloaded."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from uq_perception.data.image_files import read_rgb
-from uq_perception.data.sample import Sample, Scan, Source
+from uq_perception.data.recording import Recording, of_items
+from uq_perception.data.sample import Sample, Scan
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera, mounted
 from uq_perception.geometry.mount import Mount
 from uq_perception.geometry.poses import transformed
 from uq_perception.geometry.projection import depth_map, in_frame
 from uq_perception.perception.speeds import signed_speed
+from uq_perception.system.text_files import read_text
 
 MOUNT = Mount(height_m=1.65, pitch_deg=0.0, roll_deg=0.0)
 OXTS_VELOCITY = slice(8, 11)  # vf, vl and vu
 
 
-def _entry(path: Path, key: str, shape: tuple[int, int]) -> np.ndarray:
+def calibration_entry(path: Path, key: str, shape: tuple[int, int]) -> np.ndarray:
     if not path.is_file():
-        raise PerceptionError(f"{path} is missing: unpack the day's calibration beside the drive")
-    for line in path.read_text(encoding="utf-8-sig").splitlines():
+        own = "the day's calibration beside the drive" if path.stem != "calib" else "it there"
+        raise PerceptionError(f"{path} is missing: unpack {own}")
+    for line in read_text(path).splitlines():
         name, _, values = line.partition(":")
         if name.strip() == key:
             try:
@@ -33,16 +35,21 @@ def _entry(path: Path, key: str, shape: tuple[int, int]) -> np.ndarray:
 
 
 def read_camera(day: Path, number: int = 2) -> Camera:
-    p = _entry(day / "calib_cam_to_cam.txt", f"P_rect_0{number}", (3, 4))
+    p = calibration_entry(day / "calib_cam_to_cam.txt", f"P_rect_0{number}", (3, 4))
     return mounted(Camera(p[0, 0], p[1, 1], p[0, 2], p[1, 2]), MOUNT)
 
 
 def _camera_from_lidar(day: Path) -> np.ndarray:
     """Reads the LiDAR's pose. It includes camera 2's offset, so its P must have none."""
     cameras, lidar = day / "calib_cam_to_cam.txt", day / "calib_velo_to_cam.txt"
-    rectify, p = _entry(cameras, "R_rect_00", (3, 3)), _entry(cameras, "P_rect_02", (3, 4))
+    rectify, p = (
+        calibration_entry(cameras, "R_rect_00", (3, 3)),
+        calibration_entry(cameras, "P_rect_02", (3, 4)),
+    )
     transform = np.eye(4)
-    transform[:3] = rectify @ np.hstack([_entry(lidar, "R", (3, 3)), _entry(lidar, "T", (3, 1))])
+    transform[:3] = rectify @ np.hstack(
+        [calibration_entry(lidar, "R", (3, 3)), calibration_entry(lidar, "T", (3, 1))]
+    )
     transform[:3, 3] += np.linalg.solve(p[:, :3], p[:, 3])
     return transform
 
@@ -55,13 +62,13 @@ def project(scan: Scan, camera: Camera, shape: tuple[int, ...]) -> np.ndarray:
 
 def _stamps_ns(path: Path) -> list[int]:
     try:
-        lines = filter(None, map(str.strip, path.read_text(encoding="utf-8-sig").splitlines()))
+        lines = filter(None, map(str.strip, read_text(path).splitlines()))
         return np.array(list(lines), "datetime64[ns]").astype(np.int64).tolist()
-    except (OSError, ValueError) as error:
+    except ValueError as error:
         raise PerceptionError(f"cannot read the time stamps {path}: {error}") from None
 
 
-def _scan(path: Path, camera_from_lidar: np.ndarray) -> Scan:
+def read_scan(path: Path, camera_from_lidar: np.ndarray) -> Scan:
     if path.stat().st_size % 16:
         raise PerceptionError(f"{path} is truncated")
     return Scan(np.fromfile(path, "<f4").reshape(-1, 4), camera_from_lidar)
@@ -71,7 +78,7 @@ def _speed_m_s(path: Path) -> float | None:
     if not path.is_file():
         return None
     try:
-        forward, left, up = map(float, path.read_text(encoding="utf-8-sig").split()[OXTS_VELOCITY])
+        forward, left, up = map(float, read_text(path).split()[OXTS_VELOCITY])
     except ValueError:
         raise PerceptionError(f"{path} is not a line of OXTS numbers") from None
     return signed_speed(forward, left, up)
@@ -81,7 +88,7 @@ def read_frame(drive: Path, image: Path, stamp_ns: int | None = None) -> Sample:
     """Reads the frame at `image`, with its scan where the drive has one."""
     rgb, camera = read_rgb(image), read_camera(drive.parent)
     scan_path = drive / "velodyne_points" / "data" / f"{image.stem}.bin"
-    scan = _scan(scan_path, _camera_from_lidar(drive.parent)) if scan_path.is_file() else None
+    scan = read_scan(scan_path, _camera_from_lidar(drive.parent)) if scan_path.is_file() else None
     depth_m = project(scan, camera, rgb.shape) if scan else None
     name = drive.name.removesuffix("_sync")
     return Sample(
@@ -89,7 +96,7 @@ def read_frame(drive: Path, image: Path, stamp_ns: int | None = None) -> Sample:
     )
 
 
-def open_drive(drive: Path) -> Source:
+def open_drive(drive: Path) -> Recording:
     drive = drive.resolve()
     if drive.name.endswith("_extract"):
         raise PerceptionError(f"{drive} is not rectified; download the drive's _sync archive")
@@ -101,9 +108,8 @@ def open_drive(drive: Path) -> Source:
     if int(images[-1].stem) >= len(stamps_ns):
         raise PerceptionError(f"{drive}/image_02/timestamps.txt has no line for {images[-1].name}")
 
-    def read() -> Iterator[Sample]:
-        for image in images:
-            sample = read_frame(drive, image, stamps_ns[int(image.stem)])
-            yield replace(sample, speed_m_s=_speed_m_s(drive / "oxts/data" / f"{image.stem}.txt"))
+    def read(image: Path) -> Sample:
+        sample = read_frame(drive, image, stamps_ns[int(image.stem)])
+        return replace(sample, speed_m_s=_speed_m_s(drive / "oxts/data" / f"{image.stem}.txt"))
 
-    return Source(drive.name, len(images), read)
+    return of_items(drive.name, images, read, [stamps_ns[int(image.stem)] for image in images])

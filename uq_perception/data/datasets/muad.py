@@ -1,14 +1,14 @@
 """A MUAD split: leftImg8bit/, and leftLabel/ and leftDepth/ where they are present."""
 
 import logging
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from uq_perception.data.camera_flags import CameraFlags
 from uq_perception.data.image_files import on_grid, read_map, read_rgb
-from uq_perception.data.sample import IGNORE, Sample, Source
+from uq_perception.data.recording import Recording, of_items
+from uq_perception.data.sample import IGNORE, Sample
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import camera_from_fov
 
@@ -22,7 +22,7 @@ SIZE, FOV_DEG = (2048, 1024), 90.0
 log = logging.getLogger(__name__)
 
 
-def open_split(split: Path, flags: CameraFlags) -> Source:
+def open_split(split: Path, flags: CameraFlags) -> Recording:
     split = split.resolve()
     images = sorted((split / "leftImg8bit").glob("[!.]*.png"))
     labels, depths = (
@@ -32,24 +32,23 @@ def open_split(split: Path, flags: CameraFlags) -> Source:
     if not flags.has_intrinsics:
         log.warning("MUAD publishes no intrinsics: taking %g degrees across; see --fov", FOV_DEG)
 
-    def read() -> Iterator[Sample]:
-        for image, label, depth in zip(images, labels, depths, strict=True):
-            rgb = read_rgb(image)
-            assumed = not flags.has_intrinsics and rgb.shape[1::-1] == SIZE
-            classes = read_map(label, np.uint8, rgb.shape) if label else None
-            yield Sample(
-                image.stem,
-                rgb,
-                camera_from_fov(FOV_DEG, *SIZE) if assumed else None,
-                drive=f"muad_{split.name}_{image.stem}",  # its frames are separate scenes
-                depth_m=_depth_m(depth, rgb.shape) if depth else None,
-                truth="rendered",
-                sky=_mask(classes, (SKY,)),
-                anomaly=_mask(classes, ANOMALIES),
-                label_ids=None if classes is None else LABEL_IDS[classes],
-            )
+    def read(number: int) -> Sample:
+        image, label, depth = images[number], labels[number], depths[number]
+        rgb = read_rgb(image)
+        classes = read_map(label, np.uint8, rgb.shape) if label else None
+        return Sample(
+            image.stem,
+            rgb,
+            camera_from_fov(FOV_DEG, *SIZE) if rgb.shape[1::-1] == SIZE else None,
+            drive=f"muad_{split.name}_{image.stem}",  # its frames are separate scenes
+            depth_m=_depth_m(depth, rgb.shape) if depth else None,
+            truth="rendered",
+            sky=_mask(classes, (SKY,)),
+            anomaly=_mask(classes, ANOMALIES),
+            label_ids=None if classes is None else LABEL_IDS[classes],
+        )
 
-    return Source(split.name, len(images), read)
+    return of_items(split.name, range(len(images)), read)
 
 
 def _paired(folder: Path, suffix: str, images: list[Path]) -> list[Path | None]:
@@ -70,11 +69,15 @@ def _depth_m(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     import OpenEXR  # current OpenCV wheels are built without it
 
     try:
+        with OpenEXR.File(str(path), header_only=True) as file:
+            low, high = file.header()["dataWindow"]
+            width, height = (int(side) + 1 for side in np.int64(high) - low)
+        on_grid(np.broadcast_to(0, (height, width)), shape, path)  # before it is decoded
         with OpenEXR.File(str(path), separate_channels=True) as file:
             channels = file.channels()
             name = next((name for name in "RYZ" if name in channels), next(iter(channels)))
             values = channels[name].pixels.astype(np.float32)
     except (RuntimeError, ValueError) as error:
         raise PerceptionError(f"{path} is not a readable EXR file: {error}") from None
-    depth_m = RANGE_M * (1 - on_grid(values, shape, path))
+    depth_m = RANGE_M * (1 - values)
     return np.where((depth_m > 0) & (depth_m < RANGE_M), depth_m, np.float32(0))

@@ -8,9 +8,12 @@ from rclpy.time import Time
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
+from uq_perception.data.bags.camera import BagCamera
+from uq_perception.data.bags.camera_frame import CameraFrame
+from uq_perception.data.bags.kinds import CLOUD
 from uq_perception.data.bags.reader import Bag, Record
-from uq_perception.data.bags.topics import CLOUD, NO_TRUTH, cloud_topics, truth_topic
-from uq_perception.data.bags.transforms import BagTransforms
+from uq_perception.data.bags.storage import warn_once
+from uq_perception.data.bags.topics import NO_TRUTH, cloud_topics, truth_topic
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.poses import transformed
 from uq_perception.messages.cloud import cloud_xyz
@@ -25,29 +28,34 @@ log = logging.getLogger(__name__)
 class LidarRelay:
     """Publishes scans on `lidar` in the camera's frame, so that the node needs no tf2_ros."""
 
-    def __init__(self, node: Node, bag: Bag, image_topic: str, asked: str | None) -> None:
+    def __init__(
+        self, node: Node, bag: Bag, camera: BagCamera, frame: CameraFrame, asked: str | None
+    ) -> None:
         clouds = cloud_topics(bag)
         self.topic = clouds[0] if len(clouds) == 1 else None
         if asked:
-            self.topic = truth_topic(bag, asked, image_topic)
+            self.topic = truth_topic(bag, asked, camera.topic)
             if asked != NO_TRUTH and bag.kinds[self.topic or ""] != CLOUD:
                 raise PerceptionError(f"{asked} is not a point cloud, which the live check needs")
         elif len(clouds) > 1:
             log.info("no live check until one LiDAR is named, of %s", ", ".join(clouds))
         self.publisher = node.create_publisher(PointCloud2, "lidar", 5)
-        if self.topic:
-            self._transforms = BagTransforms(bag)
-            self._frame = next(bag.records([image_topic])).message().header.frame_id
+        self._bag, self._transforms, self._frame = bag, frame.transforms, frame.name
 
     def send(self, record: Record) -> None:
-        cloud = record.message()
+        if (cloud := self._bag.decoded(record)) is None:
+            return
         then_ns = stamp_ns(cloud)
         try:
             pose = self._transforms.between(self._frame, then_ns, cloud.header.frame_id, then_ns)
-            xyz_m = transformed(cloud_xyz(cloud), pose)
         except PerceptionError as error:
             log.warning("no live check against %s: %s", self.topic, error)
             self.topic = None
+            return
+        try:
+            xyz_m = transformed(cloud_xyz(cloud), pose)
+        except PerceptionError as error:
+            warn_once(f"{self._bag.path}: passing over a scan on {self.topic}: {error}")
             return
         header = Header(stamp=Time(nanoseconds=then_ns).to_msg(), frame_id=self._frame)
         ahead = np.ascontiguousarray(xyz_m[xyz_m[:, 2] > 0]).view(XYZ)[:, 0]

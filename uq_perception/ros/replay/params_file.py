@@ -5,11 +5,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from uq_perception.errors import PerceptionError
 from uq_perception.ros.node import NAME
 from uq_perception.ros.parameters import FIELDS, Parameters
+from uq_perception.system.text_files import parse_yaml, read_text
 
 SECTION = "ros__parameters"
 MAX_NESTING = 8
@@ -18,12 +17,7 @@ ROS_OWN = ("use_sim_time", "qos_overrides", "start_type_description_service")
 
 def read_params_file(path: Path) -> Parameters:
     """Applies the wildcard sections, and then that of our node."""
-    try:
-        document = yaml.safe_load(path.read_text(encoding="utf-8-sig"))
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        cause = " ".join(str(error).split())
-        raise PerceptionError(f"{path} is not valid UTF-8 YAML: {cause}") from None
-    sections = dict(_sections(document, ()))
+    sections = dict(_sections(parse_yaml(read_text(path), path), ()))
     wildcards = [name for name in sections if name.endswith("*")]
     ours = [name for name in sections if name.rpartition("/")[2] == NAME]
     if len(ours) > 1:

@@ -5,11 +5,14 @@ import math
 import posixpath
 import sys
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from nav_msgs.msg import Odometry
@@ -22,13 +25,20 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from uq_perception.data.bags.camera import BagCamera, PlaybackClock
+from uq_perception.data.bags.camera_frame import CameraFrame
+from uq_perception.data.bags.kinds import CLOUD, TF
+from uq_perception.data.bags.pictures import Picture, walk
 from uq_perception.data.bags.reader import Bag, Record
+from uq_perception.data.bags.storage import LATEST_NS
 from uq_perception.data.bags.topics import OWN_TOPICS, Topics
+from uq_perception.data.bags.writer import STATIC_TF, static_link
 from uq_perception.data.camera_flags import CameraFlags
+from uq_perception.data.recording import Skips
 from uq_perception.errors import PerceptionError
-from uq_perception.messages.header import cdr_stamp_ns, stamp_ns
-from uq_perception.messages.image import image_rgb
+from uq_perception.geometry.images import image_size
+from uq_perception.messages.header import cdr_stamp_ns, frame_id, stamp_ns
 from uq_perception.perception.frame import NS_PER_S
+from uq_perception.perception.trust import NO_CALIBRATION, DroppedFrameError
 from uq_perception.ros.conversions import camera_info_message, image_message, status_values
 from uq_perception.ros.node import NAME
 from uq_perception.ros.outputs import OUTPUTS
@@ -39,7 +49,7 @@ from uq_perception.ros.replay.lidar_relay import LidarRelay
 PATIENCE_S = 900.0
 SETTLE_S, LOST_S, ATTEMPTS = 0.5, 5.0, 6
 CLOCK_PERIOD_S = 0.2
-SCENERY = {"tf2_msgs/msg/TFMessage", "sensor_msgs/msg/PointCloud2"}
+SCENERY = {TF, CLOUD}
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +64,7 @@ class Player:
         self,
         node: Node,
         camera: BagCamera,
+        frame: CameraFrame,
         outputs: Collection[str] = (),
         check: Callable[[], None] = lambda: None,
     ) -> None:
@@ -62,7 +73,8 @@ class Player:
         self._check = check
         self._playback = PlaybackClock()
         self._now = Clock()
-        self._camera = camera
+        self._camera, self._optical = camera, frame
+        self.skips = Skips(camera.name)
         self._odometry = camera.odometry_topic and node.create_publisher(Odometry, "odometry", 10)
         self._image = node.create_publisher(Image, "image", 2)
         self._info = node.create_publisher(CameraInfo, "camera_info", 10)
@@ -114,43 +126,79 @@ class Player:
         if self._odometry:
             self.wait(self._odometry.get_subscription_count, LOST_S)
 
-    def play(self, bag: Bag, lidar: LidarRelay) -> Iterator[tuple[Record, dict[str, bytes] | None]]:
-        """Yields each record of the bag, and with an image the node's serialised answers."""
-        topics = [topic for topic in bag.kinds if not topic.startswith(f"/{NAME}/")]
-        self._playback = PlaybackClock()
-        for record in bag.records(topics):
-            if record.topic == self._camera.topic:
-                yield record, self._frame(record)
-                continue
-            if record.topic == lidar.topic:
-                lidar.send(record)
-            taken = (
-                record.topic.startswith(OWN_TOPICS) or record.topic == lidar.publisher.topic_name
-            )
-            if record.kind in SCENERY and not taken:
-                self._show(record)
-            yield record, None
+    def play(
+        self, bag: Bag, lidar: LidarRelay, numbers: Sequence[int]
+    ) -> Iterator[Record | tuple[int, dict[str, bytes]]]:
+        """Yields the bag's records around these frames, and the node's serialised answers to each.
 
-    def _frame(self, record: Record) -> dict[str, bytes]:
-        message, header = record.message(), _header(record.cdr)
-        try:
-            rgb = image_rgb(message)
-        except PerceptionError as error:
-            log.warning("skipping the frame stamped %d: %s", stamp_ns(message), error)
+        The answers come with their frame's time, and are none for a frame that was skipped.
+        """
+        camera, unseen = self._camera, len(numbers)
+        self._playback = PlaybackClock()
+        self.skips.restart(len(numbers), camera.lost)
+        for item in self._records(bag, numbers):
+            if isinstance(item, Picture):
+                unseen -= 1
+                yield item.time_ns, self._attempt(item)
+                continue
+            if item.topic == lidar.topic:
+                lidar.send(item)
+            taken = item.topic.startswith(OWN_TOPICS) or item.topic == lidar.publisher.topic_name
+            if item.kind in SCENERY and not taken and item.cdr:
+                self._show(item)
+            yield item
+        self.skips.finish(unseen)
+
+    def _records(self, bag: Bag, numbers: Sequence[int]) -> Iterator[Record | Picture]:
+        """A part of a bag starts with the static transforms and the calibration from before it."""
+        camera, times_ns = self._camera, self._camera.recorded_ns
+        others = [t for t in bag.kinds if not t.startswith(f"/{NAME}/") and t != camera.topic]
+        first_ns, is_last = int(times_ns[numbers[0]]), numbers[-1] == bag.counts[camera.topic] - 1
+        since_ns = int(times_ns[numbers[0] - 1]) + 1 if numbers[0] else 0
+        until_ns = LATEST_NS - 1 if is_last else int(times_ns[: numbers[-1] + 2][-1]) - 1
+        if self._optical.link:
+            yield static_link(first_ns, self._optical.name, *self._optical.link)
+        if since_ns:
+            infos = deque(bag.records([camera.info_topic or ""], 0, since_ns), maxlen=1)
+            for record in (*bag.records([STATIC_TF], 0, since_ns), *infos):
+                yield record._replace(time_ns=since_ns)
+        between_ns = since_ns, max(until_ns, int(times_ns[numbers[-1]]))
+        yield from walk(bag, camera.topic, times_ns, numbers, others, between_ns)
+
+    def _attempt(self, picture: Picture) -> dict[str, bytes]:
+        if isinstance(picture.rgb, PerceptionError):
+            self.skips.skip(picture.rgb)
             return {}
-        info = self._camera.info(message, record.time_ns, (rgb.shape[1], rgb.shape[0]))
+        try:
+            answers = self._frame(picture, picture.rgb)
+        except DroppedFrameError as error:
+            if not self.skips.any_passed:
+                raise
+            self.skips.skip(error)
+            return {}
+        self.skips.passed()
+        return answers
+
+    def _frame(self, picture: Picture, rgb: np.ndarray) -> dict[str, bytes]:
+        self._stamp_ns, name = stamp_ns(picture.message), picture.message.header.frame_id
+        own = frame_id(picture.message) == self._optical.named != self._optical.name
+        stamp = picture.message.header.stamp
+        header = Header(frame_id=self._optical.name if own else name)
+        header.stamp.sec, header.stamp.nanosec = stamp.sec, stamp.nanosec
+        if info := self._camera.info(picture, image_size(rgb)):
+            info = replace(info, p=(*info.p[:3], 0.0, *info.p[4:]))  # the frame has any baseline
         inputs = info and camera_info_message(header, info), image_message(header, rgb)
-        self._stamp_ns = stamp_ns(message)
-        now = Time(nanoseconds=self._playback.tick(self._stamp_ns, record.time_ns))
+        now = Time(nanoseconds=self._playback.tick(self._stamp_ns, picture.time_ns))
         self._now = Clock(clock=now.to_msg())
         for _ in range(ATTEMPTS):  # a frame may be dropped as it overtook the first camera_info
             status = self._exchange(*inputs)
             if (published := status_values(status).get("outputs")) is not None:
                 return self._answers(self._wanted.intersection(published.split()))
             self.wait(lambda: False, SETTLE_S)
-        raise PerceptionError(
-            f"the node did not serve the frame stamped {self._stamp_ns}: {status.message}"
-        )
+        cause = f"the node did not serve the frame stamped {self._stamp_ns}: {status.message}"
+        if status.message.startswith(NO_CALIBRATION):
+            raise DroppedFrameError(NO_CALIBRATION, f"{self._camera.path}: {cause}")
+        raise PerceptionError(cause)
 
     def _exchange(self, info: CameraInfo | None, image: Image) -> DiagnosticStatus:
         """Sends the frame, and waits for its status.
@@ -192,7 +240,7 @@ class Player:
         if record.topic not in self._scenery:
             package, _, name = record.kind.split("/")
             qos = QoSProfile(depth=100 if package == "tf2_msgs" else 2)
-            if record.topic == "/tf_static":
+            if record.topic == STATIC_TF:
                 qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
             try:
                 kind = getattr(import_module(f"{package}.msg"), name)
@@ -203,11 +251,6 @@ class Player:
                 self.wait(lambda: False, SETTLE_S)
         if self._scenery[record.topic]:
             self._scenery[record.topic].publish(record.cdr)
-
-
-def _header(cdr: bytes) -> Header:
-    """Reads the header of any serialised message."""
-    return deserialize_message(cdr, Header)
 
 
 def player_main() -> int:
@@ -231,14 +274,16 @@ def _play_from_parameters() -> int:
         raise PerceptionError("give the bag to play, as bag:=PATH")
     with Bag(Path(path).expanduser()) as bag:
         camera = BagCamera(bag, CameraFlags(), Topics(image, odometry=odometry))
-        player, lidar = Player(node, camera), LidarRelay(node, bag, camera.topic, scans)
+        frame, numbers = camera.frame(bag), range(len(camera.times_ns))
+        player, lidar = Player(node, camera, frame), LidarRelay(node, bag, camera, frame, scans)
         player.wait_until_ready()
         while True:
-            offset_s, frames = None, 0
-            for record, answers in player.play(bag, lidar):
-                offset_s = offset_s or time.monotonic() - record.time_ns / NS_PER_S
-                player.wait(lambda: False, offset_s + record.time_ns / NS_PER_S - time.monotonic())
-                frames += bool(answers)
+            offset_s = None
+            for item in player.play(bag, lidar, numbers):
+                time_s = (item.time_ns if isinstance(item, Record) else item[0]) / NS_PER_S
+                offset_s = offset_s or time.monotonic() - time_s
+                player.wait(lambda: False, offset_s + time_s - time.monotonic())
+            frames = player.skips.frames - player.skips.skipped
             log.info("played %d frames of %s", frames, camera.topic)
             if not loop:
                 return 0

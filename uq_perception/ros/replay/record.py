@@ -3,20 +3,24 @@
 import logging
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rclpy.node import Node
 from tqdm import tqdm
 
 from uq_perception.data.bags.camera import BagCamera
+from uq_perception.data.bags.kinds import CLOUD, COMPRESSED, IMAGE
 from uq_perception.data.bags.reader import Bag, Record
 from uq_perception.data.bags.topics import Topics
-from uq_perception.data.bags.writer import new_bag
+from uq_perception.data.bags.writer import BagWriter, new_bag
 from uq_perception.data.camera_flags import CameraFlags
+from uq_perception.data.recording import Skips, Span
+from uq_perception.data.rounding import rounded_record
 from uq_perception.data.sample import no_intrinsics
+from uq_perception.data.sources import within
 from uq_perception.errors import PerceptionError
 from uq_perception.ros.conversions import status_values
 from uq_perception.ros.node import NAME
@@ -27,13 +31,22 @@ from uq_perception.ros.process import ros_context
 from uq_perception.ros.replay.lidar_relay import LidarRelay
 from uq_perception.ros.replay.node_process import check_alive, isolate, node_process
 from uq_perception.ros.replay.player import Player
+from uq_perception.ros.subscription import name_of
 
-KINDS = {
-    name: f"{output.kind.__module__.partition('.')[0]}/msg/{output.kind.__name__}"
-    for name, output in OUTPUTS.items()
-} | {"status": "diagnostic_msgs/msg/DiagnosticArray"}
+KINDS = {name: name_of(output.kind) for name, output in OUTPUTS.items()} | {
+    "status": "diagnostic_msgs/msg/DiagnosticArray"
+}
+LARGE_KINDS = (IMAGE, COMPRESSED, CLOUD)
 
 log = logging.getLogger(__name__)
+
+
+class Contents(NamedTuple):
+    """What goes into a result bag, beside each frame's status."""
+
+    outputs: Collection[str]
+    with_input: bool = True  # its images and clouds; the small topics are always kept
+    compress: bool = False
 
 
 def replay(
@@ -41,42 +54,57 @@ def replay(
     out: Path,
     flags: CameraFlags,
     topics: Topics,
+    span: Span,
     parameters: Parameters,
-    outputs: Collection[str],
-) -> int:
-    """Writes the input's topics, `outputs` and each status to `out`. Counts the frames served."""
-    if unknown := [name for name in outputs if name not in KINDS]:
+    contents: Contents,
+) -> Skips:
+    if unknown := [name for name in contents.outputs if name not in KINDS]:
         cause = f"unknown output {unknown[0]!r}; choose from {', '.join(KINDS)}"
         raise PerceptionError(missing_topics().get(unknown[0], cause))
-    recorded = [name for name in OUTPUTS if name in outputs]
+    recorded = [name for name in OUTPUTS if name in contents.outputs]
     if parameters.asks_tf:
         flags = replace(flags, base_frame=flags.base_frame or parameters.base_frame)
+    if parameters.camera_info_url and not flags.has_intrinsics:
+        flags = replace(flags, info_file=parameters.camera_info_url)
     isolate()
     namespace = f"/replay_{os.getpid()}"
-    served = 0
-    status = b""
-    with Bag(path) as bag, new_bag(out) as result, ros_context([]):
-        camera = BagCamera(bag, flags, topics)
-        if not (camera.has_intrinsics or flags.has_intrinsics or parameters.camera_info_url):
-            raise no_intrinsics(camera.topic)
+    with Bag(path) as bag, new_bag(out, compress=contents.compress) as result, ros_context([]):
+        camera = BagCamera(bag, flags, topics, span)
+        if not camera.has_intrinsics:
+            raise no_intrinsics(f"{camera.topic} of {path}")
+        frame, numbers = camera.frame(bag), within(camera.recording(), span, path).numbers.tolist()
         with node_process(namespace, _node_values(parameters, flags, camera)) as process:
             node = Node("bag_player", namespace=namespace)
-            player = Player(node, camera, recorded, lambda: check_alive(process))
-            lidar = LidarRelay(node, bag, camera.topic, topics.truth)
+            player = Player(node, camera, frame, recorded, lambda: check_alive(process))
+            lidar = LidarRelay(node, bag, camera, frame, topics.truth)
             player.wait_until_ready()
-            with tqdm(desc="replaying", total=bag.counts[camera.topic], unit="frame") as progress:
-                for record, answers in player.play(bag, lidar):
-                    result.write(record)
-                    for name, cdr in (answers or {}).items():
-                        result.write(Record(f"/{NAME}/{name}", KINDS[name], record.time_ns, cdr))
-                    served += bool(answers)
-                    status = answers["status"] if answers else status
-                    progress.update(answers is not None)
+            status = _record(player.play(bag, lidar, numbers), len(numbers), result, contents)
             node.destroy_node()
-        if not served:
-            raise PerceptionError(f"no frame of {camera.topic} could be decoded")
     _log_checks(Record("status", KINDS["status"], 0, status).message())
-    return served
+    return player.skips
+
+
+def _record(
+    played: Iterable[Record | tuple[int, dict[str, bytes]]],
+    frames: int,
+    result: BagWriter,
+    contents: Contents,
+) -> bytes:
+    """Writes what was played and answered. Returns the last status."""
+    status = b""
+    with tqdm(desc="replaying", total=frames, unit="frame") as progress:
+        for item in played:
+            if isinstance(item, Record):
+                if item.cdr and (contents.with_input or item.kind not in LARGE_KINDS):
+                    result.write(item)
+                continue
+            time_ns, answers = item
+            for name, cdr in answers.items():
+                record = Record(f"/{NAME}/{name}", KINDS[name], time_ns, cdr)
+                result.write(rounded_record(record) if contents.compress else record)
+            status = answers.get("status", status)
+            progress.update()
+    return status
 
 
 def _node_values(
@@ -91,7 +119,7 @@ def _node_values(
         **dict(zip(("camera_x", "camera_y", "camera_yaw"), place or (), strict=False)),
         "base_frame": flags.base_frame or parameters.base_frame,
         "rectified": parameters.rectified and not flags.raw,
-        "camera_info_url": "" if flags.has_intrinsics else parameters.camera_info_url,
+        "camera_info_url": "",  # the player sends it
         "image_transport": "raw",  # the player decodes
         "autostart": True,
         "use_sim_time": True,

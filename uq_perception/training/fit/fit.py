@@ -4,7 +4,6 @@ import json
 import logging
 import math
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -28,7 +27,8 @@ from uq_perception.model.manifest import DepthNetUse, Manifest
 from uq_perception.nets.methods.registry import method_named
 from uq_perception.nets.network import Heads, best_device, load_heads
 from uq_perception.system.file_cache import cache_folder
-from uq_perception.system.staging import new_folder
+from uq_perception.system.scratch import Scratch
+from uq_perception.system.staging import keep, new_folder
 from uq_perception.training import licence
 from uq_perception.training.cache import Order, View, ViewCache
 from uq_perception.training.error_stage import DepthCache
@@ -83,10 +83,9 @@ def fit_model(
     """Writes the exported model, and returns the report. With no `base`, it trains one first."""
     least = LEAST_FRAMES if base else math.ceil(LEAST_FRAMES / FITTED_SHARE)
     _require_frames(sum(map(len, sources)), "frames", least=least)
-    cache_folder().mkdir(parents=True, exist_ok=True)
     # Not in /tmp, which may be memory: a frame's views take 5 MB or more.
-    with new_folder(out) as folder, tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
-        run = Run(Path(scratch), options.seed, best_device())
+    with new_folder(out) as folder, Scratch(cache_folder()) as scratch:
+        run = Run(scratch, options.seed, best_device())
         use = _depth_net(sources, options, folder, run.folder) if options.depth_model else None
         if base is None:
             base, sources = train_own_base(
@@ -125,6 +124,7 @@ def fit_model(
         report["licences"] = manifest.licences
         licence.copy_terms(manifest, folder, base)
         write_model(folder, heads.cpu(), manifest)
+        keep(folder)
         add_graphs(folder)
         # Outside the checksums, so that they may be deleted.
         (folder / REPORT).write_text(json.dumps(report, indent=1))
