@@ -11,6 +11,7 @@ if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
 os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # as slow and as strict as Humble
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # as some tests import onnxruntime themselves
 os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
 
 

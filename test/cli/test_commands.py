@@ -56,7 +56,7 @@ def test_mistakes_get_one_line_and_leave_nothing(cli, images, tiny_model, tmp_pa
     cli("predict", tmp_path / "junk.mp4", *tail, fails="not a video")
     cli("to-bag", images, "--fov", 80, "--out", images, fails="already exists")
     (images / "2.png").write_bytes((images / "1.png").read_bytes()[:999])
-    cli("predict", images, "--fov", 80, *tail, fails="2.png: the image is undecodable")
+    cli("predict", images / "2.png", "--fov", 80, *tail, fails="2.png: the image is undecodable")
     assert set(tmp_path.iterdir()) == before
 
 

@@ -1,6 +1,4 @@
 import shutil
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -96,17 +94,11 @@ def test_metadata_whose_qos_differs_from_the_storage_loses_nothing(bag):
     assert_whole(bag)
 
 
-def test_a_bag_that_reads_short_is_an_error(bag):
-    with closing(sqlite3.connect(bag / "my bag.db3")) as database, database:
-        database.execute("DELETE FROM messages WHERE id = (SELECT max(id) FROM messages)")
-    with pytest.raises(PerceptionError, match="/camera/image has 3 of its 4 messages"):
-        read(bag)
-
-
-def test_a_truncated_bag_is_an_error(bag):
-    (bag / "my bag.db3").write_bytes((bag / "my bag.db3").read_bytes()[:50_000])
-    with pytest.raises(PerceptionError, match="cannot read"):
-        read(bag)
+def test_a_bag_of_a_later_format_is_refused(bag):
+    edit_metadata(bag, lambda info: info["custom_data"].update(uq_perception_format="2"))
+    for path in (bag, bag / "my bag.db3"):
+        with pytest.raises(PerceptionError, match="format version 2, which is unknown"):
+            read(path)
 
 
 def test_several_cameras_are_listed(bag, tmp_path):

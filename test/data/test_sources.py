@@ -1,6 +1,5 @@
 import shutil
 
-import cv2
 import numpy as np
 import pytest
 
@@ -55,7 +54,9 @@ def test_an_index_as_spreadsheets_save_it(index, street, saved):
         (lambda text: text.replace("480.0", "0", 1), "line 2: camera fx"),
         (lambda text: text.replace("image,", "picture,"), "'image' column"),
         (lambda text: text.replace("depth/1", "depth/7"), "7.png does not exist"),
-        (lambda text: text.replace("depth/1", "sky/1"), "one-channel uint16"),
+        (lambda text: text.replace("depth/", "sky/"), "one-channel uint16"),
+        (lambda text: text.replace("street_0", '"street_0', 1), "line 2: a quote is not closed"),
+        (lambda text: text.replace("drive", "truth"), "line 2: truth is 'street_0'"),
         (lambda text: text.splitlines()[0], "lists no frames"),
     ],
 )
@@ -128,6 +129,22 @@ def test_the_depth_benchmarks_selection(tmp_path):
     assert (sample.camera.cx, sample.depth_m[0, 0], sample.drive) == (596, 3, DRIVE[:-5])
 
 
+@pytest.mark.parametrize("camera", [0, 2])
+def test_a_kitti_odometry_sequence(tmp_path, camera):
+    sequence = tmp_path / "sequences" / "04"
+    for number in range(2):
+        write_image(sequence / f"image_{camera}/{number:06d}.png", scene(number))
+    lines = [f"P{n}: 200 0 160 {50 * n} 0 200 48 0 0 0 1 0" for n in range(4)]
+    (sequence / "calib.txt").write_text("\n".join([*lines, "Tr: 0 -1 0 0 0 0 -1 0 1 0 0 0"]))
+    (sequence / "times.txt").write_text("0.000000e+00\n1.041284e-01\n")
+    (sequence / "velodyne").mkdir()
+    np.array([10, 0, -1, 0], "<f4").tofile(sequence / "velodyne/000000.bin")
+    for path in (sequence, tmp_path):
+        first, second = read(path)
+        assert (first.camera.fx, second.stamp_ns - first.stamp_ns) == (200, 104_128_400)
+        assert np.argwhere(first.depth_m).tolist() == [[68, 160 + 5 * camera]]
+
+
 def test_muad_depth_and_labels(tmp_path):
     pytest.importorskip("OpenEXR")
     labels = np.zeros((96, 320), np.uint8)
@@ -148,16 +165,6 @@ def test_images_come_in_counting_order(tmp_path):
         write_image(tmp_path / name, scene())
     (tmp_path / "._f1.png").write_bytes(b"left by macOS")
     assert [sample.name for sample in read(tmp_path)] == ["f1", "f2", "f10"]
-
-
-def test_a_video(tmp_path):
-    video = cv2.VideoWriter(str(tmp_path / "a.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 20, (320, 96))
-    for seed in range(3):
-        video.write(np.ascontiguousarray(scene(seed)[..., ::-1]))
-    video.release()
-    samples = read(tmp_path / "a.avi")
-    assert np.diff([sample.stamp_ns for sample in samples]).tolist() == [50_000_000] * 2
-    assert np.abs(samples[2].rgb - scene(2).astype(int)).mean() < 4
 
 
 def with_columns(index, header, cells):

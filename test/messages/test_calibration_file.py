@@ -1,26 +1,11 @@
 import pytest
 
+from support.calibrations import CLEAN, ECHOED, INI, KALIBR
 from uq_perception import PerceptionError
 from uq_perception.messages.calibration_file import read_calibration
 
-CLEAN = """image_width: 640
-image_height: 480
-camera_matrix: {rows: 3, cols: 3, data: [440, 0, 305, 0, 437, 243, 0, 0, 1]}
-distortion_model: plumb_bob
-distortion_coefficients: {rows: 1, cols: 5, data: [-0.36, 0.11, 1e-3, 0, 0]}
-projection_matrix: {rows: 3, cols: 4, data: [393, 0, 322, 0, 0, 393, 241, 0, 0, 0, 1, 0]}
-"""
-ECHOED = """header: {frame_id: camera}
-height: 480
-width: 640
-distortion_model: "plumb_bob"
-D: [-0.36, 0.11, 0.001, 0.0, 0.0]
-K: [440.0, 0.0, 305.0, 0.0, 437.0, 243.0, 0.0, 0.0, 1.0]
-P: [393.0, 0.0, 322.0, 0.0, 0.0, 393.0, 241.0, 0.0, 0.0, 0.0, 1.0, 0.0]
-binning_x: 0
-roi: {x_offset: 0, y_offset: 0, height: 0, width: 0, do_rectify: False}
----
-"""
+
+ALIASES = "k0: &k0 [1]\n" + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(12))
 
 
 def read(folder, text):
@@ -36,6 +21,8 @@ def read(folder, text):
         "%YAML:1.0\n---\n" + CLEAN.replace(": {", ": !!opencv-matrix {"),
         ECHOED,
         ECHOED.lower(),
+        INI,
+        "\ufeff" + INI.replace("\n", " \r\n"),
     ],
 )
 def test_every_usual_form_gives_the_same_lens(tmp_path, text):
@@ -48,7 +35,12 @@ def test_every_usual_form_gives_the_same_lens(tmp_path, text):
     ("text", "cause"),
     [
         ("", "no camera calibration"),
-        ("a: [", "not valid UTF-8 YAML"),
+        ("a: [", "not valid YAML"),
+        (CLEAN + "made: 2020-13-45", "not valid YAML"),
+        ("a: " + "[" * 999, "nested over 32 deep"),
+        (ALIASES, "over 200000 values"),
+        (INI.replace("305", ""), "camera_matrix has 8 numbers"),
+        (KALIBR.replace("pinhole", "omni"), "omni-radtan model has no equal"),
         (CLEAN.replace("440, ", ""), "camera_matrix has 8 numbers"),
         (CLEAN.replace("440", "wide"), "camera_matrix must hold numbers"),
         (CLEAN.replace("640", ".nan"), "image_width must hold numbers"),
@@ -59,6 +51,26 @@ def test_every_usual_form_gives_the_same_lens(tmp_path, text):
 def test_a_broken_file_is_named(tmp_path, text, cause):
     with pytest.raises(PerceptionError, match=cause):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "model"), [("radtan", "plumb_bob"), ("equidistant", "equidistant")]
+)
+def test_kalibrs_camchain(tmp_path, name, model):
+    lens = read(tmp_path, KALIBR.replace("radtan", name)).lens((640, 480), rectified=False)
+    assert (lens.source.fx, lens.source.cy, lens.source.distortion_model) == (440, 243, model)
+    assert lens.source.distortion[:4] == (-0.36, 0.11, 0.001, 0)
+
+
+@pytest.mark.parametrize(
+    ("first", "names"), [(KALIBR, ("cam0", "cam1")), (INI, ("stereo/left", "stereo/right"))]
+)
+def test_one_camera_of_several_is_chosen_by_name_or_by_topic(tmp_path, first, names):
+    second = first.replace("440", "450").replace("cam0", "cam1").replace("left", "right")
+    with pytest.raises(PerceptionError, match=f"it holds {', '.join(names)}; add #"):
+        read(tmp_path, first + second)
+    assert read_calibration(f"{tmp_path}/camera.yaml#{names[1].split('/')[-1]}").k[0] == 450
+    assert read_calibration(tmp_path / "camera.yaml", "/stereo/left/image/compressed").k[0] == 440
 
 
 def test_real_calibrations_open(data):

@@ -1,5 +1,9 @@
 """Synthetic frames, in every form that a camera driver may send."""
 
+import gzip
+import re
+import struct
+
 import cv2
 import numpy as np
 
@@ -108,3 +112,36 @@ def assert_alike(ours, theirs, tolerance):
 def stamped(message):
     """The part of a message that has its header."""
     return message.markers[0] if hasattr(message, "markers") else message
+
+
+def zstd_payload(rgb, encoding="rgb8", compress=gzip.compress):
+    """What image_transport's zstd plug-in sends. Its first version used gzip."""
+    fields = image_fields(rgb, encoding)
+    layout = struct.pack("<IIBII", *rgb.shape[:2], 0, fields["step"], len(encoding))
+    return layout + encoding.encode() + compress(fields["data"])
+
+
+def compressed_depth(depth_m, encoding, rvl=False):
+    """What its compressedDepth plug-in sends, with the default limit of 10 m."""
+    a, values = 100 * 101, 1000 * depth_m
+    if encoding == "32FC1":
+        values = np.where(depth_m > 0, a / depth_m.clip(0.1) + 1 - a / 10, 0)
+    values = values.round().astype(np.uint16)
+    body = _rvl(values) if rvl else cv2.imencode(".png", values)[1].tobytes()
+    return struct.pack("<iff", 0, a, 1 - a / 10) + body
+
+
+def _rvl(values):
+    """From Wilson, Fast Lossless Depth Image Compression (2017)."""
+    numbers, last, nibbles = [], 0, ""
+    flat = values.ravel().tolist()
+    for run in re.finditer("(0*)(1*)", "".join("01"[value > 0] for value in flat)):
+        numbers += [len(run[1]), len(run[2])] * bool(run[0])
+        for value in flat[slice(*run.span(2))]:
+            numbers.append(2 * abs(value - last) - (value < last))
+            last = value
+    for number in numbers:
+        digits = [int(digit) for digit in reversed(f"{number:o}")]
+        nibbles += "".join(f"{digit + 8:x}" for digit in digits[:-1]) + str(digits[-1])
+    words = np.frombuffer(bytes.fromhex(nibbles + "0" * (-len(nibbles) % 8)), ">u4")
+    return struct.pack("<II", *values.shape[::-1]) + words.astype("<u4").tobytes()

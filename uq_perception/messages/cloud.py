@@ -78,5 +78,6 @@ def cloud_xyz(message: Any) -> np.ndarray:
             axes.append(np.ndarray(shape, kind, data, fields[name].offset, strides).ravel())
         except (TypeError, ValueError):
             raise PerceptionError("the point cloud is truncated") from None
-    xyz_m = np.column_stack(axes).astype(np.float32, copy=False)
-    return xyz_m[np.isfinite(axes[0] + axes[1] + axes[2])]
+    with np.errstate(all="ignore"):
+        xyz_m = np.column_stack(axes).astype(np.float32, copy=False)
+        return xyz_m[np.isfinite(xyz_m[:, 0] + xyz_m[:, 1] + xyz_m[:, 2])]

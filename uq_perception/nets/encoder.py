@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import torch
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -34,11 +34,19 @@ def deepest(tokens: Tensor) -> Tensor:
     return nn.functional.normalize(tokens[..., -WIDTH:], dim=-1)
 
 
+def _from_hub(name: str, revision: str) -> str:
+    """Asks the hub only for what is not in its cache."""
+    cached = try_to_load_from_cache(name, CHECKPOINT, revision=revision)
+    return (
+        cached if isinstance(cached, str) else hf_hub_download(name, CHECKPOINT, revision=revision)
+    )
+
+
 def published_weights(name: str, revision: str) -> Weights:
     """Reads a DINOv2 checkpoint from a folder, or from the Hugging Face hub."""
     path = Path(name, CHECKPOINT)
     try:
-        found = path if path.is_file() else hf_hub_download(name, CHECKPOINT, revision=revision)
+        found = path if path.is_file() else _from_hub(name, revision)
     except (OSError, ValueError) as error:
         raise PerceptionError(
             f"cannot fetch the encoder {name}: connect to the Hugging Face hub once, "

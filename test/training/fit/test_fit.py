@@ -75,6 +75,17 @@ def test_the_scale_is_corrected_once_whatever_height_is_given(quick, frames, tmp
     assert not list((tmp_path / "cache").iterdir())
 
 
+def test_crops_of_two_frames_are_not_taken_for_five_stretches(quick, frames, tmp_path):
+    def crop(number):
+        sample, part = frames[9 * (number % 2)], np.s_[:, number : number + 810]
+        cut = {name: getattr(sample, name)[part] for name in ("rgb", "depth_m")}
+        return replace(sample, drive=str(number), **cut)
+
+    assert "are not independent" in quick(write_index(tmp_path / "set", map(crop, range(10))))
+    assert json.loads((tmp_path / "out" / "fit.json").read_text())["places"] <= 2
+    assert ModelFolder(tmp_path / "out").manifest.calibration.drives <= 2
+
+
 def test_without_depth_only_what_is_normal_changes(quick, frames, tmp_path):
     write_samples([replace(sample, depth_m=None) for sample in frames], tmp_path / "bag")
     assert "the intervals are not calibrated" in quick(tmp_path / "bag")

@@ -16,7 +16,6 @@ from mcap.opcode import Opcode
 from rosbags.rosbag1.reader import Header, RecordType
 from rosbags.typesys.msg import normalize_msgtype
 
-from uq_perception.errors import PerceptionError
 from uq_perception.messages.zstd_image import zstd
 
 MAX_RECORD_BYTES = 2**30
@@ -51,7 +50,7 @@ def salvaged(path: Path) -> Iterator[Row]:
         elif start.startswith(b"SQLite"):
             yield from _sqlite_rows(path)
         else:
-            raise PerceptionError(f"cannot read {path}: it is empty, or is not a bag")
+            raise ValueError("it is empty, or is not a bag")
 
 
 def _unpacked(data: bytes, compression: str) -> BinaryIO:

@@ -104,7 +104,7 @@ def _channel(connection: Any) -> Channel:
 def _named(file: Path, shown: Path) -> Iterator[Row]:
     try:
         yield from salvaged(file)
-    except (OSError, sqlite3.Error) as error:
+    except (OSError, ValueError, sqlite3.Error) as error:
         raise PerceptionError(f"cannot read {shown}: {error}") from None
 
 

@@ -26,7 +26,7 @@ INTRINSICS = ("fx", "fy", "cx", "cy")
 MOUNT = ("height_m", "pitch_deg", "roll_deg")
 FILES = ("image", "depth", "sky", "anomaly", "classes")
 TRUTHS = ("lidar", "lidar_accumulated", "rendered", "stereo", "stereo_coarse", "lidar_filled")
-MAX_BYTES, MAX_TITLE_LINES = 256 * 2**20, 100
+MAX_BYTES, MAX_TITLE_LINES = 128 * 2**20, 100
 KITTI_DRIVES = ("2011_", "unknown_drive_2011_")
 
 Row = dict[str, str]

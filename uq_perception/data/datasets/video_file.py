@@ -19,6 +19,7 @@ VIDEO_SUFFIXES = {
     *(".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".3gp", ".flv", ".wmv", ".mpg", ".mpeg"),
     *(".ts", ".mts", ".m2ts", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"),
 }
+MAX_RATE_HZ = 500  # a bare stream may state its clock in place of its rate
 # Not playlists, which FFmpeg would follow to other files and to the network.
 FORMATS = "mov,avi,matroska,flv,asf,mpeg,mpegts,mpegvideo,m4v,h264,hevc,mjpeg,jpeg_pipe"
 
@@ -87,7 +88,8 @@ def open_video(path: Path) -> Recording:
             ticks.sort()
             times_ns = [round((tick - ticks[0]) * stream.time_base * NS_PER_S) for tick in ticks]
         else:
-            rate_hz = stream.codec_context.framerate or stream.guessed_rate or NS_PER_S / FRAME_NS
+            rates_hz = (stream.codec_context.framerate, stream.guessed_rate, NS_PER_S / FRAME_NS)
+            rate_hz = next(rate for rate in rates_hz if rate and rate <= MAX_RATE_HZ)
             times_ns = [round(number * NS_PER_S / rate_hz) for number in range(len(ticks))]
         by_tick = timed and container.format.name != "avi"  # which stamps packets, not frames
     stamps_ns = np.array(times_ns, np.int64)

@@ -6,16 +6,20 @@ Pixels and frames of one street err together, so what counts is the number of pl
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from uq_perception.model.calibration import Calibration
+from uq_perception.nets.encoder import deepest
 from uq_perception.perception.frame import NS_PER_S
-from uq_perception.training.cache import View
+from uq_perception.training.cache import View, load_batch
 from uq_perception.training.calibration import HeldOut
 from uq_perception.training.held_out_scores import CONFIDENCE
 
 PLACE_S = 15  # of driving, after which the street is another
 PLACE_FRAMES = 20  # likewise, for frames with no stamps
 HALF_WEIGHT_PLACES = 20
+# A patch's mean likeness to its best match is over this in a crop, and under it in another street.
+SAME_SCENE_COSINE, EVERY_NTH_PATCH = 0.84, 7
 
 
 def count_places(views: Sequence[View]) -> int:
@@ -27,6 +31,20 @@ def count_places(views: Sequence[View]) -> int:
         places += len({(stamp - min(known)) // (PLACE_S * NS_PER_S) for stamp in known})
         places += -(-(len(stamps_ns) - len(known)) // PLACE_FRAMES)
     return places
+
+
+def count_scenes(views: Sequence[View], enough: int) -> int:
+    """Counts, up to `enough`, the frames that show no earlier one again, whatever their names."""
+    scenes: list[torch.Tensor] = []
+    for view in (view for view in views if view.recipe.plain):
+        patches = deepest(load_batch([view], ["tokens"], torch.device("cpu"))["tokens"])
+        patches = patches.flatten(0, 2)
+        some = patches[::EVERY_NTH_PATCH]
+        if all((some @ seen.T).amax(dim=1).mean() < SAME_SCENE_COSINE for seen in reversed(scenes)):
+            scenes.append(patches)
+        if len(scenes) == enough:
+            break
+    return len(scenes)
 
 
 def own_weight(places: int) -> float:

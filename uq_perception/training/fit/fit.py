@@ -39,7 +39,7 @@ from uq_perception.training.fit.encode import RECIPES, FitPlan, store_depths
 from uq_perception.training.fit.hub_net import export_hub_net
 from uq_perception.training.fit.overlay import overlay
 from uq_perception.training.fit.own_base import FITTED_SHARE, train_own_base
-from uq_perception.training.fit.refit import Refit
+from uq_perception.training.fit.refit import STRETCHES, Refit
 from uq_perception.training.fit.report import means
 from uq_perception.training.fit.third_party import read_onnx, wrap
 from uq_perception.training.folds import TRAINING_ONLY_TRUTH
@@ -51,6 +51,10 @@ VIEWS = 400  # that small recordings are filled up to, with flipped and degraded
 OVERLAY_FRAMES = 3
 OVERLAY, REPORT = "overlay.jpg", "fit.json"
 POOR_D1 = 0.6
+REPEATS_NOTE = (
+    "Warning: the frames repeat one another (different scenes: {}). The held-out stretches are "
+    "not independent, so the table flatters the model."
+)
 MOTION_NOTE = (
     "The truth was measured by the vehicle's motion. It is only as good as the speed, "
     "and has no point on a vehicle or a person."
@@ -118,6 +122,7 @@ def fit_model(
         }
         manifest = refit.finish(results).changed(training=training)
         manifest = licence.derived(manifest, base.manifest, _depth_net_terms(options))
+        notes += [REPEATS_NOTE.format(refit.scenes)] * (refit.scenes < STRETCHES)
         notes += [MOTION_NOTE] * any(view.truth == MOTION for view in views)
         notes += start.training.get("notes", [])
         report["notes"] = _notes(report, manifest.depth_scale if corrected else None, out) + notes

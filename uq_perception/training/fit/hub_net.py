@@ -15,6 +15,8 @@ from uq_perception.geometry.camera import Size
 from uq_perception.nets.export import trace
 from uq_perception.training.fit.convention import RELATIVE_KINDS, Convention
 
+WEIGHTS = "model.safetensors"
+
 log = logging.getLogger(__name__)
 
 
@@ -27,12 +29,20 @@ class _DepthOnly(nn.Module):
         return self.net(pixel_values=pixels).predicted_depth
 
 
+def _access(name: str) -> dict[str, Any]:
+    """Once the weights are in the hub's cache, nothing more is asked of the network."""
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = Path(name).exists() or isinstance(try_to_load_from_cache(name, WEIGHTS), str)
+    return {"trust_remote_code": False, "local_files_only": cached}
+
+
 def _load(name: str) -> Any:
     from transformers import AutoModelForDepthEstimation
 
     try:
         return AutoModelForDepthEstimation.from_pretrained(
-            name, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
+            name, use_safetensors=True, dtype=torch.float32, **_access(name)
         )
     except (OSError, ValueError) as error:
         raise PerceptionError(
@@ -46,7 +56,7 @@ def _convention(name: str, frame: Size, given: Convention) -> Convention:
     from transformers import AutoImageProcessor
 
     try:
-        processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        processor = AutoImageProcessor.from_pretrained(name, **_access(name))
     except (OSError, ValueError):
         log.warning("%s has no image processor: its input convention is the flags' alone", name)
         if given.size is None:

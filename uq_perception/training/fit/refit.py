@@ -45,8 +45,13 @@ class Refit:
         return self.views[0].has_depth
 
     @cached_property
+    def scenes(self) -> int:
+        """How many of the frames differ, counted as far as it matters."""
+        return caution.count_scenes(self.views, max(STRETCHES, caution.count_places(self.views)))
+
+    @cached_property
     def places(self) -> int:
-        return caution.count_places(self.views)
+        return min(self.scenes, caution.count_places(self.views))
 
     @cached_property
     def _unfitted(self) -> list[HeldOut]:
@@ -133,7 +138,7 @@ class Refit:
             kept = {name: max(getattr(own, name), getattr(base, name)) for name in KEPT_SIGMAS}
             kept["shift_start"] = max(own.shift_start, base.shift_start)
             calibration = caution.tempered(own, base, narrowing, self.places).model_copy(
-                update=kept
+                update=kept | {"drives": min(own.drives, self.scenes)}
             )
         return self.base.changed(
             calibration=calibration,
