@@ -12,7 +12,7 @@
     # true: the image is rectified, and camera_info's P describes it.
     # false: it is raw, and the node rectifies it with K, D and R.
     rectified: true
-    # A calibration YAML (a path or a file:// URL) to use in place of the camera_info topic.
+    # A calibration file (a path or a file:// URL) to use in place of the camera_info topic.
     camera_info_url: ""
     # An image of the input's size, white where the vehicle itself is in view.
     bonnet_mask: ""

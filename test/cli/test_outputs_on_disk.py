@@ -67,12 +67,15 @@ def test_out_may_be_a_mount_point_and_a_full_one_is_named(bag, tiny_model, tmp_p
 
 @pytest.mark.parametrize("failure", ["a later step", "a rival"])
 def test_finished_work_outlives_a_failure_and_the_next_run(tmp_path, failure):
-    with pytest.raises(PerceptionError) as caught, new_folder(tmp_path / "out") as folder:
+    def work(folder):
         (folder / "result").write_text("an hour's work")
         if failure == "a later step":
             keep(folder)
             raise OSError("no export")
         write_image(tmp_path / "out" / "theirs.png", scene())
+
+    with pytest.raises(PerceptionError) as caught, new_folder(tmp_path / "out") as folder:
+        work(folder)
     assert f"kept in {folder}" in str(caught.value)
     with Scratch(tmp_path):
         assert (folder / "result").read_text() == "an hour's work"

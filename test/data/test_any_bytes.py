@@ -55,7 +55,7 @@ def trial():
             refused.add(False)
         except PerceptionError as error:
             refused.add(True)
-            assert len(str(error)) < 600
+            assert len(str(error)) < 600  # noqa: PT017  (either outcome is right)
         assert time.process_time() - start_s < LIMIT_S
 
     yield attempt

@@ -55,12 +55,12 @@ def test_a_twist_serves_but_a_command_does_not_and_two_need_a_choice(bag, tmp_pa
     assert speeds(two, "wheels") == [7, -2]
 
 
-def test_kittis_oxts_gives_the_speed(drive, tmp_path):
+def test_kittis_oxts_gives_the_speed(drive, tmp_path, caplog):
     assert all(11 < speed < 13 for speed in speeds(drive))
     copy = shutil.copytree(drive.parent, tmp_path / "day") / drive.name
     min((copy / "oxts" / "data").iterdir()).write_text("49.0 8.4")
-    with pytest.raises(PerceptionError, match="not a line of OXTS"):
-        speeds(copy)
+    assert speeds(copy) == speeds(drive)[1:]
+    assert "not a line of OXTS" in caplog.text
 
 
 @pytest.mark.parametrize("form", ["1 0 0 0 0 1 0 0 0 0 1 {}", '"[1,0,0,0, 0,1,0,0, 0,0,1,{}]"'])

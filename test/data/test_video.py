@@ -117,7 +117,7 @@ def test_a_dashcam_that_lost_its_power(tmp_path):
         data = write_video(tmp_path / name, TEN_HZ).read_bytes()
         (tmp_path / name).write_bytes(data[: len(data) * 6 // 10])
     assert numbers_shown(opened(tmp_path / "a.ts"), 1000)[:5] == list(range(5))
-    with pytest.raises(PerceptionError, match="a.mp4 is damaged"):
+    with pytest.raises(PerceptionError, match=r"a\.mp4 is damaged"):
         opened(tmp_path / "a.mp4")
 
 

@@ -4,7 +4,6 @@ from support.calibrations import CLEAN, ECHOED, INI, KALIBR
 from uq_perception import PerceptionError
 from uq_perception.messages.calibration_file import read_calibration
 
-
 ALIASES = "k0: &k0 [1]\n" + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(12))
 
 

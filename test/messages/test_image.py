@@ -76,5 +76,5 @@ def test_a_huge_png_is_refused_by_its_header(side):
     data = bytearray(file.getvalue())
     data[16:24] = struct.pack(">II", side, side)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
-    with pytest.raises(PerceptionError, match="limit|8192"):
+    with pytest.raises(PerceptionError, match=r"limit|8192"):
         decode_map(bytes(data), np.uint16)

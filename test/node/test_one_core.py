@@ -92,7 +92,7 @@ def test_the_shipped_params_file_is_read():
         ("/**: {ros__parameters: {camera_height: '1,2'}}", "camera_height must be a float"),
         ("/**: {ros__parameters: {camera_height: 165}}", "camera_height must be from"),
         ("{a/uq_perception: &p {ros__parameters: {}}, b/uq_perception: *p}", "several nodes"),
-        ("a: [", "not valid UTF-8 YAML"),
+        ("a: [", "not valid YAML"),
     ],
 )
 def test_a_bad_params_file_is_named(tmp_path, text, cause):

@@ -42,7 +42,7 @@ def add_input(parser: ArgumentParser) -> None:
 def add_size(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--scale", type=values.share, metavar="X", help="of the maps' sides, from 0.05 to 1")
-    text = "round the maps by up to 0.05 %%, to a third of their size; a bag becomes zstd MCAP"
+    text = "round the maps by up to 0.05 %%, to under half their size; a bag becomes zstd MCAP"
     add("--compress", action="store_true", help=text)
 
 

@@ -1,4 +1,4 @@
-"""Rounds maps to the precision that they have, after which they compress to a third."""
+"""Rounds maps to the precision that they have, after which they compress well."""
 
 import numpy as np
 
