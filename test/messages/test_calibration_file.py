@@ -21,6 +21,7 @@ def read(folder, text):
         ECHOED,
         ECHOED.lower(),
         INI,
+        INI.replace("\n", "\r"),
         "\ufeff" + INI.replace("\n", " \r\n"),
     ],
 )
@@ -39,7 +40,7 @@ def test_every_usual_form_gives_the_same_lens(tmp_path, text):
         ("a: " + "[" * 999, "nested over 32 deep"),
         (ALIASES, "over 200000 values"),
         (INI.replace("305", ""), "camera_matrix has 8 numbers"),
-        (KALIBR.replace("pinhole", "omni"), "omni-radtan model has no equal"),
+        (KALIBR.replace("pinhole", "Omni"), "omni-radtan model has no equal"),
         (CLEAN.replace("440, ", ""), "camera_matrix has 8 numbers"),
         (CLEAN.replace("440", "wide"), "camera_matrix must hold numbers"),
         (CLEAN.replace("640", ".nan"), "image_width must hold numbers"),

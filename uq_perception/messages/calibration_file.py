@@ -44,7 +44,7 @@ def read_calibration(location: str | Path, image_topic: str | None = None) -> Ca
 
 
 def _cameras(text: str, path: Path) -> dict[str, Fields]:
-    if re.search(r"(?im)^[ \t]*\[image\]", text):
+    if re.search(r"(?im)(^|\r)[ \t]*\[image\]", text):
         return _ini_cameras(text)
     # OpenCV's own header and tags are not valid YAML.
     document = parse_yaml(re.sub(r"^%YAML:.*|!!opencv-matrix", "", text), path)
@@ -96,7 +96,7 @@ def _ini_cameras(text: str) -> dict[str, Fields]:
 
 
 def _from_kalibr(camera: Fields) -> Fields:
-    kind, model = (str(camera.get(f"{name}_model")) for name in ("camera", "distortion"))
+    kind, model = (str(camera.get(f"{name}_model")).lower() for name in ("camera", "distortion"))
     if kind != "pinhole" or model not in KALIBR_MODELS:
         raise PerceptionError(
             f"Kalibr's {kind:.20}-{model:.20} model has no equal in camera_info; "

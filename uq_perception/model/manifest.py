@@ -206,7 +206,7 @@ def read_manifest(path: Path) -> Manifest:
     else:
         if version not in range(1, FORMAT_VERSION + 1):
             raise PerceptionError(
-                f"{path} has format version {version!s:.20}, which is unknown here: "
+                f"{path} has format version {version!r:.20}, which is unknown here: "
                 "upgrade uq_perception"
             )
         try:
