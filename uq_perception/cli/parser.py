@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import NoReturn
 
 COMMANDS = (
-    *("demo", "node", "predict", "to-bag", "replay", "evaluate"),
+    *("demo", "node", "predict", "to-bag", "replay", "evaluate", "mine"),
     *("train", "distil", "compare", "fit", "export", "build-engine", "benchmark"),
 )
 

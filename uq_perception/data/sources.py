@@ -27,18 +27,19 @@ def open_source(
     topics: Topics = UNNAMED,
     *,
     with_truth: bool = False,
+    every_frame: bool = False,
     most: int | None = None,
     span: Span = WHOLE,
 ) -> Recording:
     """Opens whatever is at `path`, and gives no more than `most` frames of `span`, end to end.
 
     With `with_truth`, a bag gives the frames that its depth sensor has truth for, unless `to-bag`
-    stored the truth in it.
+    stored the truth in it. With `every_frame` too, it also gives the rest.
     """
     if not path.exists():
         raise PerceptionError(f"{path} does not exist")
-    if is_bag(path) and not (path.is_dir() and is_data_set(path)):
-        found = _open_bag(path, flags, topics, with_truth, span)
+    if opens_as_bag(path):
+        found = _open_bag(path, flags, topics, span, with_truth=with_truth, every_frame=every_frame)
     elif flags.base_frame:
         raise PerceptionError(
             f"--base-frame needs a bag's TF, and {path} is no bag; give --camera-height and "
@@ -54,6 +55,10 @@ def open_source(
         found = found.changed(_without_speed)
     found = within(found, span, path)
     return found.thinned(most) if most else found
+
+
+def opens_as_bag(path: Path) -> bool:
+    return is_bag(path) and not (path.is_dir() and is_data_set(path))
 
 
 def within(recording: Recording, span: Span, path: Path) -> Recording:
@@ -76,7 +81,13 @@ def _without_speed(sample: Sample) -> Sample:
 
 
 def _open_bag(
-    path: Path, flags: CameraFlags, topics: Topics, with_truth: bool, span: Span
+    path: Path,
+    flags: CameraFlags,
+    topics: Topics,
+    span: Span,
+    *,
+    with_truth: bool,
+    every_frame: bool,
 ) -> Recording:
     with Bag(path) as bag:
         camera = BagCamera(bag, flags, topics, span)
@@ -84,7 +95,7 @@ def _open_bag(
         if not with_truth or (stored and not topics.truth):
             return camera.recording(TRUTH_TOPICS)
         if topic := truth_topic(bag, topics.truth, camera.topic):
-            return with_sensor_truth(bag, camera, topic)
+            return with_sensor_truth(bag, camera, topic, every_frame=every_frame)
         return camera.recording({} if topics.truth else TRUTH_TOPICS)
 
 

@@ -52,6 +52,12 @@ class Levelling:
         )
         return rectification(back, image_size(values), map_size).nearest(values)
 
+    def restore_vectors(self, planes: np.ndarray) -> np.ndarray:
+        """Returns C x h x w planes of the upright frame as h x w x C on the frame's own grid."""
+        channels, rows, columns = planes.shape
+        numbers = np.arange(rows * columns, dtype=np.float32).reshape(rows, columns)
+        return planes.reshape(channels, -1).T[self.restore(numbers, (columns, rows)).astype(int)]
+
 
 def levelling(camera: Camera, size: Size) -> Levelling:
     """Works out how a frame of a mounted pinhole camera is turned upright."""

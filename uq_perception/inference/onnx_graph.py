@@ -10,6 +10,9 @@ from uq_perception.model.graph import Tensors
 
 CPU = "CPUExecutionProvider"
 
+threads = 0
+"""Of each new session, for a process that has only a share of the cores. 0 takes them all."""
+
 
 def import_onnxruntime() -> Any:
     """Imports it late, as a vehicle on TensorRT need never load it, and with no telemetry."""
@@ -23,7 +26,7 @@ def import_onnxruntime() -> Any:
 def open_session(path: Path, provider: str = CPU) -> Any:
     onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    options.intra_op_num_threads = threads or len(os.sched_getaffinity(0))
     # Idle workers would otherwise spin, and starve the rest of the vehicle between frames.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(str(path), options, [provider])

@@ -30,17 +30,23 @@ def read_calibration(location: str | Path, image_topic: str | None = None) -> Ca
 
     Of a file with several cameras, it takes the one named after a last #, or that of the topic.
     """
-    name = str(location)
-    path, wanted = Path(unquote(name[7:]) if name.startswith("file://") else name).expanduser(), ""
-    if "#" in path.name and not path.exists():
-        file, _, wanted = path.name.rpartition("#")
-        path = path.parent / file
+    path, wanted = calibration_path(location)
     cameras = _cameras(read_text(path), path)
     try:
         fields = cameras[_chosen(cameras, wanted, image_topic or "")]
         return _camera_info(_from_kalibr(fields) if "intrinsics" in fields else fields)
     except PerceptionError as error:
         raise PerceptionError(f"{path}: {error}") from None
+
+
+def calibration_path(location: str | Path) -> tuple[Path, str]:
+    """Returns the file, and the name of the camera in it if one is given."""
+    name = str(location)
+    path = Path(unquote(name[7:]) if name.startswith("file://") else name).expanduser()
+    if "#" not in path.name or path.exists():
+        return path, ""
+    file, _, wanted = path.name.rpartition("#")
+    return path.parent / file, wanted
 
 
 def _cameras(text: str, path: Path) -> dict[str, Fields]:

@@ -27,6 +27,9 @@ With a third-party net that gives relative depth there is also:
     agreement  1 x 1: the share of the view under the horizon in which that depth, once it is
                scaled and shifted, is near our own decoder's
 
+Where the manifest names it, the last output is:
+    features  1 x C x h x w: the encoder's last layer, as a unit vector for each patch
+
 From revision 3 on, and with no third-party net, every leading 1 may be any number of frames.
 
 A manifest may name further float32 outputs. Every backend hands those back as the graph gave them.
@@ -45,6 +48,7 @@ OUTPUTS = ("log_depth", "log_scale", "epistemic", "sky_logit", "anomaly_score", 
 SCENE_OUTPUTS = ("class_id", "class_probability", "soil_logit", "orientation")
 AGREEMENT, LEAST_AGREEMENT = "agreement", 0.6
 VECTORS = ("novelty", "orientation", AGREEMENT)
+FEATURES = "features"
 HORIZON_UNIT_PX = 60.0
 # The ends of depth_net.onnx. Its output is float32 1 x 1 x h x w, in metres unless it is relative.
 NET_IMAGE, NET_CAMERA, NET_DEPTH = "net_image", "net_camera", "net_depth"

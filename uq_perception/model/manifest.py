@@ -92,12 +92,13 @@ class Manifest(BaseModel):
         return Manifest(**dict(self) | fields)
 
     def with_depth_net(self, use: DepthNetUse) -> "Manifest":
-        outputs = [name for name in self.outputs if name != graph.AGREEMENT]
+        outputs = [name for name in self.outputs if name not in (graph.AGREEMENT, graph.FEATURES)]
+        outputs += [graph.AGREEMENT] * bool(use.relative) + [graph.FEATURES] * self.has_features
         return self.changed(
             depth_net_size=use.size,
             depth_net_takes_camera=use.takes_camera,
             depth_net_relative=use.relative,
-            outputs=outputs + [graph.AGREEMENT] * bool(use.relative),
+            outputs=outputs,
         )
 
     @property
@@ -109,6 +110,10 @@ class Manifest(BaseModel):
     def reads_the_scene(self) -> bool:
         """Whether the graph gives classes, and finds the horizon and dirt on the lens."""
         return self.architecture > 1
+
+    @property
+    def has_features(self) -> bool:
+        return graph.FEATURES in self.outputs
 
     @property
     def camera_length(self) -> int:

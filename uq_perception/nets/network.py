@@ -86,14 +86,16 @@ class Heads(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(self, backbone: encoder.Encoder, heads: Heads) -> None:
+    def __init__(self, backbone: encoder.Encoder, heads: Heads, *, with_features: bool) -> None:
         super().__init__()
-        self.encoder, self.heads = backbone, heads
+        self.encoder, self.heads, self.with_features = backbone, heads, with_features
 
     def forward(self, image: Tensor, camera: Tensor, *third_party: Tensor) -> tuple[Tensor, ...]:
         """With a third-party depth net, its output takes the place of its input."""
         colour = encoder.normalise(image)
-        return self.heads(self.encoder(colour), colour, camera, *third_party)
+        tokens = self.encoder(colour)
+        features = [encoder.deepest(tokens).permute(0, 3, 1, 2)] if self.with_features else []
+        return *self.heads(tokens, colour, camera, *third_party), *features
 
 
 def best_device() -> torch.device:
@@ -128,4 +130,5 @@ def load_encoder(model: ModelFolder, *, int8: bool = False) -> encoder.Encoder:
 
 
 def load_network(model: ModelFolder, *, int8: bool = False) -> Network:
-    return Network(load_encoder(model, int8=int8), load_heads(model)).requires_grad_(False).eval()
+    parts = load_encoder(model, int8=int8), load_heads(model)
+    return Network(*parts, with_features=model.manifest.has_features).requires_grad_(False).eval()

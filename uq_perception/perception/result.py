@@ -34,6 +34,7 @@ class Result:
     motion: MotionReport | None = None  # once the stream has had a speed
     place: Place | None = None  # of the camera on its vehicle
     objects: tuple[TrackedObject, ...] = ()  # nearest first, if they were asked for
+    features: np.ndarray | None = None  # the encoder's, as float32 h x w x C, likewise
 
     @cached_property
     def sigmas(self) -> tuple[float, float]:

@@ -13,7 +13,7 @@ from uq_perception.geometry.limits import MIN_SIDE_PX
 from uq_perception.geometry.mount import UNKNOWN_MOUNT
 from uq_perception.inference.model import THUMBNAIL_SIZE, Inference, Model
 from uq_perception.inference.scene import Orientation
-from uq_perception.model.graph import Tensors
+from uq_perception.model.graph import FEATURES, Tensors
 from uq_perception.motion.saved import SavedCalibration
 from uq_perception.perception import objects
 from uq_perception.perception.camera_checks import CameraHistory
@@ -69,7 +69,8 @@ class CameraStream:
         """Runs the model on one frame, and lists the faults found in that frame.
 
         Only the maps in `names` are made. They lie on the rectified image's grid, at `size`.
-        With `OBJECTS` among the names, things are found and followed too.
+        With `OBJECTS` among the names, things are found and followed too, and with `FEATURES` the
+        result has those.
         """
         watch = watch or Stopwatch()
         tracked = OBJECTS in names
@@ -94,6 +95,7 @@ class CameraStream:
             watch,
             sketched=self._driving.active,
         )
+        features = inference.maps.pop(FEATURES, None)
         maps = {name: level.restore(values, size) for name, values in inference.maps.items()}
 
         thumbnail = level.restore(inference.thumbnail, THUMBNAIL_SIZE)
@@ -129,6 +131,7 @@ class CameraStream:
             calibration=self.model.manifest.calibration,
             motion=motion,
             place=frame.place,
+            features=None if features is None else level.restore_vectors(features[0]),
         )
         if tracked:
             result = replace(result, objects=self._track(frame, result))

@@ -14,7 +14,7 @@ from uq_perception.data.sample import Source
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.mount import median_mount
 from uq_perception.model.folder import ModelFolder
-from uq_perception.model.graph import OUTPUTS, SCENE_OUTPUTS
+from uq_perception.model.graph import FEATURES, OUTPUTS, SCENE_OUTPUTS
 from uq_perception.model.manifest import ARCHITECTURE, PROTOTYPES, Manifest
 from uq_perception.nets import encoder
 from uq_perception.nets.anomaly import Anomaly, obstacle_head
@@ -226,7 +226,7 @@ def _manifest(
         focal_px=view_making.CANONICAL_FOCAL_PX,
         height_m=view_making.CANONICAL_HEIGHT_M,
         input_sizes=view_making.INPUT_SIZES,
-        outputs=[*OUTPUTS, *SCENE_OUTPUTS],
+        outputs=[*OUTPUTS, *SCENE_OUTPUTS, FEATURES],
         calibration=with_other_vehicles(calibrate(own), strangers),
         anomaly_threshold=anomaly_threshold,
         novelty_threshold=novelty_threshold,

@@ -78,6 +78,11 @@ def _encodings(bag: Bag) -> dict[str, str]:
 def image_topic(bag: Bag, asked: str | None) -> str:
     if asked:
         return _named(bag, asked, of_kind(bag, IMAGE, COMPRESSED), "images")
+    return str(_only(bag, camera_topics(bag), "cameras", "--image-topic"))
+
+
+def camera_topics(bag: Bag) -> list[str]:
+    """Returns one image topic for each of the bag's cameras, of which there must be one."""
     pictures = {
         topic: encoding
         for topic, encoding in _encodings(bag).items()
@@ -99,8 +104,8 @@ def image_topic(bag: Bag, asked: str | None) -> str:
     # A raw topic that is only labelled 8UC3 still stands for its compressed siblings.
     bases = set(map(base_topic, next(filter(None, groups), [])))
     cameras = [topic for topic in pictures if base_topic(topic) in bases]
-    if topic := _only(bag, _best_transports(bag, cameras), "cameras", "--image-topic"):
-        return topic
+    if cameras:
+        return _best_transports(bag, cameras)
     others = "".join(f"; {topic} is {encoding:.40}" for topic, encoding in pictures.items())
     raise PerceptionError(f"{bag.path} has no camera images{others}")
 
