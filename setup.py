@@ -37,7 +37,7 @@ setup(
         "train": ["huggingface-hub", "onnx", "safetensors", "torch>=2.9,<2.14", "transformers>=5"],
         "evaluate": ["imagecorruptions-imaug", "matplotlib", "scikit-learn"],
         "muad": ["OpenEXR>=3.3"],
-        "ray": ["ray>=2.40"],
+        "ray": ["ray>=2.61"],
         "test": ["pytest"],
     },
     entry_points={

@@ -42,9 +42,9 @@ def run_without(libraries, code):
     ("layers", "needs", "without"),
     [
         (
-            ("geometry", "model", "inference", "perception", "messages", "data", "cli"),
+            ("geometry", "model", "inference", "perception", "messages", "data", "mining", "cli"),
             "numpy",
-            ["torch", "rclpy", "sensor_msgs", "sklearn"],
+            ["torch", "rclpy", "sensor_msgs", "sklearn", "ray"],
         ),
         (("ros",), "rclpy", ["torch", "sklearn", "cv_bridge"]),
         (("uq", "nets", "training", "evaluation"), "torch", ["rclpy"]),

@@ -6,13 +6,14 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-REASONS = {
+MEANINGS = {
     "anomaly": "something unknown is on the road",
     "novelty": "the scene is unlike the training data",
     "epistemic": "training gave little evidence of depth here",
     "interval": "the range of a near thing is unsure",
     "lidar": "the depth disagrees with the depth sensor",
     "motion": "the depth disagrees with the vehicle's motion",
+    "rarity": "few of the frames that were searched look like this",
 }
 MAX_FAULTS = 100
 STYLE = (
@@ -54,6 +55,7 @@ def _figure(row: Row, jpeg: bytes) -> str:
     return (
         f'<figure><a href="{escape(row["image"])}"><img alt="The frame and its maps" '
         f'src="data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"></a><figcaption>'
-        f"<b>{row['rank']}. {row['reason']}</b>, score {row['score']:.2f}: {REASONS[row['reason']]}"
-        f"<br>{_place(row)} ({escape(row['name'])})</figcaption></figure>\n"
+        f"<b>{row['rank']}. {row['reason']}</b>, score {row['score']:.2f}: "
+        f"{MEANINGS[row['reason']]}<br>{_place(row)} ({escape(row['name'])})"
+        "</figcaption></figure>\n"
     )

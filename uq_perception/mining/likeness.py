@@ -10,7 +10,7 @@ from uq_perception.perception.result import Result
 
 SCENE, THING = range(2)
 LENGTH = 128
-ODDEST = 0.05  # a patch that is this much less anomalous than the oddest counts 1/e as much
+ODDEST = 0.035  # a patch that is this much less anomalous than the oddest counts 1/e as much
 PICTURE_SIZE = (16, 8)
 
 

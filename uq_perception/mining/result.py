@@ -15,11 +15,11 @@ from uq_perception.mining.extract import Extract, extract
 from uq_perception.mining.gallery import write_gallery
 from uq_perception.mining.inputs import RANKING, Input
 from uq_perception.mining.pool import Pool, Task
-from uq_perception.mining.signals import SIGNALS
+from uq_perception.mining.scores import REASONS
 from uq_perception.mining.tables import write_table
 
 PLACE = ("input", "topic", "frame", "stamp_ns")
-RANKING_COLUMNS = ("rank", *PLACE, "score", "reason", *SIGNALS, "name", "image", "faults")
+RANKING_COLUMNS = ("rank", *PLACE, "score", "reason", *REASONS, "name", "image", "faults")
 FAULT_COLUMNS = (*PLACE, "last_stamp_ns", "frames", "fault", "cause")
 INDEX_COLUMNS = (*FILES, *INTRINSICS, *MOUNT, "camera", "drive", "truth")
 PREVIEWS = "previews"  # until they are in the gallery

@@ -19,9 +19,8 @@ from uq_perception.mining.pool import Pool
 from uq_perception.mining.records import GOOD, UNREADABLE, Ledger, read_all
 from uq_perception.mining.result import Find, write_result
 from uq_perception.mining.scan import scan
-from uq_perception.mining.scores import combined, standard_scores
+from uq_perception.mining.scores import REASONS, combined, rarity, standard_scores
 from uq_perception.mining.selection import select
-from uq_perception.mining.signals import SIGNALS
 from uq_perception.model.folder import ModelFolder
 from uq_perception.system.scratch import PREFIX
 from uq_perception.system.staging import new_folder
@@ -104,13 +103,14 @@ class Measured:
 
     def best(self, weights: Mapping[str, float], excluded: np.ndarray) -> Iterator[Find]:
         good = self.records["state"] == GOOD
-        standard = standard_scores(np.where(good[:, None], self.records["signals"], np.nan))
+        signals = np.column_stack([self.records["signals"], rarity(self.records["likeness"], good)])
+        standard = standard_scores(np.where(good[:, None], signals, np.nan))
         scores, reasons = combined(standard, weights)
-        by_thing = reasons == SIGNALS.index("anomaly")
+        by_thing = reasons == REASONS.index("anomaly")
         picks = select(np.where(good, scores, -1), by_thing, self.records["likeness"], excluded)
         for rank, (row, score) in enumerate(picks, start=1):
-            own = zip(SIGNALS, standard[row].tolist(), strict=True)
-            columns = {"rank": rank, "score": score, "reason": SIGNALS[reasons[row]]}
+            own = zip(REASONS, standard[row].tolist(), strict=True)
+            columns = {"rank": rank, "score": score, "reason": REASONS[reasons[row]]}
             columns |= {name: round(value, 2) for name, value in own if math.isfinite(value)}
             yield Find(self._ledgers[self._inputs[row]].source, self._place(row) | columns)
 

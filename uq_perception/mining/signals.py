@@ -11,7 +11,7 @@ NEEDS = ("depth", "uncertainty", "epistemic", "anomaly_score", "anomaly", "class
 NEAR_M, FAR_M = 25.0, 80.0
 STANDING_RAD = 0.03  # by which a thing on the road may rise over the road's outline
 # The shares of a frame that its worst part is taken to fill.
-THING_SHARE, REGION_SHARE = 0.002, 0.02
+THING_SHARE, REGION_SHARE = 0.0005, 0.02
 LEAST_POINTS = 100
 WRONG = np.log(1.25)
 

@@ -13,7 +13,7 @@ from uq_perception.mining.inputs import RANKING, Input, find_recordings
 from uq_perception.mining.pool import LocalPool, Pool
 from uq_perception.mining.ray_pool import ray_pool
 from uq_perception.mining.run import RECORDS, Search, mine
-from uq_perception.mining.signals import SIGNALS
+from uq_perception.mining.scores import REASONS
 from uq_perception.model.folder import ModelFolder
 from uq_perception.system.staging import require_unused
 
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("inputs", type=Path, nargs="+", metavar="INPUT", help=f"{options.INPUT_HELP}; or many")
     options.add_out(parser)
     add("--top", type=values.whole(1), default=100, metavar="N", help="frames (default: 100)")
-    text = f"multiplies one of {', '.join(SIGNALS)}; 0 ignores it (default: 1 each)"
+    text = f"multiplies one of {', '.join(REASONS)}; 0 ignores it (default: 1 each)"
     add("--weight", type=_weight, nargs="+", action="extend", metavar="SIGNAL=X", help=text)
     text = "an earlier result or a training set; frames like those are passed over"
     add("--exclude", type=Path, nargs="+", action="extend", metavar="INPUT", help=text)
@@ -37,8 +37,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _weight(text: str) -> tuple[str, float]:
     name, _, number = (part.strip() for part in text.lower().partition("="))
-    if name not in SIGNALS:
-        raise argparse.ArgumentTypeError(f"{name!r} is none of {', '.join(SIGNALS)}")
+    if name not in REASONS:
+        raise argparse.ArgumentTypeError(f"{name!r} is none of {', '.join(REASONS)}")
     return name, values.not_negative(number)
 
 
@@ -53,7 +53,7 @@ def run(arguments: Namespace) -> None:
 
 def _search(arguments: Namespace) -> Search:
     weights = dict(arguments.weight or ())
-    if not any(weights.get(name, 1) for name in SIGNALS):
+    if not any(weights.get(name, 1) for name in REASONS):
         raise PerceptionError("every --weight is 0, which leaves nothing to rank by")
     if arguments.reuse and not (arguments.reuse / RECORDS).is_dir():
         raise PerceptionError(f"{arguments.reuse} is no result of mine: it has no {RECORDS}")

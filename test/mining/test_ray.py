@@ -1,0 +1,46 @@
+"""A real Ray cluster of two nodes on this machine."""
+
+import socket
+
+import pytest
+
+from support.mined import frames_done, start, table, wait_for_frames
+from support.recordings import camera_at_10_hz, record
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        pytest.skip("Ray listens on every interface, so this needs a namespace with only loopback")
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    utils = pytest.importorskip("ray.cluster_utils")
+    node = {"num_cpus": 1, "object_store_memory": 10**8}
+    cluster = utils.Cluster(
+        initialize_head=True, head_node_args=node | {"include_dashboard": False}
+    )
+    cluster.add_node(**node)
+    yield cluster
+    cluster.shutdown()
+
+
+def test_a_lost_node_changes_nothing(cluster, cli, tiny_model, tmp_path):
+    fleet, here, there = tmp_path / "fleet", tmp_path / "here", tmp_path / "there"
+    fleet.mkdir()
+    record(fleet / "long", camera_at_10_hz(600))
+    record(fleet / "short.bag", camera_at_10_hz(20, first=700))
+    (fleet / "broken.mcap").write_bytes(b"not a bag")
+    arguments = fleet, "--top", 20, "--model", tiny_model
+    with start(*arguments, "--out", there, "--ray", cluster.address) as process:
+        try:
+            wait_for_frames(process, there, 150)
+            cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+            assert frames_done(there) < 620
+            assert process.wait(180) == 0
+        finally:
+            process.kill()
+    cli("mine", *arguments, "--out", here)
+    assert len(table(here)) == 20
+    for name in ("frames.csv", "faults.csv", "index.csv", "prelabels.json"):
+        assert (there / name).read_text() == (here / name).read_text()
