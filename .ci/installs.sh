@@ -1,4 +1,4 @@
-# `predict` with an exported model, from a wheel and from git, each in a new venv elsewhere.
+# `predict` and `mine` with an exported model, from a wheel and from git, each in a new venv elsewhere.
 set -euo pipefail
 . .ci/common.sh
 root=$PWD
@@ -15,7 +15,9 @@ PYTHON
 cd "$WORK"
 for source in "$WORK"/*.whl "git+file://$root"; do
   new_venv user python3 "$source"
-  rm -rf out
+  rm -rf out mined
+  offline user/bin/uq-perception mine frame.png --fov 81.6 --model "$UQ_MODEL" --out mined
+  test "$(wc -l < mined/frames.csv)" = 2
   offline user/bin/uq-perception predict frame.png --fov 81.6 --model "$UQ_MODEL" --out out
   user/bin/python - <<'PYTHON'
 import numpy

@@ -7,5 +7,5 @@ new_venv vehicle "$(python_of 3.10)" -r requirements/ros_wheels.txt numpy==1.21.
 python=$WORK/vehicle/bin/python
 make vehicle ROS_PYTHON="$python"
 "$python" -c 'import cv2, numpy; assert (numpy.__version__, cv2.__version__) == ("1.21.5", "4.5.4")'
-offline "$python" -m pytest -q -p no:cacheprovider test/geometry test/inference test/perception test/messages test/data test/node test/cli \
+offline "$python" -m pytest -q -p no:cacheprovider test/geometry test/inference test/perception test/messages test/data test/node test/cli test/mining \
   -k 'not muad and not ranges_are_scaled'

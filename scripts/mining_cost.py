@@ -23,6 +23,7 @@ from uq_perception.mining.run import Measured
 from uq_perception.mining.signals import SIGNALS
 from uq_perception.model.folder import ModelFolder
 from uq_perception.perception.prediction import MAPS
+from uq_perception.system.heap import keep_freed_memory
 from uq_perception.system.stopwatch import Stopwatch
 
 ROUNDS, FRAMES_A_BAG, FRAMES_A_SCENE = 5, 10_000, 100
@@ -30,6 +31,7 @@ ROUNDS, FRAMES_A_BAG, FRAMES_A_SCENE = 5, 10_000, 100
 
 def frames(path: str, model_name: str | None = None) -> dict[str, float]:
     """The bare model gets frames that are already decoded, and gives every map."""
+    keep_freed_memory()
     model, source = Model(ModelFolder(model_name)), Input(path, Path(path).absolute())
     recording = source.open(source.cameras()[0])
     samples, numbers = list(recording), recording.numbers.tolist()

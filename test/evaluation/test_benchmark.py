@@ -41,7 +41,7 @@ sys.exit(main())
         "--rounds",
         "1",
         "--seconds",
-        "1",
+        "3",
         "--out",
         tmp_path,
     ]
@@ -57,7 +57,7 @@ sys.exit(main())
     assert all(row["frames_per_s"] > 0 < row["memory_mb"] for row in result["rig"])
     assert peer["ours_over_it"] == pytest.approx(ours["p50_ms"] / peer["p50_ms"])
     assert sum(result["stages_ms"].values()) == pytest.approx(ours["p50_ms"], rel=0.1)
-    assert [row["sent"] for row in result["node"]] == [30, 30, 2]
+    assert [row["sent"] for row in result["node"]] == [90, 90, 6]
     for row in result["node"]:
         assert row["lost"] < row["sent"]
         assert 0 < row["engine_ms"] < row["p50_ms"] <= row["p99_ms"]

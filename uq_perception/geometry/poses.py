@@ -27,4 +27,6 @@ def pose_between(poses: np.ndarray, share: float) -> np.ndarray:
 
 def transformed(xyz_m: np.ndarray, transform: np.ndarray) -> np.ndarray:
     """Returns N x 3 points moved by a 4 x 4 rigid transform."""
-    return xyz_m @ transform[:3, :3].T.astype(xyz_m.dtype) + transform[:3, 3].astype(xyz_m.dtype)
+    # Not a matrix product, for which BLAS wakes threads that then spin beside the network's.
+    x, y, z = np.ascontiguousarray(xyz_m.T)
+    return np.array([a * x + b * y + c * z + d for a, b, c, d in transform[:3].astype(x.dtype)]).T

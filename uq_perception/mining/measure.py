@@ -22,6 +22,7 @@ from uq_perception.motion.sketch import size_with
 from uq_perception.perception.picture_checks import check_picture
 from uq_perception.perception.result import Result
 from uq_perception.perception.stream import CameraStream
+from uq_perception.system.read_ahead import read_ahead
 
 MAP_PIXELS = 32_000  # about those of the network's own maps
 GUESSED_FOV_DEG = 70.0
@@ -45,7 +46,7 @@ def measure(
     timed = Span(every_s=MOTION_EVERY_S).numbers(recording.times_ns[recording.numbers])
     tracked = {*numbers} & {*recording.numbers[timed].tolist()} - {0}
     wanted, before, errors = set(numbers), None, 0
-    for number, found in recording.load(sorted(wanted | {n - 1 for n in tracked})):
+    for number, found in read_ahead(recording.load(sorted(wanted | {n - 1 for n in tracked}))):
         if number in wanted:
             wanted.remove(number)
             record = _blank(recording, camera, number)

@@ -4,17 +4,20 @@ import argparse
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from uq_perception.cli import options, values
 from uq_perception.errors import PerceptionError
 from uq_perception.inference.model import Model
+from uq_perception.messages.calibration_file import calibration_path
 from uq_perception.mining.inputs import RANKING, Input, find_recordings
 from uq_perception.mining.pool import LocalPool, Pool
 from uq_perception.mining.ray_pool import ray_pool
 from uq_perception.mining.run import RECORDS, Search, mine
 from uq_perception.mining.scores import REASONS
 from uq_perception.model.folder import ModelFolder
+from uq_perception.system.heap import keep_freed_memory
 from uq_perception.system.staging import require_unused
 
 
@@ -44,6 +47,7 @@ def _weight(text: str) -> tuple[str, float]:
 
 def run(arguments: Namespace) -> None:
     require_unused(arguments.out)
+    keep_freed_memory()
     search, model = _search(arguments), ModelFolder(arguments.model)
     with _pool(arguments, model) as pool:
         summary, skips = mine(search, model, pool, arguments.out)
@@ -57,7 +61,11 @@ def _search(arguments: Namespace) -> Search:
         raise PerceptionError("every --weight is 0, which leaves nothing to rank by")
     if arguments.reuse and not (arguments.reuse / RECORDS).is_dir():
         raise PerceptionError(f"{arguments.reuse} is no result of mine: it has no {RECORDS}")
-    reading = options.camera_flags(arguments), options.topics(arguments), options.span(arguments)
+    flags = options.camera_flags(arguments)
+    if flags.info_file:  # a Ray worker is in another folder
+        file, camera = calibration_path(flags.info_file)
+        flags = replace(flags, info_file=f"{file.absolute()}{camera and '#'}{camera}")
+    reading = flags, options.topics(arguments), options.span(arguments)
     inputs = [Input(str(path), path.absolute(), *reading) for path in _found(arguments.inputs)]
     sets = [path.parent if path.name == RANKING else path for path in arguments.exclude or ()]
     excluded = [Input(str(path), path.absolute()) for path in (_found(sets) if sets else ())]
