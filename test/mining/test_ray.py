@@ -7,8 +7,6 @@ import pytest
 from support.mined import frames_done, start, table, wait_for_frames
 from support.recordings import camera_at_10_hz, record
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def cluster(monkeypatch):
@@ -25,6 +23,17 @@ def cluster(monkeypatch):
     cluster.shutdown()
 
 
+def test_an_address_where_nobody_listens_is_refused(cli, tiny_model, tmp_path):
+    pytest.importorskip("ray")
+    record(tmp_path / "bag", camera_at_10_hz(1))
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = "{}:{}".format(*ours.getsockname())
+        arguments = tmp_path / "bag", "--model", tiny_model, "--out", tmp_path / "out"
+        cli("mine", *arguments, "--ray", address, fails=f"cannot reach Ray at {address}")
+
+
+@pytest.mark.slow
 def test_a_lost_node_changes_nothing(cluster, cli, tiny_model, tmp_path):
     fleet, here, there = tmp_path / "fleet", tmp_path / "here", tmp_path / "there"
     fleet.mkdir()

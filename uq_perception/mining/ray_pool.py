@@ -2,10 +2,12 @@
 
 import logging
 import os
+import socket
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 from uq_perception.errors import PerceptionError
 from uq_perception.inference import onnx_graph
@@ -14,6 +16,7 @@ from uq_perception.mining.pool import Failure, Task, deliver, outcomes
 from uq_perception.model.folder import ModelFolder
 
 RETRIES = 8  # of a task whose actor died. Ray spends some while it finds out that a node is gone
+CONNECT_S = 10
 
 log = logging.getLogger(__name__)
 
@@ -65,17 +68,29 @@ class RayPool:
             ray.kill(actor)
 
 
+def _knock(address: str) -> None:
+    """Raises at once where nobody listens, as Ray itself would go on trying for many minutes."""
+    if address not in ("auto", "local"):
+        place = urlsplit(address if "://" in address else f"//{address}")
+        if place.port is None:
+            raise ValueError("give HOST:PORT, auto or local")
+        socket.create_connection((place.hostname, place.port), CONNECT_S).close()
+
+
 @contextmanager
 def ray_pool(address: str, model: str | None, backend: str) -> Iterator[RayPool]:
     """Joins the cluster at `address`, or for `local` starts one."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address == "local":  # Ray's switch, on Linux too, for a cluster that keeps to loopback
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     try:
         import ray
     except ModuleNotFoundError:
         raise PerceptionError("--ray needs Ray: install the package's [ray] extra") from None
     try:
+        _knock(address)
         ray.init(address, logging_level=logging.ERROR, include_dashboard=False)
-    except (ConnectionError, ValueError) as error:
+    except (OSError, ValueError) as error:
         raise PerceptionError(f"cannot reach Ray at {address}: {error}") from None
     try:
         yield RayPool(ray, model, backend)
