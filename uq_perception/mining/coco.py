@@ -1,12 +1,13 @@
 """The model's own guesses at the things in the picked frames, in COCO form."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import cv2
 import numpy as np
 
-from uq_perception.perception.objects import NAMES, Sighting, find_objects
+from uq_perception.perception.objects import NAMES, UNKNOWN, Sighting, find_objects
 from uq_perception.perception.result import Result
 
 MARK = "model-labelled"
@@ -17,7 +18,10 @@ Json = dict[str, Any]
 
 def annotations(result: Result) -> list[Json]:
     """Returns one for each vehicle, person and unknown thing, in the rectified image's pixels."""
-    return [_annotation(one, result) for one in find_objects(result.prediction, result.camera)]
+    seen = result.prediction
+    if seen.classes is not None:  # the class head may take an animal for a vehicle
+        seen = replace(seen, classes=np.where(seen.anomaly, np.uint8(UNKNOWN), seen.classes))
+    return [_annotation(one, result) for one in find_objects(seen, result.camera)]
 
 
 def _annotation(sighting: Sighting, result: Result) -> Json:
