@@ -19,8 +19,8 @@ WRONG = np.log(1.25)
 def on_the_road(result: Result) -> np.ndarray:
     """Returns a bool H x W map of the road and of what stands on it."""
     prediction, camera = result.prediction, result.camera
-    region = np.zeros(prediction.depth.shape, np.uint8)
-    road: np.ndarray = region if prediction.classes is None else prediction.classes == classes.ROAD
+    region: np.ndarray = np.zeros(prediction.depth.shape, np.uint8)
+    road = region if prediction.classes is None else prediction.classes == classes.ROAD
     road = cv2.morphologyEx(road.view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     if road.mean() < REGION_SHARE:  # hidden, or of a kind that the model does not know
         region[max(0, round(camera.cy)) :] = 1
