@@ -1,6 +1,8 @@
 # Shared by the scripts in this folder, which run from the repository's root.
 WORK=$PWD/.ci/work
+ROS_COPIES=$WORK/nvidia/isaacsim/exts/isaacsim.ros2.core
 mkdir -p "$WORK"
+export PIP_COMPILE=0  # most of what is installed is never imported
 
 step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
 
