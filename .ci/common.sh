@@ -2,7 +2,9 @@
 WORK=$PWD/.ci/work
 ROS_COPIES=$WORK/nvidia/isaacsim/exts/isaacsim.ros2.core
 mkdir -p "$WORK"
-export PIP_COMPILE=0  # most of what is installed is never imported
+# Most of what is installed is never imported, so Python compiles and caches only what is.
+export PIP_COMPILE=0
+unset PYTHONDONTWRITEBYTECODE
 
 step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
 
