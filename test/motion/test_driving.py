@@ -247,3 +247,32 @@ def test_wheels_that_spin_at_the_start_give_no_trusted_frame_that_misses_the_tru
     assert any(result.motion.values.get("measured_height_m", 0) > 2.3 for result in results)
     for result, sample in zip(results, samples, strict=True):
         assert not result.prediction.trusted or scores([result], [sample])[1] > 0.5
+
+
+@pytest.mark.parametrize(
+    ("camera", "spinning", "factor", "restored"),
+    [
+        (CAMERA, range(32), 1.5, False),
+        (LOW, range(12, 50), 1.35, False),
+        (LOW, range(32), 1.3, True),
+    ],
+    ids=["from the start", "after a first height", "after a restart"],
+)
+def test_a_long_spin_is_not_taken_for_a_taller_vehicle(
+    plain, run, camera, spinning, factor, restored
+):
+    samples = with_speeds(
+        drive(spinning.stop, camera), lambda n, speed: speed * (factor if n in spinning else 1)
+    )
+    results = run(samples, saved=plain[-1].motion.to_save if restored else None)
+    for result, sample in zip(results[12:], samples[12:], strict=True):
+        assert not result.prediction.trusted or scores([result], [sample])[1] > 0.5
+    assert "do the wheels spin?" in results[-1].prediction.faults["speed mismatch"]
+    assert results[-1].motion.to_save is None
+
+
+def test_a_tall_vehicle_is_trusted_once_its_height_has_held(run):
+    samples = drive(70, replace(CAMERA, height_m=2.5))
+    results = run(samples)
+    assert results[-1].calibrated
+    assert scores(results[LATE], samples[LATE])[0] > 0.93

@@ -150,7 +150,7 @@ def test_a_bad_file_is_refused_by_its_cause(tmp_path, change, cause):
 
 
 def test_a_height_that_has_held_for_long_outlasts_a_wrong_speed_and_its_change_is_named():
-    calibration, times_s = SelfCalibration(SAVED.view_rad, Mount(), "", None), count(0, 0.1)
+    calibration, times_s = SelfCalibration(SAVED.view_rad, Mount(), "", 1.65, None), count(0, 0.1)
 
     def go(frames, factor):
         for time_s in islice(times_s, frames):

@@ -43,12 +43,9 @@ class _Evidence(NamedTuple):
 
 
 class Corrector:
-    """`bounds` are those of the 90 % interval, in sigmas, and `assumed_m` the model's height."""
+    """`bounds` are those of the 90 % interval, in sigmas."""
 
-    def __init__(
-        self, calibration: SelfCalibration, bounds: tuple[float, float], assumed_m: float
-    ) -> None:
-        self._assumed_m = assumed_m
+    def __init__(self, calibration: SelfCalibration, bounds: tuple[float, float]) -> None:
         self.calibration = calibration
         self.tracker = Tracker()
         self._bounds = bounds
@@ -148,9 +145,7 @@ class Corrector:
         return replace(fused, log_depth=steadied(fused, before, motion), sigma=sigma)
 
     def _with_doubt(self, camera_sigma: float, net: Sketch) -> float:
-        return math.hypot(
-            camera_sigma, self.calibration.doubt(net.camera.height_m, self._assumed_m)
-        )
+        return math.hypot(camera_sigma, self.calibration.doubt(net.camera.height_m))
 
     def _check_intervals(self, points: Points, fused: Sketch) -> None:
         if len(points.xy) >= LEAST_CHECKS:

@@ -16,6 +16,7 @@ from uq_perception.motion.tilt import MAX_GAP_DEG, MAX_ROLL_GAP_DEG, TiltFilter
 # With nothing else to go by. A speed in km/h or mph would put a car's camera above this.
 USUAL_HEIGHT_M = 0.7, 2.75
 MAX_HEIGHT_GAP, MAX_HEIGHT_FACTOR = 0.15, 1.6  # past the first a height is wrong; then the speed
+MAX_DOUBT = math.log(1.4)  # a first height further than this from the expected one awaits proof
 SURE_FRAMES = 50  # after these, it is the speed that is wrong if the two part
 MAX_HELD_S = 2.0
 LEAST_ROLL_DEG = 2.0  # less is not worth turning every frame for
@@ -25,15 +26,25 @@ SAME_VIEW_RAD = 0.005
 
 
 class SelfCalibration:
-    """Belongs to one field of view, on the mount that was `given` for it, with one `model`."""
+    """Belongs to one field of view, on the mount that was `given` for it, with one `model`.
+
+    `assumed_m` is the height that the model takes when it is told none.
+    """
 
     def __init__(
-        self, view_rad: tuple[float, ...], given: Mount, model: str, saved: SavedCalibration | None
+        self,
+        view_rad: tuple[float, ...],
+        given: Mount,
+        model: str,
+        assumed_m: float,
+        saved: SavedCalibration | None,
     ) -> None:
+        self._assumed_m = assumed_m
         self._view_rad, self._given, self._model = view_rad, given, model
         self._saved = saved if saved and self.is_for(saved.view_rad, saved.given) else None
         # One that was saved, or that has held for long. It stands in while the speed is no use.
         self._settled_m = self._saved.mount.height_m if self._saved else None
+        self._lowest_m = self._settled_m  # of all the heights found
         self._log_scales: deque[float] = deque(maxlen=SCALE_FRAMES)
         self.heights, self.tilt = HeightFilter(), TiltFilter()
         self.bonnet, self.conformal = BonnetFinder(), OnlineConformal()
@@ -61,7 +72,8 @@ class SelfCalibration:
     @property
     def calibrated(self) -> bool:
         in_place = self.tilt.up is not None and self.tilt.misfits < DOUBTING_FRAMES
-        return in_place and self._height_m is not None and self.conformal.checked
+        has_height = self._height_m is not None and not self._spin
+        return in_place and has_height and self.conformal.checked
 
     @property
     def measured(self) -> Mount:
@@ -95,19 +107,20 @@ class SelfCalibration:
         usable = self._log_scales and self.measured.height_m
         return math.exp(np.median(self._log_scales)) if usable else 1.0
 
-    def doubt(self, in_use_m: float | None, assumed_m: float) -> float:
-        """Returns a sigma of log depth that spans a height found just now and the one before it.
+    def doubt(self, in_use_m: float | None) -> float:
+        """Returns a sigma of log depth that spans the heights found so far and the expected one.
 
         Wheels spin most as a vehicle pulls away, which is when the first height is measured.
         """
         if self.calibrated:
             return 0.0
-        before_m = self._settled_m or self._given.height_m or assumed_m
-        return max(abs(math.log((m or before_m) / before_m)) for m in (in_use_m, self._height_m))
+        found_m = filter(None, (in_use_m, self._height_m, self._lowest_m))
+        return max((abs(math.log(m / self._expected_m)) for m in found_m), default=0.0)
 
     def add_speed(self, time_s: float, speed_m_s: float, heights_a_second: float) -> float | None:
         """Takes a frame. Returns the height by it alone, if the speed is believed."""
         own_m = self.heights.add(time_s, speed_m_s, heights_a_second)
+        self._lowest_m = min(filter(None, (self._lowest_m, self._height_m)), default=None)
         if self._settled_m is None and self.heights.agreeing >= SURE_FRAMES:
             self._settled_m = self._height_m
         return own_m if self.knows_the_scale else None
@@ -144,7 +157,7 @@ class SelfCalibration:
                 f"by this speed the camera is {height_m:.1f} m above the road; "
                 "send metres a second, or give the camera's true height"
             )
-        return self._parting if self.heights.agreeing < SURE_FRAMES else None
+        return self._spin or (self._parting if self.heights.agreeing < SURE_FRAMES else None)
 
     @property
     def poor_speed(self) -> str | None:
@@ -183,6 +196,24 @@ class SelfCalibration:
         if abs(gap := self.heights.recent_gap) < MAX_GAP:
             return None
         return f"the speed is {math.exp(gap):.1f} times what the picture shows; do the wheels slip?"
+
+    @property
+    def _spin(self) -> str | None:
+        """Why a height is not believed yet: wheels that spin raise it, for seconds on end."""
+        height_m = self._height_m
+        if height_m is None or self.heights.agreeing >= SURE_FRAMES:
+            return None
+        for lower_m, gap in (self._lowest_m, MAX_HEIGHT_GAP), (self._expected_m, MAX_DOUBT):
+            if lower_m and height_m > lower_m * math.exp(gap):
+                return (
+                    f"by this speed the camera is {height_m:.2f} m high, not {lower_m:.2f} m, "
+                    "and that is not confirmed yet; do the wheels spin?"
+                )
+        return None
+
+    @property
+    def _expected_m(self) -> float:
+        return self._settled_m or self._given.height_m or self._assumed_m
 
     @property
     def _height_m(self) -> float | None:

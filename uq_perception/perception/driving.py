@@ -19,7 +19,7 @@ from uq_perception.motion.conformal import CONFIDENCE
 from uq_perception.motion.corrector import Corrected, Corrector
 from uq_perception.motion.ego_motion import Points
 from uq_perception.motion.saved import SavedCalibration
-from uq_perception.motion.self_calibration import SelfCalibration
+from uq_perception.motion.self_calibration import MAX_DOUBT, SelfCalibration
 from uq_perception.motion.sketch import CELLS, FAR_M, Sketch, size_with
 from uq_perception.motion.tracker import LEAST_SPEED_M_S, Measurement
 from uq_perception.perception import trust
@@ -29,7 +29,6 @@ from uq_perception.perception.view import Margins, View
 
 NOTICE_S = 10.0  # for which a knock is reported
 SILENCE_S = 1.0
-MAX_DOUBT = math.log(1.4)
 # A model's doubt of an unknown height was measured on cars alone. Allowing for any vehicle costs
 # little while the height is about to be measured.
 AWAITED_HEIGHT_SIGMA = 0.15
@@ -108,9 +107,11 @@ class Driving:
         view_rad, given = view_angles_rad(view.camera, *view.size), mount_of(view.camera)
         if self._corrector is None or not self._corrector.calibration.is_for(view_rad, given):
             model = "".join(self._manifest.checksums.get(n, "") for n in (WEIGHTS, SHORTCUT))
-            calibration = SelfCalibration(view_rad, given, model, self._saved)
+            calibration = SelfCalibration(
+                view_rad, given, model, self._manifest.height_m, self._saved
+            )
             bounds = self._manifest.calibration.bounds(CONFIDENCE)
-            self._corrector = Corrector(calibration, bounds, self._manifest.height_m)
+            self._corrector = Corrector(calibration, bounds)
         return self._corrector
 
     def _report(
@@ -146,7 +147,7 @@ class Driving:
         )
 
     def _unconfirmed(self, calibration: SelfCalibration, view: View) -> str | None:
-        if calibration.doubt(view.camera.height_m, self._manifest.height_m) < MAX_DOUBT:
+        if calibration.doubt(view.camera.height_m) < MAX_DOUBT:
             return None
         return "the speed gives a height far from the assumed one, and that is not confirmed yet"
 
