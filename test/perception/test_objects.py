@@ -40,6 +40,20 @@ def test_an_anomaly_up_on_a_wall_is_no_object():
     assert found(result) == []
 
 
+@pytest.mark.parametrize(("confidence", "kinds"), [(0.4, ["unknown"]), (0.9, ["person"])])
+def test_an_anomaly_is_one_unknown_thing_unless_its_class_is_sure(confidence, kinds):
+    result = result_of(Plate(10, 0, 1.2, 1.2, classes.PERSON, True))
+    result.prediction.class_confidence[result.prediction.anomaly] = confidence
+    assert [NAMES[thing.kind] for thing in found(result)] == kinds
+
+
+def test_an_odd_person_off_the_road_is_not_lost():
+    result = result_of(Plate(10, 0, 0.6, 1.8, classes.PERSON, True))
+    result.prediction.class_confidence[result.prediction.anomaly] = 0.4
+    result.prediction.classes[result.prediction.classes == classes.ROAD] = classes.ROADSIDE
+    assert [NAMES[thing.kind] for thing in found(result)] == ["person"]
+
+
 def test_cars_that_overlap_in_the_picture_are_told_apart():
     things = found(result_of(Plate(30, -5.3), Plate(19, -2), Plate(10, 0)))
     assert [thing.ranged.range_m for thing in things] == pytest.approx([10, 19, 30], rel=0.03)

@@ -15,6 +15,7 @@ from uq_perception.perception.ranging import Ranged, range_in
 
 NEEDS = ("depth", "uncertainty", "anomaly", "classes", "class_confidence")
 UNKNOWN = classes.OTHER
+KNOWN = (classes.VEHICLE, classes.PERSON)
 NAMES = {classes.VEHICLE: "vehicle", classes.PERSON: "person", UNKNOWN: "unknown"}
 MAX_PIXELS, MAX_RANGE_M, MAX_OBJECTS = 60_000, 80.0, 64
 LEAST_PIXELS = 12
@@ -22,6 +23,7 @@ LEAST_PIXELS = 12
 LEAST_SIZE_M = {classes.VEHICLE: (0.5, 0.6), classes.PERSON: (0.15, 0.5), UNKNOWN: (0.1, 0.1)}
 LENGTH_M = {classes.VEHICLE: 4.5, classes.PERSON: 1.5, UNKNOWN: 3.0}
 LENGTH_SHARE = 0.25  # of its range is allowed in any case, as depth is no better than that
+KNOWN_SHARE = 0.5  # the mean probability of one class, at which an anomaly is a part of that thing
 ROAD_SHARE = 0.25  # of what lies right under an unknown thing
 
 
@@ -43,10 +45,11 @@ def find_objects(prediction: Prediction, camera: Camera) -> list[Sighting]:
     numbers = None if prediction.classes is None else prediction.classes[every]
     in_range = depth_m < MAX_RANGE_M
     log_depth = np.log(np.where(in_range, depth_m, MAX_RANGE_M))
-    masks = {UNKNOWN: anomaly & in_range}
-    if numbers is not None:
-        masks = {kind: (numbers == kind) & in_range for kind in (classes.VEHICLE, classes.PERSON)}
-        masks[UNKNOWN] = anomaly & in_range & ~masks[classes.VEHICLE] & ~masks[classes.PERSON]
+    sure = np.ones_like(depth_m)
+    if prediction.class_confidence is not None:
+        sure = prediction.class_confidence[every]
+    known = {} if numbers is None else {kind: (numbers == kind) & in_range for kind in KNOWN}
+    masks = {UNKNOWN: _unexplained(anomaly & in_range, list(known.values()), sure), **known}
 
     found = []
     for kind, mask in masks.items():
@@ -59,14 +62,30 @@ def find_objects(prediction: Prediction, camera: Camera) -> list[Sighting]:
                 continue
             if kind == UNKNOWN and not _on_the_road(numbers, top + rows, window[1]):
                 continue
-            sure = prediction.class_confidence
-            score = 0.5 if kind == UNKNOWN or sure is None else sure[every][window][part].mean()
+            score = 0.5 if kind == UNKNOWN else sure[window][part].mean()
             box = Box(*(step * edge - 0.5 for edge in (left, top, left + columns, top + rows)))
             ranged = range_in(maps_of(prediction), frame_sigma_of(prediction), box, part)
             if math.isfinite(ranged.range_m):
                 ranged = ranged if prediction.trusted else ranged.doubted()
                 found.append(Sighting(kind, float(score), box, part, ranged))
+                for other in known.values() if kind == UNKNOWN else ():
+                    other[window] &= ~part
     return sorted(found, key=lambda one: one.ranged.range_m)[:MAX_OBJECTS]
+
+
+def _unexplained(anomaly: np.ndarray, known: list[np.ndarray], sure: np.ndarray) -> np.ndarray:
+    """Keeps each anomalous patch whole, unless the class head is sure what it is a part of.
+
+    That head has no class for an animal, and spreads weak votes for the others over it.
+    """
+    if not (known and anomaly.any()):
+        return anomaly
+    labels = cv2.connectedComponents(anomaly.view(np.uint8))[1][anomaly]
+    votes = np.max([np.bincount(labels, sure[anomaly] * one[anomaly]) for one in known], axis=0)
+    explained = (votes >= KNOWN_SHARE * np.bincount(labels))[labels]
+    left = anomaly.copy()
+    left[anomaly] = ~(explained & np.any([one[anomaly] for one in known], axis=0))
+    return left
 
 
 def _parts(
