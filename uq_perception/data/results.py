@@ -80,8 +80,13 @@ def _motion(report: MotionReport) -> dict[str, object]:
     return report.values | {"warnings": report.warnings}
 
 
-def write_preview_video(bag_path: Path, video_path: Path, picture_path: Path) -> None:
-    """Writes the `PANELS` in a result bag as a video, and the middle one as a picture."""
+def write_preview_video(
+    bag_path: Path, video_path: Path, picture_path: Path, picture_ns: int | None = None
+) -> None:
+    """Writes the `PANELS` in a result bag as a video, and one frame as a picture.
+
+    That is the one at the bag's time `picture_ns`, or else the middle one.
+    """
     import av
 
     topics = [f"/uq_perception/{name}" for name in PANELS]
@@ -91,7 +96,8 @@ def write_preview_video(bag_path: Path, video_path: Path, picture_path: Path) ->
             panel = np.vstack([image_rgb(record.message()) for record in records])
             if number == 0:
                 stream.width, stream.height = (side // 2 * 2 for side in panel.shape[1::-1])
-            if number == bag.counts[topics[0]] // 2:
+            middle = number == bag.counts[topics[0]] // 2
+            if middle if picture_ns is None else records[0].time_ns == picture_ns:
                 picture_path.write_bytes(encode_rgb(panel, picture_path.suffix))
             even: Any = cv2.resize(panel, (stream.width, stream.height))
             video.mux(stream.encode(av.VideoFrame.from_ndarray(even, "rgb24")))

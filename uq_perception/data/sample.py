@@ -43,6 +43,7 @@ class Sample:
     frame_id: str = ""
     received_ns: int | None = None  # as in `Frame`
     speed_m_s: float | None = None
+    pose: np.ndarray | None = None  # 3 x 4: world from camera, in metres
 
     @property
     def required_camera(self) -> Camera:

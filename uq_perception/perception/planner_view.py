@@ -14,17 +14,33 @@ MOST_LABELS = 6
 UNSEEN_RGB, SCAN_RGB, RING_RGB = (45, 45, 50), (0, 230, 255), (110, 110, 110)
 _FREE_TO_OCCUPIED = np.array([[(30, 130, 60), (235, 170, 40), (255, 50, 40)]], np.uint8)
 GRID_RGB = cv2.resize(_FREE_TO_OCCUPIED, (101, 1))[0]  # by per cent
+MEASURED = {
+    "measured_height_m": "camera {:.2f} m high",
+    "measured_pitch_deg": "pitch {:.1f} deg",
+    "interval_factor": "intervals x {:.2f}",
+}
 FONT = (cv2.FONT_HERSHEY_SIMPLEX, 0.42)
 
 
 def planner_view(result: Result, ground: Ground) -> np.ndarray:
     """Returns a uint8 RGB panel that is as wide as the preview."""
     faults = ", ".join(result.prediction.faults).upper()
-    title = (f"{faults}: do not trust", (255, 70, 70)) if faults else ("objects",)
+    title = (
+        (f"{faults}: do not trust", (255, 70, 70)) if faults else (f"trusted{_settling(result)}",)
+    )
     legend = "grid: green free, red occupied; scan: blue; rings: 10 m"
     return np.hstack(
         [titled(_labelled(result), *title), titled(_from_above(result, ground), legend)]
     )
+
+
+def _settling(result: Result) -> str:
+    """Says what self-calibration has found so far, if it runs."""
+    if result.motion is None:
+        return ""
+    values = result.motion.values
+    found = [text.format(values[key]) for key, text in MEASURED.items() if key in values]
+    return ", ".join([f"; {values['self_calibration']}", *found])
 
 
 def _labelled(result: Result) -> np.ndarray:

@@ -13,13 +13,24 @@ from uq_perception.cli import options
 from uq_perception.cli.commands.replay import RECORDED, add_node_arguments, replay_bag
 from uq_perception.data.bags.layout import is_bag
 from uq_perception.data.bags.writer import write_samples
-from uq_perception.data.datasets.street import open_street
+from uq_perception.data.datasets.demo_drive import MOUNT, open_demo_drive
 from uq_perception.data.recording import WHOLE
 from uq_perception.data.results import PANELS, write_preview_video
 from uq_perception.data.sample import Source
 from uq_perception.geometry.camera import mount_of
 from uq_perception.system.scratch import Scratch
 from uq_perception.system.staging import keep, new_folder
+
+RENDERED = (
+    "no INPUT given: using a rendered street scene. Its camera is %.2f m high and looks %.1f "
+    "degrees down, but the node is told only the speed"
+)
+NEXT = """
+What to try next:
+  Your own video or bag     make demo INPUT=my.mp4 ARGS="--fov 70"
+  Can you trust it?         .venv/bin/uq-perception evaluate my_bag_with_lidar --out report
+  Put it on a vehicle       docs/install.md
+  Give a planner its view   docs/planning.md"""
 
 log = logging.getLogger(__name__)
 
@@ -34,15 +45,22 @@ def add_arguments(parser: ArgumentParser) -> None:
 def _source(arguments: Namespace) -> Source:
     if arguments.input:
         return options.source(arguments.input, arguments)
-    data = Path(os.environ.get("UQ_DATA", "../shared/data"))
-    if drives := sorted(data.glob("kitti_raw/*/*_sync")) or sorted(data.glob("*/*_sync")):
-        log.info("no INPUT given: using the KITTI drive %s", drives[0])
-        return options.source(drives[0], arguments)
-    log.info("no INPUT given, and no KITTI drive under UQ_DATA: using a rendered street scene")
-    return open_street()
+    if data := os.environ.get("UQ_DATA"):
+        drives = sorted(Path(data).glob("kitti_raw/*/*_sync")) or sorted(
+            Path(data).glob("*/*_sync")
+        )
+        if drives:
+            log.info("no INPUT given: using the KITTI drive %s", drives[0])
+            return options.source(drives[0], arguments)
+    log.info(RENDERED, MOUNT.height_m, MOUNT.pitch_deg)
+    return open_demo_drive()
 
 
 def run(arguments: Namespace) -> None:
+    import rclpy  # noqa: F401  (named before any work if ROS is missing)
+
+    from uq_perception.ros.replay.summary import summarise
+
     out = arguments.out or Path("out", time.strftime("demo_%Y%m%d_%H%M%S"))
     flags = options.camera_flags(arguments)
     arguments.outputs = [*arguments.outputs, *PANELS]
@@ -55,7 +73,10 @@ def run(arguments: Namespace) -> None:
             flags = replace(flags, mount=flags.mount.over(own_mount), info_file=None, fov_deg=None)
         frames = replay_bag(bag, folder / "result", flags, span, arguments)
         keep(folder)
-        write_preview_video(folder / "result", folder / "preview.mp4", folder / "preview.png")
-    print(
-        f"{frames} frames served. Look at {out}/preview.png or preview.mp4; the bag is {out}/result"
-    )
+        summary = summarise(folder / "result")
+        pictures = folder / "preview.mp4", folder / "preview.png"
+        write_preview_video(folder / "result", *pictures, summary.telling_ns)
+    print("", *summary.sentences, sep="\n")
+    print(f"\n{frames} frames served, into the bag {out}/result")
+    print(f"Look at {out}/preview.png, or at preview.mp4 beside it")
+    print(NEXT)

@@ -37,7 +37,7 @@ class _Entry(NamedTuple):
     camera: Camera | None
     mount: Mount
     stamp_ns: int | None
-    position_m: np.ndarray | None
+    pose: np.ndarray | None
     speed_m_s: float | None = None
 
 
@@ -47,7 +47,7 @@ def open_index(path: Path, flags: CameraFlags) -> Recording:
     for line, row in _rows(path):
         try:
             _check_words(root, row)
-            entries.append(_Entry(row, _camera(row), _mount(row), _stamp_ns(row), _position_m(row)))
+            entries.append(_Entry(row, _camera(row), _mount(row), _stamp_ns(row), _pose(row)))
         except PerceptionError as error:
             raise PerceptionError(f"{path} line {line}: {error}") from None
     if not entries:
@@ -146,13 +146,13 @@ def _stamp_ns(row: Row) -> int | None:
     return round(seconds * NS_PER_S)
 
 
-def _position_m(row: Row) -> np.ndarray | None:
+def _pose(row: Row) -> np.ndarray | None:
     if "pose" not in row:
         return None
     with suppress(ValueError):
         numbers = np.array(re.findall(r"[^\s,;\[\]()]+", row["pose"]), float)
         if len(numbers) in (12, 16) and np.isfinite(numbers).all():
-            return numbers[3:12:4]
+            return numbers[:12].reshape(3, 4)
     raise PerceptionError(
         "pose must be twelve numbers with decimal points: world from camera, 3 x 4 by rows"
     )
@@ -163,8 +163,8 @@ def _with_speeds(entries: list[_Entry]) -> list[_Entry]:
     paths: dict[tuple[str | None, ...], list[tuple[int, np.ndarray]]] = defaultdict(list)
     cameras = [(entry.row.get("drive"), entry.row.get("camera")) for entry in entries]
     for camera, entry in zip(cameras, entries, strict=True):
-        if entry.stamp_ns is not None and entry.position_m is not None:
-            paths[camera].append((entry.stamp_ns, entry.position_m))
+        if entry.stamp_ns is not None and entry.pose is not None:
+            paths[camera].append((entry.stamp_ns, entry.pose[:, 3]))
     logs = {camera: speeds_along(path) for camera, path in paths.items()}
     return [
         entry._replace(speed_m_s=logs[camera].at(entry.stamp_ns))
@@ -197,6 +197,7 @@ def _sample(root: Path, entry: _Entry) -> Sample:
         camera_name=row.get("camera", ""),
         stamp_ns=entry.stamp_ns,
         speed_m_s=entry.speed_m_s,
+        pose=entry.pose,
         drive=drive,
         depth_m=read_depth_m(file("depth"), rgb.shape) if "depth" in row else None,
         truth=row.get("truth", "lidar").lower(),

@@ -8,6 +8,7 @@ from itertools import product
 import cv2
 import numpy as np
 
+from uq_perception.data.datasets.solids import Solid, trace
 from uq_perception.data.sample import Sample, Source
 from uq_perception.geometry.camera import Camera, mount_of, pixel_rays
 
@@ -30,6 +31,7 @@ class Box:
     rgb: Sequence[float]
     has_windows: bool = False
     speed_m_s: float = 0.0  # along the street
+    solid: Solid | None = None  # is drawn inside the box, in its place
 
     def corners_m(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         width_m, height_m, _ = self.size_m
@@ -37,6 +39,10 @@ class Box:
             [self.x_m - width_m / 2, -self.lift_m - height_m, self.z_m + self.speed_m_s * time_s]
         )
         return low, low + self.size_m
+
+
+def holding(solid: Solid, x_m: float, z_m: float, speed_m_s: float = 0.0) -> Box:
+    return Box(x_m, z_m, solid.size_m, 0, (0, 0, 0), speed_m_s=speed_m_s, solid=solid)
 
 
 def car(x_m: float, z_m: float, paint: Sequence[float], speed_m_s: float = 0.0) -> list[Box]:
@@ -50,7 +56,7 @@ def car(x_m: float, z_m: float, paint: Sequence[float], speed_m_s: float = 0.0) 
 
 
 class Street:
-    """Houses and parked cars for `length_m`, and any `traffic`. `blotches` give more to track."""
+    """Any `traffic` and, if `built_up`, houses and parked cars. `blotches` give more to track."""
 
     def __init__(
         self,
@@ -59,12 +65,13 @@ class Street:
         traffic: Sequence[Box] = (),
         *,
         blotches: bool = False,
+        built_up: bool = True,
     ) -> None:
         rng = np.random.default_rng(seed)
         self._name = f"street_{seed}"
         self._blotches = blotches
         self._boxes = list(traffic)
-        for side in (-1, 1):
+        for side in (-1, 1) if built_up else ():
             for z_m in range(0, length_m, 12):
                 wall = rng.uniform(140, 215) * np.array([1, *rng.uniform((0.8, 0.65), (1, 0.9))])
                 x_m, size_m = side * rng.uniform(13, 15), (10, rng.uniform(6, 11), 11)
@@ -77,7 +84,10 @@ class Street:
         self, time_s: float, along_m: float, speed_m_s: float | None = None, camera: Camera = CAMERA
     ) -> Sample:
         """Returns what a mounted camera sees at this time and place."""
-        rgb, depth_m = self._render(camera, time_s, along_m)
+        mount = mount_of(camera)
+        turn = STREET_FROM_BODY @ mount.base_from_camera()[:3, :3]
+        eye = np.array([0, -(mount.height_m or 0), along_m])
+        rgb, depth_m = self._render(camera, time_s, turn.astype(np.float32), eye)
         return Sample(
             f"street_{round(time_s / FRAME_S):03d}",
             rgb,
@@ -88,18 +98,24 @@ class Street:
             truth="rendered",
             sky=np.isinf(depth_m).astype(np.uint8),
             speed_m_s=speed_m_s,
+            pose=np.column_stack([turn, eye]),
         )
 
-    def _render(self, camera: Camera, time_s: float, along_m: float) -> tuple[np.ndarray, ...]:
-        mount = mount_of(camera)
-        turn = (STREET_FROM_BODY @ mount.base_from_camera()[:3, :3]).astype(np.float32)
+    def _render(
+        self, camera: Camera, time_s: float, turn: np.ndarray, eye: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
         rays = pixel_rays(camera, np.arange(WIDTH), np.arange(HEIGHT) + 0.01) @ turn.T
         rays = np.where(rays == 0, np.float32(1e-9), rays).transpose(2, 0, 1).copy()
-        eye = np.array([0, -(mount.height_m or 0), along_m])
         depth_m = np.where(rays[1] > 0.005, -float(eye[1]) / rays[1], np.inf)
         x, y, z = eye[:, None, None] + rays * np.minimum(depth_m, 1e3)
         painted = ((np.abs(x + 0.9) < 0.07) & (z % 6 < 3)) | (np.abs(np.abs(x) - 4.8) < 0.1)
         grey = np.select([painted, np.abs(x) > 4.8], [225.0, 150.0], 100.0) * self._shade(x, y, z)
+        for box in self._boxes:
+            if not (box.solid and box.solid.shadow):
+                continue
+            low, high = box.corners_m(time_s)
+            outside_m = np.maximum.reduce([low[0] - x, x - high[0], low[2] - z, z - high[2]])
+            grey *= 1 - box.solid.shadow * (0.4 - 3 * outside_m).clip(0, 1)
         colour = np.dstack([grey] * 3)
         for box in self._boxes:
             low, high = (corner - eye for corner in box.corners_m(time_s))
@@ -120,6 +136,17 @@ class Street:
         entries = np.minimum(*ends)
         enter = entries.max(axis=0)
         hit = (enter > 0) & (enter < np.maximum(*ends).min(axis=0)) & (enter < depth_m)
+        if box.solid:
+            y_up = np.array([1, -1, 1], np.float32)
+            foot = np.array([(low[0] + high[0]) / 2, high[1], (low[2] + high[2]) / 2])
+            met, reach_m, rgb = trace(
+                box.solid, -foot * y_up, rays[:, hit] * y_up[:, None], enter[hit]
+            )
+            hit[hit] = met
+            nearer = reach_m < depth_m[hit]
+            hit[hit] = nearer
+            colour[hit], depth_m[hit] = rgb[nearer], reach_m[nearer]
+            return
         x, y, z = eye[:, None] + rays[:, hit] * enter[hit]
         window = box.has_windows & ((x + z) % 2.6 < 1.1) & (-y % 3 > 1.1) & (-y % 3 < 2.5)
         face = entries[:, hit].argmax(axis=0)
