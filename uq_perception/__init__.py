@@ -4,5 +4,7 @@ from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera
 from uq_perception.perception.estimator import Estimator
 from uq_perception.perception.prediction import Prediction
+from uq_perception.regression.learner import Estimate, SideLearner
 
-__all__ = ["Camera", "Estimator", "PerceptionError", "Prediction"]
+__all__ = ["Camera", "Estimate", "Estimator", "PerceptionError", "Prediction", "SideLearner"]
+__version__ = "0.2.0"

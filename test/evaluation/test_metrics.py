@@ -53,9 +53,7 @@ def test_sparsification_properties(seed):
 
 def test_uce_by_hand():
     # Errors of 0 and 2 against a variance of 1 miss by 1; those of 3 against 9 are right.
-    assert uq_metrics.uce_m2(np.array([0.0, 2, 3, -3]), np.array([1.0, 1, 3, 3])) == pytest.approx(
-        0.5
-    )
+    assert uq_metrics.uce(np.array([0.0, 2, 3, -3]), np.array([1.0, 1, 3, 3])) == pytest.approx(0.5)
 
 
 def test_separation_by_hand():

@@ -37,7 +37,7 @@ def assert_same(ours, theirs, name):
 
 def test_python_calls_keep_their_arguments_and_new_ones_are_optional():
     now = signatures()
-    assert now.pop("__all__") == RELEASED["python"]["__all__"]
+    assert set(now.pop("__all__")) >= set(RELEASED["python"]["__all__"])
     for name, arguments in now.items():
         then = RELEASED["python"][name]
         assert arguments[: len(then)] == then, name

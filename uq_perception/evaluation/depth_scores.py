@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from uq_perception.evaluation.metrics import DELTA, depth_accuracy, garg_crop
 from uq_perception.perception.prediction import Prediction
-from uq_perception.uq.metrics import sparsification, uce_m2
+from uq_perception.uq.metrics import sparsification, uce
 
 MIN_DEPTH_M, MAX_DEPTH_M = 1e-3, 80.0
 BANDS_M = {"near": (0, 15), "mid": (15, 35), "far": (35, np.inf)}  # of the predicted depth
@@ -66,7 +66,7 @@ def score_depth(
         disagreement = np.abs(_capped(mirrored_m[scored][answered]) - depth)
         rankings["_by_flip"] = (disagreement, disagreement / depth)
     wrong = np.maximum(depth / truth, truth / depth) >= DELTA
-    figures["uce_m2"] = uce_m2(depth - truth, sigma)
+    figures["uce_m2"] = uce(depth - truth, sigma)
     for suffix, (absolute, relative) in rankings.items():
         for measure, result in (
             ("rmse", sparsification((depth - truth) ** 2, absolute, root=True)),

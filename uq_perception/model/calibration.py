@@ -60,11 +60,16 @@ class Calibration(BaseModel):
 
     def bounds(self, confidence: float) -> tuple[float, float]:
         """Returns the central interval of this probability in sigmas. It always holds zero."""
-        most = round(1 - 2 * self.probabilities[0], 9)
-        if not isinstance(confidence, Real) or not 0 < confidence <= most:
-            raise PerceptionError(
-                f"confidence must be over 0 and at most {most}, not {confidence!r}"
-            )
-        tails = (1 - confidence) / 2, (1 + confidence) / 2
-        low, high = np.interp(tails, self.probabilities, self.quantiles).tolist()
-        return min(low, 0.0), max(high, 0.0)
+        return central_interval(self.probabilities, self.quantiles, confidence)
+
+
+def central_interval(
+    probabilities: Sequence[float], quantiles: Sequence[float], confidence: float
+) -> tuple[float, float]:
+    """Reads both ends from a table of quantiles, and refuses tails that it does not reach."""
+    most = round(1 - 2 * probabilities[0], 9)
+    if not isinstance(confidence, Real) or not 0 < confidence <= most:
+        raise PerceptionError(f"confidence must be over 0 and at most {most}, not {confidence!r}")
+    tails = (1 - confidence) / 2, (1 + confidence) / 2
+    low, high = np.interp(tails, probabilities, quantiles).tolist()
+    return min(low, 0.0), max(high, 0.0)

@@ -10,7 +10,7 @@ from uq_perception.nets import encoder, slurp
 from uq_perception.nets.depth import SHAPE
 from uq_perception.nets.layers import resize
 from uq_perception.nets.methods.registry import DIDO, Method
-from uq_perception.uq.dido import Dido, vacuity
+from uq_perception.uq.dido import vacuity
 from uq_perception.uq.interface import PredictiveDistribution, quiet_linear
 
 HINT_GAIN = 3.0
@@ -47,7 +47,7 @@ class ErrorHeads(nn.Module):
         self.likelihood, with_dido = method.likelihood, method.epistemic == DIDO
         self.slurp = method.side(self.likelihood.outputs) if self.likelihood else None
         self.hint = quiet_linear(1, self.likelihood.outputs) if self.likelihood and hinted else None
-        self.dido = Dido(encoder.WIDTH, slurp.WIDTH) if with_dido else None
+        self.dido = method.dido(encoder.WIDTH, slurp.WIDTH) if with_dido else None
         apart = with_dido and (method.dido_apart or not self.likelihood)
         self.dido_side = slurp.SideEncoder() if apart else None
         self.to_unit = nn.Identity() if with_dido else UnitScale()
@@ -72,7 +72,7 @@ class ErrorHeads(nn.Module):
             )
             epistemic = None if own is None else own[:, None]
         if self.dido_side:
-            context = self.dido_side.encode(tokens, log_depth, camera)[-1]
+            context = self.dido_side.encode(tokens, slurp.depth_cues(log_depth, camera))[-1]
         if self.dido:
             alpha = self.dido(encoder.deepest(tokens), context)
             epistemic = vacuity(alpha)

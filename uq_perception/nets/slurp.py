@@ -8,45 +8,47 @@ from uq_perception.model.graph import PATCH_PX
 from uq_perception.nets.depth import LOG_TYPICAL_DEPTH_M
 from uq_perception.nets.layers import ContextBlock, TokenProjection, conv, geometry, resize_like
 
-WIDTH = 24
+WIDTH, IMAGE_WIDTH, DEPTH_CUES = 24, 16, 6
+DROPOUT = 0.5  # of the image features' channels
 
 
 class SideEncoder(nn.Module):
-    """Image features, and a pyramid of the predicted depth."""
+    """Joins image features with a pyramid of cues from the prediction.
 
-    def __init__(self, dropout: float = 0.5) -> None:
+    By default the prediction is depth, after which stored models name the layers. For another
+    task, give the number of `cues`, and an `image` layer that makes IMAGE_WIDTH channels.
+    """
+
+    def __init__(self, image: nn.Module | None = None, cues: int = DEPTH_CUES) -> None:
         super().__init__()
-        self.image = TokenProjection(16, dropout)
-        self.depth_fine = conv(6, 8)
+        self.image = image or TokenProjection(IMAGE_WIDTH, DROPOUT)
+        self.depth_fine = conv(cues, 8)
         self.depth_middle = conv(8, 16, stride=2)
         self.depth_coarse = conv(16, WIDTH, stride=2)
-        self.fuse_coarse = nn.Sequential(conv(16 + WIDTH, WIDTH), ContextBlock(WIDTH, 2))
+        self.fuse_coarse = nn.Sequential(conv(IMAGE_WIDTH + WIDTH, WIDTH), ContextBlock(WIDTH, 2))
 
-    def encode(self, tokens: Tensor, log_depth: Tensor, camera: Tensor) -> tuple[Tensor, ...]:
-        """Features on the grid of canonical `log_depth`, on one of half that, and on patches."""
-        depth = log_depth - LOG_TYPICAL_DEPTH_M
-        place = geometry(camera, depth, PATCH_PX / 4)
-        behind = F.max_pool2d(depth, 3, 1, 1) - depth
-        before = F.max_pool2d(-depth, 3, 1, 1) + depth
-        cues = [depth, depth - place[:, 2:], 5 * behind, 5 * before, place[:, :2]]
-        fine = self.depth_fine(torch.cat(cues, dim=1))
+    def encode(self, features: Tensor, cues: Tensor) -> tuple[Tensor, ...]:
+        """Gives maps on the grid of `cues`, on half of it, and on a quarter, as `features` are."""
+        fine = self.depth_fine(cues)
         middle = self.depth_middle(fine)
-        coarse = self.fuse_coarse(torch.cat([self.image(tokens), self.depth_coarse(middle)], dim=1))
-        return fine, middle, coarse
+        both = [self.image(features), self.depth_coarse(middle)]
+        return fine, middle, self.fuse_coarse(torch.cat(both, dim=1))
 
 
-class Slurp(SideEncoder):
+class Fusion(SideEncoder):
     """Fuses the encoder's levels from coarse to fine."""
 
-    def __init__(self, outputs: int) -> None:
-        super().__init__()
+    def __init__(
+        self, outputs: int, image: nn.Module | None = None, cues: int = DEPTH_CUES
+    ) -> None:
+        super().__init__(image, cues)
         self.fuse_middle = conv(WIDTH + 16, 8)
         self.fuse_fine = conv(8 + 8, 8)
         self.sides = nn.ModuleList(nn.Conv2d(width, outputs, 1) for width in (WIDTH, 8, 8))
 
-    def forward(self, tokens: Tensor, log_depth: Tensor, camera: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns the error distribution's raw parameters for each cell, and patch features."""
-        fine, middle, coarse = self.encode(tokens, log_depth, camera)
+    def fuse(self, features: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the error distribution's raw parameters for each cell, and the coarse level."""
+        fine, middle, coarse = self.encode(features, cues)
         middle = self.fuse_middle(torch.cat([resize_like(coarse, middle), middle], dim=1))
         fine = self.fuse_fine(torch.cat([resize_like(middle, fine), fine], dim=1))
         sides = [
@@ -54,3 +56,19 @@ class Slurp(SideEncoder):
             for side, level in zip(self.sides, (coarse, middle, fine), strict=True)
         ]
         return sides[0] + sides[1] + sides[2], coarse
+
+
+class Slurp(Fusion):
+    """The side net of a depth net."""
+
+    def forward(self, tokens: Tensor, log_depth: Tensor, camera: Tensor) -> tuple[Tensor, Tensor]:
+        return self.fuse(tokens, depth_cues(log_depth, camera))
+
+
+def depth_cues(log_depth: Tensor, camera: Tensor) -> Tensor:
+    """Describes canonical log depth by its value, its gap to a flat road, its steps and place."""
+    depth = log_depth - LOG_TYPICAL_DEPTH_M
+    place = geometry(camera, depth, PATCH_PX / 4)
+    behind = F.max_pool2d(depth, 3, 1, 1) - depth
+    before = F.max_pool2d(-depth, 3, 1, 1) + depth
+    return torch.cat([depth, depth - place[:, 2:], 5 * behind, 5 * before, place[:, :2]], dim=1)

@@ -1,6 +1,5 @@
 """Intervals and thresholds, from drives that the nets which made them had not seen."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,8 +9,8 @@ import numpy as np
 from uq_perception.model.calibration import Calibration
 from uq_perception.nets.error_heads import ErrorHeads, UnitScale
 from uq_perception.training.cache import View
+from uq_perception.uq.conformal import PROBABILITIES, quantiles_by_group, sigma_and_quantiles
 
-PROBABILITIES = np.array([0.0005, 0.001, 0.0025, *np.arange(1, 200) / 200, 0.9975, 0.999, 0.9995])
 SHIFT_QUANTILE, SHIFT_GAIN = 0.9, 1.0
 # For a camera that was not calibrated on, where the data has no other vehicles to measure them.
 OTHER_CAMERA_SIGMA, UNKNOWN_HEIGHT_SIGMA, UNKNOWN_PITCH_SIGMA = 0.125, 0.1, 0.08
@@ -40,20 +39,6 @@ class HeldOut:
     points_without_pitch: AtPoints | None = None
 
 
-def quantiles_by_drive(
-    values: Sequence[np.ndarray], drives: Sequence[str], at: np.ndarray
-) -> np.ndarray:
-    """Quantiles of a pixel of a new drive: every drive weighs the same, however long it is."""
-    views = Counter(drives)
-    weights = [
-        np.full(v.size, 1 / (v.size * views[d])) for v, d in zip(values, drives, strict=True)
-    ]
-    pooled = np.concatenate([v.ravel() for v in values])
-    order = np.argsort(pooled)
-    shares = np.concatenate(weights)[order].cumsum() / len(views)
-    return pooled[order][np.searchsorted(shares, at).clip(max=len(pooled) - 1)]
-
-
 def _plain(results: Sequence[HeldOut]) -> tuple[list[HeldOut], list[str]]:
     plain = [one for one in results if one.view.recipe.plain]
     return plain, [one.view.drive for one in plain]
@@ -63,9 +48,7 @@ def calibrate(views: Sequence[HeldOut]) -> Calibration:
     """Split conformal, on the plain views. The head itself accounts for bad light and weather."""
     clear, drives = _plain(views)
     ratios = [view.points.errors / view.points.scales for view in clear]
-    evenly = quantiles_by_drive(ratios, drives, (np.arange(2000) + 0.5) / 2000)
-    sigma_per_scale = float(np.sqrt(np.mean(evenly**2)))
-    quantiles = quantiles_by_drive(ratios, drives, PROBABILITIES).astype(float) / sigma_per_scale
+    sigma_per_scale, quantiles = sigma_and_quantiles(ratios, drives, PROBABILITIES)
     return Calibration(
         sigma_per_scale=round(sigma_per_scale, 4),
         shift_start=round(float(np.quantile([view.shift for view in clear], SHIFT_QUANTILE)), 4),
@@ -84,7 +67,7 @@ def thresholds(views: Sequence[HeldOut]) -> tuple[float, float]:
     """Returns the thresholds of the anomaly mask and of an unfamiliar frame."""
     clear, drives = _plain(views)
     scores = [view.anomaly_scores for view in clear]
-    (anomaly,) = quantiles_by_drive(scores, drives, np.array([1 - ANOMALY_SHARE]))
+    (anomaly,) = quantiles_by_group(scores, drives, np.array([1 - ANOMALY_SHARE]))
     novelty = NOVELTY_MARGIN * np.quantile([view.novelty for view in views], 0.99)
     return round(float(anomaly), 4), round(float(novelty), 4)
 
@@ -94,5 +77,5 @@ def calibrate_epistemic(errors: ErrorHeads, views: Sequence[HeldOut]) -> None:
         clear, drives = _plain(views)
         scores = [view.points.epistemic for view in clear]
         errors.to_unit.calibrate(
-            *quantiles_by_drive(scores, drives, np.array([0.5, 0.99])).tolist()
+            *quantiles_by_group(scores, drives, np.array([0.5, 0.99])).tolist()
         )

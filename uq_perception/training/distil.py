@@ -26,12 +26,13 @@ from uq_perception.nets.precision import training_precision
 from uq_perception.system.staging import keep, new_folder, require_unused
 from uq_perception.training import licence
 from uq_perception.training.cache import View, load_batch
-from uq_perception.training.calibration import ANOMALY_SHARE, SHIFT_QUANTILE, quantiles_by_drive
+from uq_perception.training.calibration import ANOMALY_SHARE, SHIFT_QUANTILE
 from uq_perception.training.folds import depth_folds
 from uq_perception.training.held_out_scores import CONFIDENCE
 from uq_perception.training.loop import Run, optimise
 from uq_perception.training.plan import start_run
 from uq_perception.training.store import add_reference, write_weights
+from uq_perception.uq.conformal import quantiles_by_group
 
 DRAWS_PER_VIEW = 3
 KEY_VIEWS, RANGE_VIEWS = 32, 64
@@ -172,7 +173,7 @@ def _recalibrated(
 
     def pair(name: str, level: float) -> list[float]:
         values = ([getattr(one, name) for one in side] for side in measured)
-        return [float(quantiles_by_drive(one, drives, np.array([level]))[0]) for one in values]
+        return [float(quantiles_by_group(one, drives, np.array([level]))[0]) for one in values]
 
     def moved(limit: float, name: str, level: float) -> float:
         teacher, student = pair(name, level)

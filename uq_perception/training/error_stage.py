@@ -25,7 +25,6 @@ from uq_perception.uq.dido import BINS, KL_WEIGHT, dirichlet_loss, equal_count_b
 from uq_perception.uq.interface import PredictiveDistribution
 
 DIDO_POINTS = 256  # a view; its maps are only patch-fine
-UNMEASURED_WEIGHT = 4.0
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ def run_error_heads(
     return ErrorBatch(error, heads(batch["tokens"], predicted, camera), points)
 
 
-def _dido_loss(maps: Tensor, error: Tensor, points: Tensor) -> Tensor:
+def _dido_loss(maps: Tensor, error: Tensor, points: Tensor, unmeasured_weight: float) -> Tensor:
     """Returns DIDO's loss. Where there is no truth, only its KL term is left."""
     alpha = at_points(maps, points[:, :DIDO_POINTS]).transpose(1, 2)
     bins = equal_count_bins(error[:, :DIDO_POINTS].abs(), BINS)
@@ -98,7 +97,7 @@ def _dido_loss(maps: Tensor, error: Tensor, points: Tensor) -> Tensor:
     measured = patch_numbers(points, *maps.shape[2:])
     unmeasured = torch.ones_like(patches[..., 0]).scatter(1, measured, 0)
     prior = (unmeasured * kl_from_flat(patches)).mean()
-    return dirichlet_loss(alpha, bins, KL_WEIGHT).mean() + UNMEASURED_WEIGHT * KL_WEIGHT * prior
+    return dirichlet_loss(alpha, bins, KL_WEIGHT).mean() + unmeasured_weight * KL_WEIGHT * prior
 
 
 def evidence_prototypes(run: Run, views: Sequence[View], count: int = 256) -> Tensor:
@@ -111,7 +110,7 @@ def new_error_heads(run: Run, stage: str, method: Method, evidence: Tensor) -> E
     run.rng(stage)
     heads = ErrorHeads(method)
     if heads.dido:
-        heads.dido.prototypes.copy_(evidence)
+        heads.dido.move_to(evidence)
     return heads.to(run.device).eval()
 
 
@@ -133,8 +132,8 @@ def train_error_heads(
             total += heads.likelihood.loss(
                 at_points(head_output.raw, points).transpose(1, 2), error
             ).mean()
-        if head_output.alpha is not None:
-            total += _dido_loss(head_output.alpha, error, points)
+        if heads.dido and head_output.alpha is not None:
+            total += _dido_loss(head_output.alpha, error, points, heads.dido.UNMEASURED_WEIGHT)
         return total
 
     if heads.likelihood or heads.dido:

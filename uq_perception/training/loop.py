@@ -1,6 +1,5 @@
 """A seeded optimisation loop that resumes where it was stopped."""
 
-import math
 import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -18,7 +17,7 @@ from uq_perception.errors import PerceptionError
 from uq_perception.nets.layers import TokenProjection
 from uq_perception.training.cache import View, load_batch
 from uq_perception.training.folds import is_unknown
-from uq_perception.training.optimiser import Optimiser
+from uq_perception.training.optimiser import Optimiser, cosine_schedule
 
 BATCH = 6
 CHECKPOINT_STEPS = 200
@@ -99,7 +98,6 @@ def optimise(
     progress = tqdm(range(start, steps), stage, steps, initial=start, unit="step")
     for step in progress:
         rng = run.rng(stage, step + 1)
-        warm_up = min(1, (step + 1) / (0.04 * steps))
         value = loss(draw(rng), rng)
         if not value.isfinite():
             raise PerceptionError(
@@ -108,7 +106,7 @@ def optimise(
         module.zero_grad()
         value.backward()
         nn.utils.clip_grad_norm_(module.parameters(), 1.0)
-        optimiser.step(rate * warm_up * (1 + math.cos(math.pi * step / steps)) / 2)
+        optimiser.step(cosine_schedule(rate, step, steps))
         progress.set_postfix(loss=f"{value.item():.3f}", refresh=False)
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == steps:
             _save(checkpoint, module, optimiser, step + 1)

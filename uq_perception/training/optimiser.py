@@ -49,6 +49,11 @@ class Optimiser:
         self._adam.load_state_dict(self._adam.state_dict() | {"state": state})
 
 
+def cosine_schedule(rate: float, step: int, steps: int) -> float:
+    """Returns one step's rate, which rises for the first 4 % and then falls to zero."""
+    return rate * min(1, (step + 1) / (0.04 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+
+
 def _is_matrix(weight: Tensor) -> bool:
     return weight.ndim > 1 and min(weight.flatten(1).shape) >= LEAST_SIDE
 

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from uq_perception.uq.interface import quiet_linear
+
 BINS = 32
 KL_WEIGHT = 0.001
 
@@ -37,24 +39,69 @@ def vacuity(alpha: Tensor) -> Tensor:
     return 1 / alpha.mean(dim=1, keepdim=True)
 
 
-class Dido(nn.Module):
-    """Concentrations from cosine similarity to prototypes of the supervised features.
+class DirichletHead(nn.Module):
+    """Gives each place K concentrations, whose sum is the evidence that training left for it."""
 
-    No loss can lower the evidence for things that training never shows. So the evidence is a sum
-    of kernels around the prototypes, which falls away from them by construction, and the
-    classifier can move it by a bounded factor only.
-    """
-
-    SHARPNESS = 12.0
+    UNMEASURED_WEIGHT = 0.0  # of the KL term alone, at places with no truth
 
     def __init__(self, width: int, context_width: int, prototypes: int = 256) -> None:
         super().__init__()
         self.prototypes = nn.Buffer(torch.zeros(prototypes, width))
-        self.log_counts = nn.Parameter(torch.full((prototypes,), 4.0))
         self.classifier = nn.Conv2d(context_width, BINS, 1)
+
+    def move_to(self, prototypes: Tensor) -> None:
+        """Takes other prototypes of the supervised features, and forgets those it had."""
+        self.prototypes.copy_(prototypes)
 
     def forward(self, features: Tensor, context: Tensor) -> Tensor:
         """Maps B x h x w x width features and B x C x h x w context to B x K x h x w alphas."""
+        raise NotImplementedError
+
+
+class Dido(DirichletHead):
+    """Our form: the evidence is a sum of kernels around the prototypes.
+
+    No loss can lower the evidence for things that training never shows. Kernels fall away from
+    the supervised features by construction, and the classifier moves them by a bounded factor.
+    """
+
+    SHARPNESS = 12.0
+    UNMEASURED_WEIGHT = 4.0
+
+    def __init__(self, width: int, context_width: int, prototypes: int = 256) -> None:
+        super().__init__(width, context_width, prototypes)
+        self.log_counts = nn.Parameter(torch.full((prototypes,), 4.0))
+
+    @torch.no_grad()
+    def move_to(self, prototypes: Tensor) -> None:
+        super().move_to(prototypes)
+        self.log_counts.fill_(self.log_counts.mean())
+
+    def forward(self, features: Tensor, context: Tensor) -> Tensor:
         similarity = features @ self.prototypes.T
         counts = torch.exp(self.SHARPNESS * (similarity - 1) + self.log_counts).sum(dim=-1)
         return 1 + counts[:, None] * torch.exp(1.5 * torch.tanh(self.classifier(context)))
+
+
+class ThesisDido(DirichletHead):
+    """The thesis's form: exp(logits) + 1, from the side net's own features."""
+
+    MAX_LOGIT = 20.0  # only against overflow
+
+    def forward(self, features: Tensor, context: Tensor) -> Tensor:
+        return 1 + torch.exp(self.logits(features, context).clamp(max=self.MAX_LOGIT))
+
+    def logits(self, _: Tensor, context: Tensor) -> Tensor:
+        return self.classifier(context)
+
+
+class ThesisDidoOnPrototypes(ThesisDido):
+    """The thesis's form, whose logits also read all that our form does."""
+
+    def __init__(self, width: int, context_width: int, prototypes: int = 256) -> None:
+        super().__init__(width, context_width, prototypes)
+        self.from_similarity = quiet_linear(prototypes, BINS)
+
+    def logits(self, features: Tensor, context: Tensor) -> Tensor:
+        by_prototypes = self.from_similarity(features @ self.prototypes.T).permute(0, 3, 1, 2)
+        return self.classifier(context) + by_prototypes

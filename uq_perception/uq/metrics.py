@@ -51,10 +51,10 @@ def sparsification(losses: np.ndarray, scores: np.ndarray, *, root: bool = False
     return Sparsification(left(scores), left(losses))
 
 
-def uce_m2(error_m: np.ndarray, sigma_m: np.ndarray, bins: int = 15) -> float:
+def uce(error: np.ndarray, sigma: np.ndarray, bins: int = 15) -> float:
     """Uncertainty calibration error: squared error against variance, in equal-width bins."""
-    variance = sigma_m.astype(np.float64) ** 2
-    gaps = np.histogram(variance, bins, weights=error_m**2 - variance)[0]
+    variance = sigma.astype(np.float64) ** 2
+    gaps = np.histogram(variance, bins, weights=error**2 - variance)[0]
     return float(np.abs(gaps).sum() / len(variance))
 
 

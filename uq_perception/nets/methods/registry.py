@@ -21,6 +21,7 @@ from uq_perception.uq.car_ds_side import DsSide
 from uq_perception.uq.car_li import Li
 from uq_perception.uq.car_sorn import Sorn
 from uq_perception.uq.car_yang import Yang
+from uq_perception.uq.dido import Dido, DirichletHead, ThesisDido, ThesisDidoOnPrototypes
 from uq_perception.uq.evidential import Evidential
 from uq_perception.uq.interface import Likelihood
 from uq_perception.uq.ldu import Ldu
@@ -42,6 +43,7 @@ class Method:
     likelihood: Likelihood | None = None  # of a side net; without one, `depth` gives the scale
     side: Callable[[int], nn.Module] = Slurp
     epistemic: str = DIDO  # or what the method's own score is
+    dido: type[DirichletHead] = Dido
     dido_apart: bool = False  # DIDO has its own side encoder even where there is one to share
 
 
@@ -58,6 +60,8 @@ KNOWLEDGE = "knowledge-variance"
 _ALL = (
     Method(DEFAULT, likelihood=Laplace()),
     Method(f"{DEFAULT}+separate-dido", likelihood=Laplace(), dido_apart=True),
+    Method(f"{DEFAULT}+thesis-dido", likelihood=Laplace(), dido=ThesisDido),
+    Method(f"{DEFAULT}+thesis-dido-prototypes", likelihood=Laplace(), dido=ThesisDidoOnPrototypes),
     Method("slurp-gaussian", likelihood=Gaussian()),
     Method("slurp-generalized-gaussian", likelihood=GeneralizedGaussian()),
     Method("slurp-bce", likelihood=SquashedError()),

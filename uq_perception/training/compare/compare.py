@@ -120,7 +120,8 @@ def compare_methods(
     cache = ViewCache(cache_folder() / WORK / "scored", seed, run.device)
     plans = ScoringPlans(seed, {view.drive for view in validation.held_out})
     frames = cache.encode(data, plans.validation) + cache.encode(tests, plans.test)
-    folder = run.folder / f"scores_{digest([(frame.path.name, frame.drive) for frame in frames])}"
+    identity = [(frame.path.name, frame.drive, frame.vehicle) for frame in frames]
+    folder = run.folder / f"scores_{digest(identity)}"
 
     results = {}
     for name in names:

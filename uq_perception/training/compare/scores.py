@@ -99,7 +99,7 @@ def score(
     calibration = calibrate(groups[VALIDATION])
     figures = {
         group: [
-            {"drive": view.view.drive}
+            {"drive": view.view.drive, "vehicle": view.view.vehicle}
             | depth_figures(view, calibration)
             | _rankings(view.points, sampled=sampled)
             for view in views

@@ -76,9 +76,7 @@ class Refit:
             depths = replace(depths, log_correction=scale.log_correction(agreements))
         errors = copy.deepcopy(errors).requires_grad_()
         if errors.dido:
-            with torch.no_grad():
-                errors.dido.prototypes.copy_(evidence_prototypes(self.run, seen))
-                errors.dido.log_counts.fill_(errors.dido.log_counts.mean())
+            errors.dido.move_to(evidence_prototypes(self.run, seen))
         rate = RATE * (caution.own_weight(self.places) if self.same_net else 1)
         train_error_heads(self.run, stage, errors, depths, seen, self.steps, rate=rate, fresh=False)
         return Fitted(errors, self._anomaly(seen), depths)
