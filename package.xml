@@ -2,9 +2,10 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>uq_perception</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Monocular metric depth with calibrated error bars, and sky and anomaly masks.</description>
-  <maintainer email="maintainers@example.com">uq_perception maintainers</maintainer>
+  <!-- The project has no named maintainer, but ROS's tools refuse a package without this tag. -->
+  <maintainer email="none@none.invalid">None: use the repository's issue tracker</maintainer>
   <license file="LICENSE">Apache-2.0</license>
   <license file="uq_perception/default_model/LICENSE.md">CC-BY-NC-SA-3.0</license>
 

@@ -1,4 +1,5 @@
 from glob import glob
+from xml.etree import ElementTree
 
 from setuptools import find_packages, setup
 
@@ -6,12 +7,21 @@ NAME = "uq_perception"
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version=ElementTree.parse("package.xml").findtext("version"),
     description="Monocular metric depth with calibrated error bars, and sky and anomaly masks",
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["*_model/*", "py.typed", "ros/*.xml", "inference/*/*.onnx"]},
+    package_data={
+        NAME: [
+            "*_model/*",
+            "py.typed",
+            "ros/*.xml",
+            "inference/*/*.onnx",
+            "evaluation/report/*.yaml",
+            "evaluation/report/templates/*",
+        ]
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -35,7 +45,7 @@ setup(
     ],
     extras_require={
         "train": ["huggingface-hub", "onnx", "safetensors", "torch>=2.9,<2.14", "transformers>=5"],
-        "evaluate": ["imagecorruptions-imaug", "matplotlib", "scikit-learn"],
+        "evaluate": ["imagecorruptions-imaug", "jinja2>=3", "matplotlib", "scikit-learn"],
         "muad": ["OpenEXR>=3.3"],
         "ray": ["ray>=2.61"],
         "test": ["pytest"],

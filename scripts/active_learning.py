@@ -52,7 +52,7 @@ def main(out: Path, home_path: Path, pool_path: Path, validation_path: Path) -> 
 
     def scored() -> dict[str, float]:
         model = Model(base, Backend(base, network=network))
-        metrics = evaluate_sources([validation], model, [], 1).tallies[0].summary()["metrics"]
+        metrics = evaluate_sources([validation], model, [], 1).clean[0].summary()["metrics"]
         return {name: round(metrics[name], 3) for name in FIGURES}
 
     def scored_with(name: str, frames: Source, seed: int) -> dict[str, float]:

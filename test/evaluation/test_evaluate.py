@@ -1,3 +1,4 @@
+import html
 import importlib.util
 import json
 from dataclasses import replace
@@ -32,7 +33,7 @@ def test_the_report_holds_every_part_and_keeps_names_as_text(cli, tiny_model, st
         "--out",
         tmp_path / "out",
     )
-    cli("evaluate", labelled, tmp_path / "indoors", *options)
+    printed = cli("evaluate", labelled, tmp_path / "indoors", *options)
 
     result = json.loads((tmp_path / "out" / "metrics.json").read_text())
     clean = result["sets"][name]
@@ -47,6 +48,11 @@ def test_the_report_holds_every_part_and_keeps_names_as_text(cli, tiny_model, st
     report = (tmp_path / "out" / "report.html").read_text()
     assert name not in report
     assert "&lt;b&gt;drive &amp; co" in report
+    opening = report[report.index("<h1>") : report.index("<h2>")]
+    for sentence in (*clean["verdict"]["reasons"], *clean["verdict"]["next_steps"]):
+        assert sentence in printed
+        assert sentence in html.unescape(opening)
+    assert [key for key in clean["metrics"] if f"<small>{key}</small>" not in report] == []
     assert (report.count("data:image/png"), report.count("data:image/jpeg")) == (2, 4)
 
 

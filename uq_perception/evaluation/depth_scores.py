@@ -19,6 +19,8 @@ CONFIDENCES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 class DepthScores:
     figures: dict[str, float]
     curves: dict[str, np.ndarray]  # "rmse/RANKING", "rel/RANKING" and "reliability"
+    depth_m: np.ndarray  # at the scored pixels, as it was scored
+    covered: np.ndarray  # there, whether the 90 % interval holds the truth
 
 
 def scored_pixels(truth_m: np.ndarray, *, kitti: bool) -> np.ndarray:
@@ -55,8 +57,9 @@ def score_depth(
             figures[f"coverage90{suffix}"] = float(covered[0.9][band].mean())
             figures[f"relative_width90{suffix}"] = float(np.median(((upper - lower) / depth)[band]))
             figures[f"mean_relative_width90{suffix}"] = float(np.mean(capped_width / truth[band]))
+    scores = DepthScores(figures, curves, depth, covered[0.9])
     if not answered.any():
-        return DepthScores(figures, curves)
+        return scores
 
     truth, depth, sigma = truth[answered], depth[answered], prediction.uncertainty[scored][answered]
     rows = np.nonzero(scored)[0][answered]
@@ -78,4 +81,4 @@ def score_depth(
             curves[f"{measure}/oracle"] = result.oracle
         if 0 < wrong.sum() < len(wrong):
             figures[f"error_auroc{suffix}"] = float(roc_auc_score(wrong, relative))
-    return DepthScores(figures, curves)
+    return scores

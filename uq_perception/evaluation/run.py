@@ -25,7 +25,8 @@ KITTI_FOV_DEG, NOMINAL_FOV_DEG = 81.4, 71.1
 @dataclass
 class Evaluation:
     backend: str
-    tallies: list[Tally]
+    clean: list[Tally]
+    corrupted: list[Tally]
     ood: dict[str, dict[str, float]]
 
 
@@ -50,7 +51,7 @@ def evaluate_sources(
                 tally.add(replace(truth, rgb=result.rgb), result.prediction, None)
         clean.append(tallies[0])
         corrupted += tallies[1:]
-    return Evaluation(model.runner.name, clean + corrupted, out_of_distribution(clean))
+    return Evaluation(model.runner.name, clean, corrupted, out_of_distribution(clean))
 
 
 def with_some_camera(sample: Sample) -> Sample:

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from uq_perception.data.image_files import encode_rgb
 from uq_perception.data.sample import IGNORE, Sample
 from uq_perception.evaluation.class_scores import ClassTally
-from uq_perception.evaluation.depth_scores import score_depth, scored_pixels
+from uq_perception.evaluation.depth_scores import DepthScores, score_depth, scored_pixels
 from uq_perception.evaluation.object_scores import object_figures, ranged_objects
+from uq_perception.evaluation.report.evidence import Evidence
+from uq_perception.evaluation.report.points import Points, find_standing
+from uq_perception.geometry.camera import mount_of, view_angles_rad
+from uq_perception.geometry.images import image_size
 from uq_perception.model.classes import from_label_ids
 from uq_perception.perception.prediction import Prediction
-from uq_perception.perception.preview import preview
 from uq_perception.uq.metrics import bootstrap_spread, separation
 
-WORST_FRAMES = 3
 ANOMALY_GRID = np.s_[::4, ::4]
 POOL_STEP = 61  # one pixel in this many is pooled for the out-of-distribution figures
 
@@ -25,7 +26,8 @@ class Tally:
         self.name = name
         self.frames: list[dict[str, Any]] = []
         self.curves: dict[str, list[np.ndarray]] = defaultdict(list)
-        self.worst: list[tuple[float, str, bytes]] = []  # AbsRel, name, JPEG preview
+        self.evidence = Evidence()
+        self.has_height = self.has_speed = False
         # For "measured", "sky" and "all" pixels: 2 x N of epistemic, and height in the frame.
         self.pools: dict[str, list[np.ndarray]] = defaultdict(list)
         self._sky_overlap = self._sky_union = 0
@@ -46,6 +48,7 @@ class Tally:
             "anomaly_share": float(prediction.anomaly.mean()),
         }
         self._pool("all", prediction, np.ones(prediction.sky.shape, bool))
+        points = None
         if sample.depth_m is not None:
             scored = scored_pixels(sample.depth_m, kitti=sample.kitti)
             if scored.any():
@@ -55,7 +58,10 @@ class Tally:
                     self.curves[key].append(curve)
                 self._objects += ranged_objects(prediction, sample.required_camera, sample.depth_m)
                 self._pool("measured", prediction, sample.depth_m > 0)
-                self._keep_if_bad(figures["abs_rel"], sample, prediction)
+                points = _points(sample, scored, scores)
+        self.evidence.add(sample.name, sample.rgb, points, list(prediction.faults))
+        self.has_height |= bool(sample.camera and sample.camera.height_m)
+        self.has_speed |= sample.speed_m_s is not None
         if sample.sky is not None:
             said, true = prediction.sky[sample.sky != IGNORE], sample.sky[sample.sky != IGNORE] == 1
             self._sky_overlap += int(np.count_nonzero(said & true))
@@ -73,11 +79,6 @@ class Tally:
         rows, columns = (axis[::POOL_STEP] for axis in np.nonzero(where))
         pooled = [prediction.epistemic[rows, columns], 1 - rows / where.shape[0]]
         self.pools[kind].append(np.array(pooled, np.float32))
-
-    def _keep_if_bad(self, abs_rel: float, sample: Sample, prediction: Prediction) -> None:
-        if len(self.worst) < WORST_FRAMES or abs_rel > self.worst[-1][0]:
-            entry = abs_rel, sample.name, encode_rgb(preview(sample.rgb, prediction), ".jpg")
-            self.worst = sorted([*self.worst, entry], reverse=True)[:WORST_FRAMES]
 
     def summary(self) -> dict[str, Any]:
         """Depth figures are means over frames; those of masks and objects are pooled."""
@@ -102,3 +103,11 @@ class Tally:
             "spread": spread,
             "per_frame": self.frames,
         }
+
+
+def _points(sample: Sample, scored: np.ndarray, scores: DepthScores) -> Points:
+    assert sample.depth_m is not None
+    camera, size, truth_m = sample.required_camera, image_size(scored), sample.depth_m[scored]
+    places = (np.argwhere(scored)[:, ::-1] + 0.5) / size
+    standing = find_standing(places, truth_m, view_angles_rad(camera, *size), mount_of(camera))
+    return Points(places, scores.depth_m, truth_m, scores.covered, standing)

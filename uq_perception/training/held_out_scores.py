@@ -45,12 +45,19 @@ def spreads(
     return np.hypot(calibration.sigma_per_scale * points.scales, np.hypot(drift, camera_sigma))
 
 
+def covered(
+    points: AtPoints, shift: float, calibration: Calibration, camera_sigma: float = 0.0
+) -> np.ndarray:
+    """Marks the points whose interval holds the truth."""
+    low, high = calibration.bounds(CONFIDENCE)
+    sigmas = points.errors / spreads(points, shift, calibration, camera_sigma)
+    return (low <= sigmas) & (sigmas <= high)
+
+
 def coverage(
     points: AtPoints, shift: float, calibration: Calibration, camera_sigma: float
 ) -> float:
-    low, high = calibration.bounds(CONFIDENCE)
-    sigmas = points.errors / spreads(points, shift, calibration, camera_sigma)
-    return float(np.mean((low <= sigmas) & (sigmas <= high)))
+    return float(covered(points, shift, calibration, camera_sigma).mean())
 
 
 def scene_figures(view: HeldOut, anomaly_threshold: float, novelty_threshold: float) -> Figures:

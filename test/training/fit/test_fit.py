@@ -73,6 +73,10 @@ def test_the_scale_is_corrected_once_whatever_height_is_given(quick, frames, tmp
         assert np.median(depth_m[near] / sample.depth_m[near]) == pytest.approx(1, abs=0.05)
     assert cv2.imread(str(tmp_path / "out" / "overlay.jpg")).shape == (3 * 386, 1280, 3)
     assert not list((tmp_path / "cache").iterdir())
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert text.splitlines()[0] in page[: page.index("<h2>")]
+    assert page.count("data:image/jpeg") == 1 + 3  # the overlay, and the worst frames
+    assert "report.html" not in ModelFolder(tmp_path / "out").manifest.checksums
 
 
 def test_crops_of_two_frames_are_not_taken_for_five_stretches(quick, frames, tmp_path):

@@ -1,4 +1,4 @@
-"""Scores a model against the truth."""
+"""Says whether to trust the model on your camera, by its measured depth."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -18,18 +18,27 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_out(parser)
     text = "also score under these, or 'all'"
     add("--corruption", nargs="+", default=[], metavar="NAME", help=text)
-    add("--severity", nargs="+", type=int, choices=range(1, 6), default=range(1, 6))
+    add(
+        "--severity",
+        nargs="+",
+        type=int,
+        choices=range(1, 6),
+        default=range(1, 6),
+        help="default: all",
+    )
     add("--step", type=values.whole(1), default=1, help="score every n-th frame")
 
 
 def run(arguments: Namespace) -> None:
     from uq_perception.evaluation.corruptions import conditions
-    from uq_perception.evaluation.report import write_report
+    from uq_perception.evaluation.report.evaluation_page import write_report
     from uq_perception.evaluation.run import evaluate_sources
 
     sources = options.sources_with_truth(arguments.input, arguments)
     corruptions = conditions(arguments.corruption, arguments.severity)
     with new_folder(arguments.out) as folder:
         model = Model(ModelFolder(arguments.model), arguments.backend)
-        write_report(evaluate_sources(sources, model, corruptions, arguments.step), folder)
+        evaluation = evaluate_sources(sources, model, corruptions, arguments.step)
+        verdicts = write_report(evaluation, folder)
+    print(verdicts, end="\n\n")
     print(f"wrote {arguments.out}/metrics.json and {arguments.out}/report.html")

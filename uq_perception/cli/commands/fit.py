@@ -62,7 +62,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from uq_perception.training.fit.fit import Options, fit_model
-    from uq_perception.training.fit.report import as_text
+    from uq_perception.training.fit.report import PAGE, as_text
 
     require_unused(arguments.out)
     flags = {field.name: getattr(arguments, f"net_{field.name}") for field in fields(Convention)}
@@ -91,7 +91,7 @@ def run(arguments: Namespace) -> None:
     usable = None if own_base else base
     sources = [_with_truth(path, arguments, usable, frames_each) for path in arguments.data]
     print(as_text(fit_model(sources, usable, arguments.out, recipe)))
-    print(f"wrote {arguments.out}")
+    print(f"wrote {arguments.out}; open {arguments.out / PAGE}")
 
 
 def _with_truth(path: Path, arguments: Namespace, base: ModelFolder | None, most: int) -> Source:

@@ -1,6 +1,5 @@
 """`fit`: from a user's recording to a model folder."""
 
-import json
 import logging
 import math
 import shutil
@@ -40,7 +39,7 @@ from uq_perception.training.fit.hub_net import export_hub_net
 from uq_perception.training.fit.overlay import overlay
 from uq_perception.training.fit.own_base import FITTED_SHARE, train_own_base
 from uq_perception.training.fit.refit import STRETCHES, Refit
-from uq_perception.training.fit.report import means
+from uq_perception.training.fit.report import OVERLAY, means, write_report
 from uq_perception.training.fit.third_party import read_onnx, wrap
 from uq_perception.training.folds import TRAINING_ONLY_TRUTH
 from uq_perception.training.loop import Run
@@ -49,7 +48,6 @@ from uq_perception.training.store import add_graphs, write_model
 LEAST_FRAMES, AMPLE_FRAMES = 10, 100
 VIEWS = 400  # that small recordings are filled up to, with flipped and degraded frames
 OVERLAY_FRAMES = 3
-OVERLAY, REPORT = "overlay.jpg", "fit.json"
 POOR_D1 = 0.6
 REPEATS_NOTE = (
     "Warning: the frames repeat one another (different scenes: {}). The held-out stretches are "
@@ -107,11 +105,12 @@ def fit_model(
         heads, depths = encoded.heads, encoded.depths
         refit = Refit(run, heads, start, depths, views, options.steps, corrected, not use)
         before, results = refit.before(), refit.held_out()
+        judged = refit.judged(results)
         report: dict[str, Any] = {
             "frames": len(before),
             "places": refit.places,
             "before": means(before),
-            "after": means(refit.after(results)),
+            "after": means(refit.after(judged)),
         }
         data = [{"name": source.name, "frames": len(source)} for source in sources]
         training = {
@@ -122,19 +121,17 @@ def fit_model(
         }
         manifest = refit.finish(results).changed(training=training)
         manifest = licence.derived(manifest, base.manifest, _depth_net_terms(options))
-        notes += [REPEATS_NOTE.format(refit.scenes)] * (refit.scenes < STRETCHES)
-        notes += [MOTION_NOTE] * any(view.truth == MOTION for view in views)
+        doubts = [REPEATS_NOTE.format(refit.scenes)] * (refit.scenes < STRETCHES)
+        doubts += [MOTION_NOTE] * any(view.truth == MOTION for view in views)
+        notes += doubts
         notes += start.training.get("notes", [])
-        report["notes"] = _notes(report, manifest.depth_scale if corrected else None, out) + notes
+        report["notes"] = _notes(report, manifest.depth_scale if corrected else None) + notes
         report["licences"] = manifest.licences
         licence.copy_terms(manifest, folder, base)
         write_model(folder, heads.cpu(), manifest)
         keep(folder)
         add_graphs(folder)
-        # Outside the checksums, so that they may be deleted.
-        (folder / REPORT).write_text(json.dumps(report, indent=1))
-        if encoded.picture:
-            (folder / OVERLAY).write_bytes(encoded.picture)
+        write_report(folder, report, judged, doubts, encoded.picture)
     return report
 
 
@@ -261,14 +258,13 @@ def _usable(views: list[View], *, truth_expected: bool) -> list[View]:
     return views
 
 
-def _notes(report: dict[str, Any], depth_scale: float | None, out: Path) -> list[str]:
+def _notes(report: dict[str, Any], depth_scale: float | None) -> list[str]:
     if "d1" not in report["after"]:
         return [
             "The data has no depth, so only the anomaly model was refitted: "
             "the intervals are not calibrated for this camera."
         ]
     notes = [f"Depth is scaled by {depth_scale:.3f}." if depth_scale else "Depth is unchanged."]
-    notes.append(f"Look at {out / OVERLAY}: near colours must end where near things do.")
     if report["after"]["d1"] < POOR_D1:
         notes.append(
             "Warning: the depth follows the truth poorly. Suspect the extrinsics, the intrinsics "

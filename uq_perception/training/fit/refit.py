@@ -100,15 +100,18 @@ class Refit:
             figures.append(self._figures(replace(one, points=points), base, self.same_net, sigma))
         return figures
 
-    def after(self, results: list[list[HeldOut]]) -> list[Figures]:
-        """Each stretch is scored with a calibration and thresholds from the others alone."""
-        figures = []
+    def judged(self, results: list[list[HeldOut]]) -> list[tuple[HeldOut, Manifest]]:
+        """Pairs each frame with a calibration and thresholds from the other stretches alone."""
+        pairs = []
         for stretch in results:
             manifest = self._calibrated(
                 [v for other in results if other is not stretch for v in other]
             )
-            figures += [self._figures(view, manifest) for view in stretch]
-        return figures
+            pairs += [(view, manifest) for view in stretch]
+        return pairs
+
+    def after(self, judged: list[tuple[HeldOut, Manifest]]) -> list[Figures]:
+        return [self._figures(view, manifest) for view, manifest in judged]
 
     def _figures(
         self, view: HeldOut, manifest: Manifest, intervals: bool = True, camera_sigma: float = 0.0
