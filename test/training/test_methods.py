@@ -27,6 +27,7 @@ QUICK = ("slurp-laplace", "single-pu", "car-li")
 # Their graphs hold nothing that the default's or another's here does not.
 NO_NEW_OPERATOR = (
     *("slurp-laplace", "slurp-laplace+separate-dido", "slurp-gaussian", "slurp-nig", "single-pu"),
+    *("slurp-laplace+thesis-dido", "slurp-laplace+thesis-dido-prototypes"),
     *("car-li", "car-cao", "car-yang", "car-ds-side"),
 )
 

@@ -10,7 +10,7 @@ from support.small_training import shrink
 from uq_perception.data.datasets.street import open_street
 from uq_perception.nets.depth_net import DepthNet
 from uq_perception.nets.encoder import CHANNELS
-from uq_perception.training.compare import baselines, cached_frames, compare
+from uq_perception.training.compare import baselines, cached_frames, compare, report
 
 METHODS = ("slurp-laplace", "car-li", "car-li+entropy", "last-layer-laplace", *baselines.BASELINES)
 
@@ -98,3 +98,18 @@ def test_the_baselines_leave_the_depth_alone_and_flip_sees_only_asymmetry():
 
     floor = torch.tensor(baselines.FLOOR).log()
     torch.testing.assert_close(baselines.flip(symmetric, batch).log_scale.max(), floor)
+
+
+def test_vehicles_weigh_alike_and_the_spread_is_over_them():
+    def method(*figures):
+        frames = [{"drive": str(n), "vehicle": v, "d1": d1} for n, (v, d1) in enumerate(figures)]
+        return {"frames": {"test": frames}}
+
+    methods = {
+        "slurp-laplace": method(*[("car", 0.9)] * 9, ("van", 0.5)),
+        "ldu": method(*[("car", 0.8)] * 9, ("van", 0.4)),
+    }
+    found = report.summarise({"methods": methods})["methods"]["ldu"]["test"]["d1"]
+    assert found["by_vehicle"] == pytest.approx({"car": 0.8, "van": 0.4})
+    assert [found["mean"], *found["spread"]] == pytest.approx([0.6, 0.4, 0.8])
+    assert found["gap_spread"] == pytest.approx([-0.1, -0.1])

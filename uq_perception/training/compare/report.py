@@ -13,26 +13,41 @@ from uq_perception.uq.metrics import bootstrap_spread
 
 WORST = at_severity(SEVERITIES[-1])
 LEGEND = (
-    "± is half the span from the 5th to the 95th percentile of a bootstrap over drives. Val. is "
-    "the validation drives, which also calibrate the intervals. S5 is the worst corruption "
-    "severity. An AUROC is by the error bar, then by the epistemic score where there is one."
+    "Vehicles weigh alike, and ± is half the span from the 5th to the 95th percentile of a "
+    "bootstrap over them, or over drives where there is one vehicle. Val. is the validation "
+    "drives, which also calibrate the intervals. S5 is the worst corruption severity. An AUROC is "
+    "by the error bar, then by the epistemic score where there is one."
 )
+LABELS = ("drive", "vehicle")
+
+Frames = list[dict[str, Any]]
 
 
-def _summary(frames: list[dict[str, Any]], default: list[dict[str, Any]] | None) -> dict[str, Any]:
+def _mean(values: np.ndarray, frames: Frames) -> dict[str, Any]:
+    """Averages one value a frame over vehicles, or over frames if there is only one vehicle."""
+    drives, vehicles = (np.array([frame[label] for frame in frames]) for label in LABELS)
+    names = np.unique(vehicles)
+    if len(names) == 1:
+        return {"mean": float(values.mean()), "spread": bootstrap_spread(values, drives)}
+    means = np.array([values[vehicles == name].mean() for name in names])
+    return {
+        "mean": float(means.mean()),
+        "spread": bootstrap_spread(means, names),
+        "by_vehicle": dict(zip(names.tolist(), means.tolist(), strict=True)),
+    }
+
+
+def _summary(frames: Frames, default: Frames | None) -> dict[str, Any]:
     """Gives each figure's mean and spread, and those of its gap to the default method."""
-    drives, summary = np.array([frame["drive"] for frame in frames]), {"frames": len(frames)}
-    figures: dict[str, Any] = {}
-    for key in (key for key in frames[0] if key != "drive"):
+    summary: dict[str, Any] = {"frames": len(frames)}
+    summary |= {f"{label}s": len({frame[label] for frame in frames}) for label in LABELS}
+    for key in (key for key in frames[0] if key not in LABELS):
         values = np.array([frame[key] for frame in frames])
-        figures[key] = {"mean": float(values.mean()), "spread": bootstrap_spread(values, drives)}
+        summary[key] = _mean(values, frames)
         if default and key in default[0]:
-            gaps = values - [frame[key] for frame in default]
-            figures[key] |= {
-                "gap": float(gaps.mean()),
-                "gap_spread": bootstrap_spread(gaps, drives),
-            }
-    return summary | {"drives": len(set(drives))} | figures
+            gap = _mean(values - [frame[key] for frame in default], frames)
+            summary[key] |= {"gap": gap["mean"], "gap_spread": gap["spread"]}
+    return summary
 
 
 def summarise(comparison: dict[str, Any]) -> dict[str, Any]:
@@ -61,6 +76,7 @@ def _row(name: str, method: dict[str, Any]) -> dict[str, str]:
         keys = (f"{group}_by_{score}" for score in ("error_bar", "epistemic"))
         return ", ".join(f"{method['auroc'][key]:.2f}" for key in keys if key in method["auroc"])
 
+    coverages = method[main]["coverage90"].get("by_vehicle", {}).values()
     return {
         "Method": f"`{name}`",
         "d1": cell("d1", spread=True),
@@ -70,6 +86,7 @@ def _row(name: str, method: dict[str, Any]) -> dict[str, str]:
         "AURG-RMSE": cell("aurg_rmse"),
         "AURG-REL": cell("aurg_rel"),
         "Coverage": cell("coverage90", spread=True),
+        "Worst vehicle's coverage": f"{min(coverages):.3f}" if coverages else "",
         "Width": cell("relative_width90"),
         "Val. AUSE-REL": cell("ause_rel", VALIDATION),
         "S5 AUSE-REL": cell("ause_rel", WORST),
