@@ -1,11 +1,11 @@
 """One number from an image, and whether the image is of the right kind at all.
 
     python examples/age.py age.png --afad AFAD-Full --strange cats cars
-    python examples/age.py range.png --drives my_set --strange rooms
+    python examples/age.py sky.png --streets my_set --strange rooms
 
 The frozen function is a ridge regression on DINOv2's features. With `--afad` it gives a face's
-age. Otherwise it gives how far a street reaches: the median of a frame's measured depth. With no
-data at all, streets are rendered, and the strange images are scikit-image's photographs.
+age. Otherwise it gives the percentage of a street's picture that is sky, by a set's labels. With
+no data at all, streets are rendered, and the strange images are scikit-image's photographs.
 """
 
 import argparse
@@ -48,10 +48,10 @@ def read_afad(folder: Path, most: int = MOST_IMAGES) -> Iterator[Labelled]:
         yield Labelled(read_rgb(path), float(path.parts[-3]), path.stem.partition("-")[0])
 
 
-def street_ranges(samples: Iterable[Sample]) -> Iterator[Labelled]:
+def sky_shares(samples: Iterable[Sample]) -> Iterator[Labelled]:
     for one in samples:
-        if one.depth_m is not None and one.depth_m.any():
-            yield Labelled(one.rgb, float(np.median(one.depth_m[one.depth_m > 0])), one.drive)
+        if one.sky is not None:
+            yield Labelled(one.rgb, 100 * float(np.mean(one.sky == 1)), one.drive)
 
 
 def photographs() -> Iterator[np.ndarray]:
@@ -70,11 +70,15 @@ def embedder() -> Callable[[np.ndarray], np.ndarray]:
 
 
 def split(groups: list[str], parts: int) -> list[np.ndarray]:
-    """Deals whole groups into parts of like size, the largest first."""
+    """Deals whole groups into parts of like size, the largest first.
+
+    Frames of an unknown drive may show any other, so they all go to the first part.
+    """
     names, sizes = np.unique(groups, return_counts=True)
     hands = [[] for _ in range(parts)]
     for name in names[np.argsort(-sizes, kind="stable")]:
-        min(hands, key=len).extend(np.flatnonzero(np.array(groups) == name))
+        hand = hands[0] if name.startswith("unknown_drive") else min(hands, key=len)
+        hand.extend(np.flatnonzero(np.array(groups) == name))
     return [np.array(hand, int) for hand in hands]
 
 
@@ -122,18 +126,18 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("plot", type=Path)
     parser.add_argument("--afad", type=Path)
-    parser.add_argument("--drives", type=Path, nargs="+", help="inputs with depth")
+    parser.add_argument("--streets", type=Path, nargs="+", help="index.csv sets with `sky`")
     parser.add_argument(
         "--strange", type=Path, nargs="+", default=[], help="images of other things"
     )
     given = parser.parse_args()
     if given.afad:
         labelled = read_afad(given.afad)
-    elif given.drives:
-        drives = (open_source(path, CameraFlags(), with_truth=True) for path in given.drives)
-        labelled = street_ranges(sample for drive in drives for sample in drive)
+    elif given.streets:
+        drives = (open_source(path, CameraFlags(), with_truth=True) for path in given.streets)
+        labelled = sky_shares(sample for drive in drives for sample in drive)
     else:
-        labelled = street_ranges(
+        labelled = sky_shares(
             Street(n).sample(0, along_m) for n in range(60) for along_m in (0, 5, 10)
         )
     embed = embedder()
