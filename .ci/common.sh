@@ -5,6 +5,8 @@ mkdir -p "$WORK"
 # Most of what is installed is never imported, so Python compiles and caches only what is.
 export PIP_COMPILE=0
 unset PYTHONDONTWRITEBYTECODE
+# Our CI keeps real frames here. Where there are none, the tests that need them skip.
+export UQ_DATA=${UQ_DATA:-$PWD/../shared/data}
 
 step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
 

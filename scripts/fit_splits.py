@@ -1,6 +1,6 @@
 """Measures how well `fit` on a short recording covers other drives, over random splits of a set.
 
-    python scripts/fit_splits.py ../shared/data/kitti_test
+    python scripts/fit_splits.py data/kitti_test
 
 The frames are made to look like another vehicle's, and are encoded once for all the splits.
 """

@@ -17,10 +17,10 @@ os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
 
 @pytest.fixture(scope="session")
 def data():
-    folder = Path(os.environ.get("UQ_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
-        pytest.skip(f"no real frames at {folder}; set UQ_DATA")
-    return folder.resolve()
+    folder = os.environ.get("UQ_DATA", "")
+    if not os.path.isdir(folder):
+        pytest.skip("needs real frames: set UQ_DATA to their folder")
+    return Path(folder).resolve()
 
 
 @pytest.fixture(scope="session")

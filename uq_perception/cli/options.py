@@ -58,7 +58,9 @@ def add_model(parser: ArgumentParser) -> None:
 
 def add_model_and_backend(parser: ArgumentParser) -> None:
     add_model(parser)
-    parser.add_argument("--backend", choices=BACKENDS, default="auto")
+    parser.add_argument(
+        "--backend", choices=BACKENDS, default="auto", help="default: the fastest here"
+    )
 
 
 def add_out(parser: ArgumentParser) -> None:
@@ -68,7 +70,7 @@ def add_out(parser: ArgumentParser) -> None:
 def add_training_data(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--data", type=Path, nargs="+", required=True, metavar="INPUT", help=INPUT_HELP)
-    add("--seed", type=values.whole(0), default=0)
+    add("--seed", type=values.whole(0), default=0, help="of every random draw (default: 0)")
     add_input(parser)
     add_truth(parser)
     add_out(parser)

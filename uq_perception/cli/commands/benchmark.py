@@ -1,4 +1,4 @@
-"""Times the model beside its peer, and the node under load."""
+"""Times the model beside Depth Anything V2 Small, and the node under load."""
 
 import json
 from argparse import ArgumentParser, Namespace

@@ -36,7 +36,8 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, nargs="?", metavar="INPUT", help=options.INPUT_HELP)
+    text = f"{options.INPUT_HELP} (default: a rendered drive)"
+    parser.add_argument("input", type=Path, nargs="?", metavar="INPUT", help=text)
     add_node_arguments(parser)
     parser.set_defaults(outputs=(*RECORDED, "scan", "occupancy", "tracks"))
     parser.add_argument("--out", type=Path, help="default: a new folder under ./out")

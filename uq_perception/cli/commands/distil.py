@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_training_data(parser)
     options.add_model(parser)
     options.add_licence(parser)
-    parser.add_argument("--steps", type=values.whole(1), default=800)
+    parser.add_argument("--steps", type=values.whole(1), default=800, help="default: 800")
 
 
 def run(arguments: Namespace) -> None:

@@ -17,7 +17,7 @@ RECORDED = (
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, metavar="BAG")
+    parser.add_argument("input", type=Path, metavar="BAG", help="a ROS 1 bag or a rosbag2")
     add_node_arguments(parser)
     options.add_out(parser)
     text = "the LiDAR to check against, of several; or none"
