@@ -3,7 +3,7 @@ PYTHON ?= python3
 ROS_PYTHON ?= $(or $(shell ros2=$$(command -v ros2) && sed -n '1s/^\x23! *//p' "$$ros2"),$(PYTHON))
 
 SOURCED := $(and $(ROS_DISTRO),$(AMENT_PREFIX_PATH))
-PIP := .venv/bin/python -m pip install --quiet -c requirements/constraints.txt
+PIP := .venv/bin/python -m pip install --quiet --no-compile -c requirements/constraints.txt
 READY := .venv/ready-$(if $(SOURCED),$(ROS_DISTRO),wheels)
 
 # Through the environment, so that the shell never parses a path.
@@ -35,4 +35,7 @@ $(READY): $(wildcard requirements/*.txt) setup.py
 	$(PIP) -r requirements/dev.txt $(if $(SOURCED),,-r requirements/ros_wheels.txt)
 	$(PIP) --no-deps -r requirements/no_deps.txt
 	$(PIP) --no-deps --no-build-isolation --use-pep517 --editable .
+	@# pip would compile on one core, and also what is never imported: minutes more. Some of
+	@# torch's files are for a later Python, and fail.
+	.venv/bin/python -m compileall -qq -j0 -x '/tests/|/transformers/models/' .venv/lib || true
 	touch $@

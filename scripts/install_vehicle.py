@@ -71,7 +71,7 @@ def for_vehicle() -> None:
         return
     install_bindings(major)
     if not has_tensorrt():
-        print("TensorRT is not installed: see docs/deployment.md.")
+        print("TensorRT is not installed: see docs/install.md.")
 
 
 def for_gpu_trial() -> None:

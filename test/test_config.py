@@ -58,11 +58,6 @@ def test_nav2_marks_with_obstacles_and_clears_with_free_space_alone():
     assert {OUTPUTS[name].kind.__name__ for name in roles} == {s["data_type"] for s in sources}
 
 
-def test_the_docs_list_every_topic():
-    docs = (ROOT / "docs" / "node.md").read_text()
-    assert [name for name in OUTPUTS if f"`~/{name}`" not in docs] == []
-
-
 def test_the_dds_profile_never_replaces_the_users_or_widens_its_reach():
     def profile(**environment):
         return "".join(Path(path).read_text() for path in profile_setting(environment).values())

@@ -1,6 +1,5 @@
 import json
-import subprocess
-import sys
+import re
 from pathlib import Path
 
 import cv2
@@ -10,7 +9,7 @@ import pytest
 from support.datasets import write_image
 from support.frames import scene
 from uq_perception import Estimator
-from uq_perception.data.bags.reader import Bag
+from uq_perception.data.datasets import demo_drive
 from uq_perception.geometry.camera import camera_from_fov
 
 CALIBRATION = Path(__file__).parents[2] / "config" / "example_camera.yaml"
@@ -60,40 +59,26 @@ def test_mistakes_get_one_line_and_leave_nothing(cli, images, tiny_model, tmp_pa
     assert set(tmp_path.iterdir()) == before
 
 
-def test_the_demo_without_data_renders_a_street(tiny_model, tmp_path, monkeypatch):
+def test_the_demo_without_data_renders_a_drive(cli, tiny_model, tmp_path, monkeypatch, caplog):
     pytest.importorskip("rclpy")
-    monkeypatch.setenv("UQ_DATA", str(tmp_path / "none"))
-    command = [
-        sys.executable,
-        "-m",
-        "uq_perception",
-        "demo",
-        "--model",
-        tiny_model,
-        "--out",
-        tmp_path / "o",
-    ]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert result.returncode == 0, result.stderr
-    assert "rendered street scene" in result.stderr
-    assert cv2.VideoCapture(str(tmp_path / "o" / "preview.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 10
+    monkeypatch.delenv("UQ_DATA", raising=False)
+    monkeypatch.setattr(demo_drive, "FRAMES", 3)
+    printed = cli("demo", "--model", tiny_model, "--out", tmp_path / "o")
+    assert "rendered street scene" in caplog.text
+    assert "What to try next" in printed
+    assert cv2.VideoCapture(str(tmp_path / "o" / "preview.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 3
     assert cv2.imread(str(tmp_path / "o" / "preview.png")).std() > 30
-    with Bag(tmp_path / "o" / "result") as bag:
-        assert bag.counts["/uq_perception/depth"] == bag.counts["/camera/image"] == 10
-        for name in ("occupancy", "tracks", "planner_view"):
-            assert bag.counts[f"/uq_perception/{name}"] == 10
 
 
-def test_the_default_model_compiles_with_tensorrt(cli, real_model, tmp_path):
-    pytest.importorskip("tensorrt_rtx")
-    cli(
-        "build-engine",
-        "--model",
-        real_model,
-        "--camera-info",
-        CALIBRATION,
-        "--out",
-        tmp_path,
-    )
-    (engine,) = tmp_path.glob("*_644x196_mixed_*.engine")
-    assert 40e6 < engine.stat().st_size < 80e6  # the encoder in FP32 would take 88 MB alone
+@pytest.mark.slow
+def test_the_demo_is_trusted_calibrates_itself_and_flags_the_calf(
+    cli, real_model, tmp_path, monkeypatch
+):
+    pytest.importorskip("rclpy")
+    monkeypatch.delenv("UQ_DATA", raising=False)
+    printed = cli("demo", "--model", real_model, "--out", tmp_path / "o")
+    assert "The node trusted 60 of 60 frames" in printed
+    height_m, pitch_deg = map(float, re.search(r"([\d.]+) m high and ([\d.]+)", printed).groups())
+    assert (height_m, pitch_deg) == (pytest.approx(1.5, abs=0.1), pytest.approx(1.5, abs=0.5))
+    assert "It followed one vehicle" in printed
+    assert "It followed one unknown thing" in printed

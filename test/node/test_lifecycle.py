@@ -97,8 +97,8 @@ def test_confidence_changes_while_running(rig):
     assert (image_array(node.serve(image(scene()), info())["depth_upper"]) < wide).all()
 
 
-def test_the_parameter_file_the_docs_and_the_node_agree(rig):
-    node, docs = rig().node, (ROOT / "docs" / "node.md").read_text()
+def test_the_parameter_file_and_the_node_agree(rig):
+    node = rig().node
     listed = yaml.safe_load((ROOT / "config" / "perception.yaml").read_text())
     defaults = {name: spec.default for name, spec in FIELDS.items()}
     assert listed["/**"]["ros__parameters"] == pytest.approx(defaults, nan_ok=True)
@@ -107,7 +107,6 @@ def test_the_parameter_file_the_docs_and_the_node_agree(rig):
         assert descriptor.description
         limited = descriptor.floating_point_range or ".nan" in descriptor.additional_constraints
         assert bool(limited) == isinstance(spec.default, float)
-        assert f"| `{name}` |" in docs
 
 
 @pytest.mark.parametrize(

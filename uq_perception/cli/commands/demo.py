@@ -29,6 +29,7 @@ NEXT = """
 What to try next:
   Your own video or bag     make demo INPUT=my.mp4 ARGS="--fov 70"
   Can you trust it?         .venv/bin/uq-perception evaluate my_bag_with_lidar --out report
+  A real drive to try       docs/data.md
   Put it on a vehicle       docs/install.md
   Give a planner its view   docs/planning.md"""
 
