@@ -1,6 +1,6 @@
 """Draws the README's picture: the outputs for one frame of a drive, with no pixel of the frame.
 
-python scripts/draw_front_page.py DRIVE docs/street.jpg --frame 40
+python scripts/draw_front_page.py DRIVE docs/street.jpg --frame 30
 """
 
 import argparse
@@ -42,7 +42,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("drive", type=Path, help="with a speed; its mount is withheld")
     parser.add_argument("out", type=Path)
-    parser.add_argument("--frame", type=int, default=40)
+    parser.add_argument("--frame", type=int, default=30)
     given = parser.parse_args()
     stream = CameraStream(Model(ModelFolder()))
     for sample in islice(open_source(given.drive, CameraFlags()), given.frame + 1):

@@ -46,7 +46,10 @@ def test_a_number_gets_the_sigma_of_its_noise_and_an_interval_that_holds(learner
 
 def test_dido_rises_away_from_the_training_inputs(learner):
     assert max(learner(x).epistemic for x in (-1.5, 0.5)) < 0.5 < 0.9 < learner(9.0).epistemic <= 1
-    assert np.isfinite(learner(1e30).uncertainty)
+    assert np.isfinite([learner(1e30).uncertainty, learner(1e30).epistemic]).all()
+    assert np.median([learner(x).epistemic for x, _ in curve(60, 3)]) == pytest.approx(
+        0.1, abs=0.05
+    )
 
 
 @pytest.mark.parametrize("unit", [1e-4, 1e5])

@@ -17,10 +17,10 @@ COMMANDS = {
     "evaluate": "my_drive.mcap --base-frame base_link --out report",
     "mine": "fleet --every 1 --top 100 --out round_1",
     "train": "--data drives/*.mcap --out trained",
-    "distil": "--data drives/*.mcap --model uq_model --out fast_twin",
+    "distil": "--data drives/*.mcap --model trained --out fast_twin",
     "compare": "--data drives/*.mcap --method slurp-laplace car-li --out comparison",
     "fit": "--data my_drive.mcap --out my_model",
-    "export": "--model fast --out fast_model",
+    "export": "--out uq_model",
     "build-engine": "--model uq_model --camera-info camera.yaml --out uq_model",
     "benchmark": "--model fast --out timings",
 }

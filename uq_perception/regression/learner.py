@@ -43,7 +43,7 @@ class Estimate:
 
     value: np.ndarray  # float32, shaped as the function gave it: (), D, H x W or H x W x D
     uncertainty: np.ndarray  # the standard deviation of its error, in the same shape and unit
-    epistemic: np.ndarray  # () or H x W: DIDO's score, from 0 for familiar to 1 for strange
+    epistemic: np.ndarray  # () or H x W: DIDO's score, from 0 to 1; over 0.5 is strange
     _record: _Record = field(repr=False)
 
     def interval(self, confidence: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
@@ -106,7 +106,8 @@ class SideLearner:
     def __call__(self, given: Any) -> Estimate:
         case = run_frozen(self._frozen, self._features, given)
         _require_layout(case, self._record.layout)
-        scale, score = self._net.predict(case)
+        scale, logits = self._net.predict(case)
+        score = self._net.epistemic(logits)
         return Estimate(
             value=case.value.reshape(case.shape),
             uncertainty=(self._record.sigma_per_scale * scale).reshape(case.shape),

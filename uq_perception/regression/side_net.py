@@ -10,15 +10,17 @@ from torch import Tensor, nn
 
 from uq_perception.errors import PerceptionError
 from uq_perception.nets import slurp
+from uq_perception.nets.error_heads import UnitScale
 from uq_perception.nets.layers import resize_like
 from uq_perception.regression.cases import Case, with_contrast
-from uq_perception.uq.dido import Dido, ThesisDido, vacuity
+from uq_perception.uq.dido import Dido, ThesisDido
 from uq_perception.uq.slurp_laplace import Laplace
 
 FORMS = {"kernel": Dido, "thesis": ThesisDido}
 PROTOTYPES, FINE_WIDTH = 256, 16
 COARSE_PX = 4  # the side of one of DIDO's cells
 DROPOUT_FROM = 32  # features; fewer have no channel to spare
+LEAST_EVIDENCE = 1e-9
 MAX_RAW = 12.0  # keeps a scale finite on an input that is unlike any
 
 
@@ -68,6 +70,7 @@ class SideNet(nn.Module):
         self.slurp = slurp.Fusion(components, image, cues + FINE_WIDTH)
         self.dido = FORMS[dido](width + 2, slurp.WIDTH, PROTOTYPES)
         self.bandwidth = nn.Buffer(torch.ones(()))  # of DIDO's kernels, in standardised features
+        self.to_unit = UnitScale()  # K/S ranks well, but its level differs from task to task
         self.error_unit = nn.Buffer(torch.ones(components, 1, 1))
 
     def standardised(self, inputs: Inputs) -> Inputs:
@@ -89,12 +92,17 @@ class SideNet(nn.Module):
 
     @torch.no_grad()
     def predict(self, case: Case) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the H x W x D scale of the error, in its own unit, and DIDO's H x W score."""
+        """Returns the H x W x D scale of the error in its own unit, and the H x W logit of K/S."""
         inputs = self.standardised(inputs_of(case))
         raw, alpha = self(inputs)
         scale = self.likelihood.log_scale(raw)[0].exp() * self.error_unit
-        score = resize_like(vacuity(alpha), inputs.cues)[0, 0].clamp(0, 1)
-        return scale.permute(1, 2, 0).numpy(), score.numpy()
+        evidence = (alpha - 1).mean(dim=1, keepdim=True).clamp(min=LEAST_EVIDENCE)
+        return scale.permute(1, 2, 0).numpy(), resize_like(-evidence.log(), inputs.cues)[
+            0, 0
+        ].numpy()
+
+    def epistemic(self, logits: np.ndarray) -> np.ndarray:
+        return self.to_unit(torch.from_numpy(logits)).numpy()
 
 
 def batch_of(values: np.ndarray) -> Tensor:

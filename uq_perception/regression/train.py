@@ -102,7 +102,8 @@ def _place_kernels(net: SideNet, batches: Sequence[_Batch], rng: Generator) -> N
         samples.append(rng.permutation(cells[batch.bins >= 0].numpy())[:each])
     places = rng.permutation(np.concatenate(samples))
     unseen, seen = np.split(places, [len(places) // 4])
-    count = min(PROTOTYPES, math.ceil(len(seen) / PLACES_A_PROTOTYPE), len(np.unique(seen, axis=0)))
+    distinct = len(np.unique(seen.round(2), axis=0))
+    count = min(PROTOTYPES, math.ceil(len(seen) / PLACES_A_PROTOTYPE), distinct)
     clusters = KMeans(count, n_init=1, random_state=rng.integers(2**31)).fit(seen)
     distance = np.quantile(clusters.transform(unseen).min(axis=1), FAMILIAR_SHARE)
     prototypes = torch.from_numpy(clusters.cluster_centers_[np.arange(PROTOTYPES) % count])
@@ -123,11 +124,17 @@ def calibrate(net: SideNet, cases: Sequence[Measured]) -> tuple[float, list[floa
     """Returns the sigma of a unit of scale, and a table of probabilities and quantiles in sigmas.
 
     Of n errors, a new one lies beyond the outermost with a chance of 1 / (n + 1). So the table
-    ends there, and reads each quantile a little further out.
+    ends there, and reads each quantile a little further out. It also sets DIDO's scale in `net`.
     """
     rng = np.random.default_rng(0)
-    ratios = [(error / net.predict(case)[0])[~np.isnan(error[..., 0])] for case, error in cases]
-    ratios = [rng.permutation(one)[:CALIBRATING_ERRORS] for one in ratios]
+    ratios, logits = [], []
+    for case, error in cases:
+        scale, logit = net.predict(case)
+        known = ~np.isnan(error[..., 0])
+        drawn = rng.permutation(int(known.sum()))[:CALIBRATING_ERRORS]
+        ratios.append((error / scale)[known][drawn])
+        logits.append(logit[known][drawn])
+    net.to_unit.calibrate(*np.quantile(np.concatenate(logits), (0.5, 0.99)).tolist())
     count = sum(map(len, ratios))
     tails = np.minimum(PROBABILITIES, 1 - PROBABILITIES)
     probabilities = PROBABILITIES[tails * (count + 1) >= 1 - 1e-9]
