@@ -66,6 +66,7 @@ def test_a_missed_thing_and_a_phantom_both_count_as_near(ratio):
         ([(22, points()), (8, points(), "blinded")], "with care", 'fault is "blinded"'),
         ([(5, points()), (25, points(), "unfamiliar")], "no", 'fault is "unfamiliar"'),
         ([(30, points(1.2))], "with care", "1.20 times the truth"),
+        ([(30, points()._replace(standing=TRUTH_M > 12))], "with care", "No standing thing nearer"),
         ([(10, points())], "with care", "first impression"),
         ([(30, None)], "unknown", "too little measured depth"),
         ([(30, None, "unfamiliar")], "no", "trusts 0 of these 30"),

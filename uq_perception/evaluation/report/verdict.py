@@ -118,8 +118,8 @@ def _warnings(evidence: Evidence, overall: Shares) -> list[str]:
         f"With under {LEAST_FRAMES} measured frames, this is a first impression only.": (
             len(evidence.scales) < LEAST_FRAMES
         ),
-        f"Nothing nearer than {evidence.bands[0].far_m} m was measured.": (
-            evidence.bands[0].everything is None
+        f"No standing thing nearer than {evidence.bands[0].far_m} m was measured.": (
+            standing and not evidence.bands[0].standing
         ),
     }
     return [sentence for sentence, holds in found.items() if holds]

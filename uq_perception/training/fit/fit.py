@@ -272,7 +272,7 @@ def _notes(report: dict[str, Any], depth_scale: float | None) -> list[str]:
         )
     if report["places"] < HALF_WEIGHT_PLACES:
         notes.append(
-            f"The recording shows only {report['places']} stretches of road, so the intervals stay "
-            "at least near the base model's width. Ten minutes of varied streets are better."
+            f"The recording shows few stretches of road ({report['places']}), so the intervals "
+            "stay at least near the base model's width. Ten minutes of varied streets are better."
         )
     return notes

@@ -72,4 +72,5 @@ def as_text(report: dict[str, Any]) -> str:
     for name, after in report["after"].items():
         before = f"{report['before'][name]:.3f}" if name in report["before"] else "-"
         lines.append(f"{name:20}{before:>8}{after:8.3f}")
-    return "\n".join([*lines, "", *report["notes"], *as_lines(report["licences"])])
+    notes = [note for note in report["notes"] if note not in report["verdict"]["reasons"]]
+    return "\n".join([*lines, "", *notes, *as_lines(report["licences"])])
