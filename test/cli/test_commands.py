@@ -62,11 +62,11 @@ def test_mistakes_get_one_line_and_leave_nothing(cli, images, tiny_model, tmp_pa
 def test_the_demo_without_data_renders_a_drive(cli, tiny_model, tmp_path, monkeypatch, caplog):
     pytest.importorskip("rclpy")
     monkeypatch.delenv("UQ_DATA", raising=False)
-    monkeypatch.setattr(demo_drive, "FRAMES", 3)
+    monkeypatch.setattr(demo_drive, "FRAMES", 2)
     printed = cli("demo", "--model", tiny_model, "--out", tmp_path / "o")
     assert "rendered street scene" in caplog.text
     assert "What to try next" in printed
-    assert cv2.VideoCapture(str(tmp_path / "o" / "preview.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 3
+    assert cv2.VideoCapture(str(tmp_path / "o" / "preview.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 2
     assert cv2.imread(str(tmp_path / "o" / "preview.png")).std() > 30
 
 

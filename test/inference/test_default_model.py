@@ -63,6 +63,7 @@ def test_the_encoder_gives_what_its_publishers_code_does():
     torch.testing.assert_close(encoder.Encoder()(colour).flatten(1, 2), expected, atol=1e-3, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_mixed_precision_graph_stays_close(real_model, street):
     import onnxruntime
 

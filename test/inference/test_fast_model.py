@@ -38,6 +38,7 @@ def test_it_runs_in_int8_and_is_nearly_as_right_and_as_truthful(fast, estimator,
     assert (d1_and_coverage(fast) > d1_and_coverage(estimator) - 0.04).all()
 
 
+@pytest.mark.slow
 def test_its_int8_graph_is_explicit_symmetric_and_safe():
     model = onnx.load(graph_file(ModelFolder("fast"), ONNX_INT8))
     kinds = [node.op_type for node in model.graph.node]

@@ -75,6 +75,7 @@ def test_the_bounds_follow_from_the_corrected_depth_and_uncertainty(plain):
     assert result.road.camera_height_m == pytest.approx(1.2, rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_faster_camera_is_tracked_at_a_lower_rate_and_every_frame_is_corrected(run):
     samples = drive(66, hz=30)
     results = run(samples)
@@ -258,6 +259,7 @@ def test_wheels_that_spin_at_the_start_give_no_trusted_frame_that_misses_the_tru
     ],
     ids=["from the start", "after a first height", "after a restart"],
 )
+@pytest.mark.slow
 def test_a_long_spin_is_not_taken_for_a_taller_vehicle(
     plain, run, camera, spinning, factor, restored
 ):
@@ -271,6 +273,7 @@ def test_a_long_spin_is_not_taken_for_a_taller_vehicle(
     assert results[-1].motion.to_save is None
 
 
+@pytest.mark.slow
 def test_a_tall_vehicle_is_trusted_once_its_height_has_held(run):
     samples = drive(70, replace(CAMERA, height_m=2.5))
     results = run(samples)

@@ -61,6 +61,7 @@ def test_the_node_and_predict_agree_on_a_raw_distorted_pitched_camera(cli, tiny_
             np.testing.assert_array_equal(image_array(topics["sky_mask"][number]) > 0, maps["sky"])
 
 
+@pytest.mark.slow
 def test_flags_beat_the_params_file_and_outputs_choose_the_topics(tiny_model, tmp_path):
     low = road.camera(0.8)
     write_samples([Sample("", road.road_frame(low), low)], tmp_path / "in")
@@ -125,6 +126,7 @@ def start_replay(bag, model, out):
     return process, int(node)
 
 
+@pytest.mark.slow
 def test_a_stalled_replay_gives_what_predict_does(cli, tiny_model, tmp_path):
     """The stamps are constant, so that only lock-step ties an answer to its frame."""
     write_samples([Sample("", scene(n), CAMERA) for n in range(40)], tmp_path / "stamped")

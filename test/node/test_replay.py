@@ -294,6 +294,7 @@ def test_a_ros1_bag_of_compressed_images(data, tiny_model, tmp_path):
         assert bag.counts["/uq_perception/depth"] == bag.counts[camera] > 0
 
 
+@pytest.mark.slow
 def test_replay_fails_when_no_frame_is_answered(tiny_model, tmp_path):
     cv2.imwrite(str(tmp_path / "red.png"), np.full((96, 320, 3), (0, 0, 255), np.uint8))
     run("to-bag", tmp_path / "red.png", "--fov", 80, "--out", tmp_path / "bag")
@@ -304,6 +305,7 @@ def test_replay_fails_when_no_frame_is_answered(tiny_model, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_an_interrupted_replay_leaves_nothing_and_spares_its_input(tiny_model, tmp_path):
     write_samples([Sample(str(n), scene(n), CAMERA) for n in range(300)], tmp_path / "bag")
     before = (tmp_path / "bag" / "bag.db3").read_bytes()

@@ -18,7 +18,14 @@ def tiny(tiny_model):
 
 
 def test_the_public_names():
-    assert sorted(uq_perception.__all__) == ["Camera", "Estimator", "PerceptionError", "Prediction"]
+    assert sorted(uq_perception.__all__) == [
+        "Camera",
+        "Estimate",
+        "Estimator",
+        "PerceptionError",
+        "Prediction",
+        "SideLearner",
+    ]
 
 
 def test_a_version_1_folder_gives_hand_worked_values(tiny):

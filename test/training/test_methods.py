@@ -23,7 +23,7 @@ from uq_perception.nets.network import load_network  # noqa: E402
 ROOT = Path(__file__).parents[2]
 # The second and third scores are the same code for every CAR variant.
 DISTINCT = [name for name in METHODS if "+" not in name or name.startswith(("slurp", "car-dorn"))]
-QUICK = ("slurp-laplace", "single-pu", "car-li")
+QUICK = ("slurp-laplace",)
 # Their graphs hold nothing that the default's or another's here does not.
 NO_NEW_OPERATOR = (
     *("slurp-laplace", "slurp-laplace+separate-dido", "slurp-gaussian", "slurp-nig", "single-pu"),

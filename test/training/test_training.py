@@ -68,6 +68,7 @@ def test_a_small_vehicle_is_drawn_more_often_than_its_share_of_views():
     assert weights[:160].sum() / weights[160:].sum() == pytest.approx(8)
 
 
+@pytest.mark.slow
 def test_train_learns_depth_and_classes_that_it_was_not_born_with(cli, tmp_path, monkeypatch):
     """The streets are three times as deep as they look, and their road is called pavement."""
     shrink(monkeypatch, tmp_path / "cache")
@@ -97,6 +98,7 @@ def ground(sample):
     return np.abs(depth_m * below - 1.65) < 0.05
 
 
+@pytest.mark.slow
 def test_train_resumes_to_the_same_weights_and_the_model_predicts(
     cli, tmp_path, monkeypatch, street
 ):

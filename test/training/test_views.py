@@ -58,6 +58,7 @@ def test_only_whole_things_are_cut_out():
     }
 
 
+@pytest.mark.slow
 def test_a_pasted_person_stands_on_the_road_at_a_persons_height():
     cutouts, checked = {"person": [np.full((300, 90, 4), 255, np.uint8)]}, 0
     below_px = np.arange(196)[:, None] - ROAD.horizon_row + np.zeros(644)

@@ -15,6 +15,7 @@ from uq_perception.training.compare import baselines, cached_frames, compare, re
 METHODS = ("slurp-laplace", "car-li", "car-li+entropy", "last-layer-laplace", *baselines.BASELINES)
 
 
+@pytest.mark.slow
 def test_compare_keeps_its_drives_apart_resumes_and_writes_one_table(cli, tmp_path, monkeypatch):
     shrink(monkeypatch, tmp_path / "cache")
     monkeypatch.setattr(cached_frames, "NAMES", ("dark", "iso_noise"))

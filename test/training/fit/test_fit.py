@@ -79,6 +79,7 @@ def test_the_scale_is_corrected_once_whatever_height_is_given(quick, frames, tmp
     assert "report.html" not in ModelFolder(tmp_path / "out").manifest.checksums
 
 
+@pytest.mark.slow
 def test_crops_of_two_frames_are_not_taken_for_five_stretches(quick, frames, tmp_path):
     def crop(number):
         sample, part = frames[9 * (number % 2)], np.s_[:, number : number + 810]
@@ -90,6 +91,7 @@ def test_crops_of_two_frames_are_not_taken_for_five_stretches(quick, frames, tmp
     assert ModelFolder(tmp_path / "out").manifest.calibration.drives <= 2
 
 
+@pytest.mark.slow
 def test_without_depth_only_what_is_normal_changes(quick, frames, tmp_path):
     write_samples([replace(sample, depth_m=None) for sample in frames], tmp_path / "bag")
     assert "the intervals are not calibrated" in quick(tmp_path / "bag")
@@ -104,6 +106,7 @@ def test_without_depth_only_what_is_normal_changes(quick, frames, tmp_path):
     np.testing.assert_array_equal(after.uncertainty, before.uncertainty)
 
 
+@pytest.mark.slow
 def test_a_hub_nets_depth_comes_out_unchanged_on_every_backend(quick, cli, frames, tmp_path):
     hub_folder("depth_anything", tmp_path / "net")
     text = quick(write_index(tmp_path / "set", frames), "--depth-model", tmp_path / "net")

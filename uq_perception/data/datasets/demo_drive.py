@@ -1,7 +1,9 @@
 """The demo's drive: behind a car and past parked ones, until a calf stands in the road."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from uq_perception.geometry.camera import mounted
 from uq_perception.geometry.mount import UNKNOWN_MOUNT, Mount
 
 FRAMES, LENGTH_M = 60, 156
+THREADS = 2
 MOUNT = Mount(height_m=1.5, pitch_deg=1.5, roll_deg=0)  # which the node is not told
 TOP_SPEED_M_S, BRAKING_M_S2 = 9.0, 0.7
 WALLS = ((240, 228, 205), (190, 120, 95), (235, 235, 230))
@@ -46,12 +49,15 @@ def _street() -> Street:
     return _Weathered(traffic=things, built_up=False)
 
 
+def _sample(street: Street, time_s: float) -> Sample:
+    camera, speed_m_s = mounted(CAMERA, MOUNT), TOP_SPEED_M_S - BRAKING_M_S2 * time_s
+    sample = street.sample(time_s, (TOP_SPEED_M_S + speed_m_s) / 2 * time_s, speed_m_s, camera)
+    return replace(sample, camera=mounted(camera, UNKNOWN_MOUNT))
+
+
 def _samples() -> Iterator[Sample]:
-    street, camera = _street(), mounted(CAMERA, MOUNT)
-    for time_s in (FRAME_S * np.arange(FRAMES)).tolist():
-        speed_m_s = TOP_SPEED_M_S - BRAKING_M_S2 * time_s
-        sample = street.sample(time_s, (TOP_SPEED_M_S + speed_m_s) / 2 * time_s, speed_m_s, camera)
-        yield replace(sample, camera=mounted(camera, UNKNOWN_MOUNT))
+    with ThreadPoolExecutor(THREADS) as threads:
+        yield from threads.map(partial(_sample, _street()), (FRAME_S * np.arange(FRAMES)).tolist())
 
 
 def open_demo_drive() -> Source:

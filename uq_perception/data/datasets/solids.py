@@ -56,7 +56,8 @@ def trace(
 
 def noise(points: np.ndarray, size_m: float) -> np.ndarray:
     """Returns smooth random values of about unit size, with blobs of `size_m`."""
-    return map_coordinates(_NOISE, points / size_m % 32, order=1)
+    periods = points / (32 * size_m)
+    return map_coordinates(_NOISE, 32 * (periods - np.floor(periods)), order=1)  # % is far slower
 
 
 def _block(offsets: Sequence[np.ndarray], half_m: Sequence[float], radius_m: float) -> np.ndarray:
