@@ -7,4 +7,3 @@ from uq_perception.perception.prediction import Prediction
 from uq_perception.regression.learner import Estimate, SideLearner
 
 __all__ = ["Camera", "Estimate", "Estimator", "PerceptionError", "Prediction", "SideLearner"]
-__version__ = "0.2.0"

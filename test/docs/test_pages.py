@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 import pytest
 
 from support.manual import PAGES, ROOT, prose
-from uq_perception import __version__
 from uq_perception.cli.main import main
+from uq_perception.version import VERSION
 
 
 def anchors(page):
@@ -47,5 +47,5 @@ def test_the_code_names_only_pages_that_exist():
 def test_the_version_is_the_packages(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
-    assert capsys.readouterr().out == f"uq-perception {__version__}\n"
-    assert ElementTree.parse(ROOT / "package.xml").findtext("version") == __version__
+    assert capsys.readouterr().out == f"uq-perception {VERSION}\n"
+    assert ElementTree.parse(ROOT / "package.xml").findtext("version") == VERSION

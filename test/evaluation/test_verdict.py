@@ -5,9 +5,9 @@ import pytest
 
 pytest.importorskip("matplotlib")
 from uq_perception.data.image_files import read_rgb
-from uq_perception.evaluation.report.error_map import error_map
-from uq_perception.evaluation.report.evidence import Evidence
-from uq_perception.evaluation.report.points import Points, find_standing
+from uq_perception.evaluation.error_map import error_map
+from uq_perception.evaluation.evidence import Evidence
+from uq_perception.evaluation.points import Points, find_standing
 from uq_perception.evaluation.report.verdict import judge
 from uq_perception.geometry.camera import view_angles_rad
 from uq_perception.geometry.mount import UNKNOWN_MOUNT

@@ -4,7 +4,7 @@ import argparse
 from importlib import import_module
 from typing import NoReturn
 
-from uq_perception import __version__
+from uq_perception.version import VERSION
 
 PROGRAM = "uq-perception"
 # Each command, with the options of the example that ends its help.
@@ -39,7 +39,7 @@ def command_line() -> argparse.ArgumentParser:
     layout = argparse.RawDescriptionHelpFormatter
     about = "Metric depth from one camera, with error bars that say how wrong it may be."
     parser = _Parser(prog=PROGRAM, description=about, epilog=FIRST_STEPS, formatter_class=layout)
-    parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
+    parser.add_argument("--version", action="version", version=f"{PROGRAM} {VERSION}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, example in COMMANDS.items():
         module = import_module(f"uq_perception.cli.commands.{name.replace('-', '_')}")

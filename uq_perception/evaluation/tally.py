@@ -8,9 +8,9 @@ import numpy as np
 from uq_perception.data.sample import IGNORE, Sample
 from uq_perception.evaluation.class_scores import ClassTally
 from uq_perception.evaluation.depth_scores import DepthScores, score_depth, scored_pixels
+from uq_perception.evaluation.evidence import Evidence
 from uq_perception.evaluation.object_scores import object_figures, ranged_objects
-from uq_perception.evaluation.report.evidence import Evidence
-from uq_perception.evaluation.report.points import Points, find_standing
+from uq_perception.evaluation.points import Points, find_standing
 from uq_perception.geometry.camera import mount_of, view_angles_rad
 from uq_perception.geometry.images import image_size
 from uq_perception.model.classes import from_label_ids

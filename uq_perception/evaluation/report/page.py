@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from uq_perception.evaluation.points import STANDING_M
 from uq_perception.evaluation.report import verdict
-from uq_perception.evaluation.report.points import STANDING_M
 
 # Endings of a figure's key, and what they add to its name.
 VARIANTS = {

@@ -6,7 +6,7 @@ from itertools import dropwhile, takewhile
 
 import numpy as np
 
-from uq_perception.evaluation.report.evidence import Band, Evidence, Shares
+from uq_perception.evaluation.evidence import Band, Evidence, Shares
 
 YES, WITH_CARE, NO, UNKNOWN = "yes", "with care", "no", "unknown"
 # The least share for each answer.

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
-from uq_perception.evaluation.report.evidence import Evidence
+from uq_perception.evaluation.evidence import Evidence
+from uq_perception.evaluation.points import Points, find_standing
 from uq_perception.evaluation.report.page import write_page
-from uq_perception.evaluation.report.points import Points, find_standing
 from uq_perception.evaluation.report.verdict import Verdict, judge
 from uq_perception.model.manifest import Manifest
 from uq_perception.perception.trust import UNFAMILIAR

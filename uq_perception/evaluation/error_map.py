@@ -5,7 +5,7 @@ import numpy as np
 from matplotlib import colormaps
 
 from uq_perception.data.image_files import encode_rgb
-from uq_perception.evaluation.report.points import Points
+from uq_perception.evaluation.points import Points
 from uq_perception.geometry.images import resize_image
 from uq_perception.perception.preview import TILE_WIDTH_PX, titled
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uq_perception.evaluation.error_map import error_map
 from uq_perception.evaluation.metrics import DELTA
-from uq_perception.evaluation.report.error_map import error_map
-from uq_perception.evaluation.report.points import Points
+from uq_perception.evaluation.points import Points
 
 # Depth is scored to 80 m, so a point that is past 60 m by both ranges could hardly be wrong.
 EDGES_M = (0, 10, 20, 30, 45, 60)

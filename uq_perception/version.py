@@ -1,0 +1,3 @@
+"""The release's number, which package.xml repeats."""
+
+VERSION = "0.2.0"
