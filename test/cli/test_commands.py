@@ -9,7 +9,6 @@ import pytest
 from support.datasets import write_image
 from support.frames import scene
 from uq_perception import Estimator
-from uq_perception.data.datasets import demo_drive
 from uq_perception.geometry.camera import camera_from_fov
 
 CALIBRATION = Path(__file__).parents[2] / "config" / "example_camera.yaml"
@@ -62,8 +61,8 @@ def test_mistakes_get_one_line_and_leave_nothing(cli, images, tiny_model, tmp_pa
 def test_the_demo_without_data_renders_a_drive(cli, tiny_model, tmp_path, monkeypatch, caplog):
     pytest.importorskip("rclpy")
     monkeypatch.delenv("UQ_DATA", raising=False)
-    monkeypatch.setattr(demo_drive, "FRAMES", 2)
-    printed = cli("demo", "--model", tiny_model, "--out", tmp_path / "o")
+    span = "--start", 1, "--duration", 0.2
+    printed = cli("demo", "--model", tiny_model, *span, "--out", tmp_path / "o")
     assert "rendered street scene" in caplog.text
     assert "What to try next" in printed
     assert cv2.VideoCapture(str(tmp_path / "o" / "preview.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 2

@@ -11,6 +11,7 @@ from uq_perception.geometry.place import Place, place_from_pose
 from uq_perception.model import classes
 from uq_perception.perception.clouds import Clouds
 from uq_perception.perception.ground import CELL_M, CELLS, Ground
+from uq_perception.perception.planner_view import measured_mount
 
 CAR = Plate(12.1, 2)
 
@@ -114,3 +115,9 @@ def test_both_lie_in_the_vehicles_frame_wherever_the_camera_is():
         on_the_car = (seen.scan.points_m() - pose[:2, 3]) @ pose[:2, :2]
         np.testing.assert_allclose(on_the_car[:, 0], 12.1, atol=0.15)
         assert np.ptp(on_the_car[:, 1]) > 1.5
+
+
+def test_a_measured_mount_is_told_in_words_and_never_as_minus_zero():
+    status = {"measured_height_m": "1.654", "measured_pitch_deg": -0.04}
+    assert measured_mount(status) == ["1.65 m high", "0.0 degrees down"]
+    assert measured_mount({"measured_pitch_deg": -1.26}) == ["-1.3 degrees down"]

@@ -1,5 +1,8 @@
 """Draws what a planner gets: labelled objects in the picture, and the grid and scan from above."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -14,11 +17,7 @@ MOST_LABELS = 6
 UNSEEN_RGB, SCAN_RGB, RING_RGB = (45, 45, 50), (0, 230, 255), (110, 110, 110)
 _FREE_TO_OCCUPIED = np.array([[(30, 130, 60), (235, 170, 40), (255, 50, 40)]], np.uint8)
 GRID_RGB = cv2.resize(_FREE_TO_OCCUPIED, (101, 1))[0]  # by per cent
-MEASURED = {
-    "measured_height_m": "camera {:.2f} m high",
-    "measured_pitch_deg": "pitch {:.1f} deg",
-    "interval_factor": "intervals x {:.2f}",
-}
+MOUNT_WORDS = {"measured_height_m": (2, "m high"), "measured_pitch_deg": (1, "degrees down")}
 FONT = (cv2.FONT_HERSHEY_SIMPLEX, 0.42)
 
 
@@ -34,12 +33,23 @@ def planner_view(result: Result, ground: Ground) -> np.ndarray:
     )
 
 
+def measured_mount(status: Mapping[str, Any]) -> list[str]:
+    """Puts into words the height and the pitch that a status has."""
+    return [
+        f"{round(float(status[key]), digits) + 0:.{digits}f} {words}"  # + 0: never "-0.0"
+        for key, (digits, words) in MOUNT_WORDS.items()
+        if key in status
+    ]
+
+
 def _settling(result: Result) -> str:
     """Says what self-calibration has found so far, if it runs."""
     if result.motion is None:
         return ""
     values = result.motion.values
-    found = [text.format(values[key]) for key, text in MEASURED.items() if key in values]
+    found = measured_mount(values)
+    if "interval_factor" in values:
+        found.append(f"intervals x {values['interval_factor']:.2f}")
     return ", ".join([f"; {values['self_calibration']}", *found])
 
 

@@ -5,6 +5,7 @@ import os
 import time
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from tqdm import tqdm
@@ -17,6 +18,7 @@ from uq_perception.data.datasets.demo_drive import MOUNT, open_demo_drive
 from uq_perception.data.recording import WHOLE
 from uq_perception.data.results import PANELS, write_preview_video
 from uq_perception.data.sample import Source
+from uq_perception.data.sources import within
 from uq_perception.geometry.camera import mount_of
 from uq_perception.system.scratch import Scratch
 from uq_perception.system.staging import keep, new_folder
@@ -55,7 +57,7 @@ def _source(arguments: Namespace) -> Source:
             log.info("no INPUT given: using the KITTI drive %s", drives[0])
             return options.source(drives[0], arguments)
     log.info(RENDERED, MOUNT.height_m, MOUNT.pitch_deg)
-    return open_demo_drive()
+    return within(drive := open_demo_drive(), options.span(arguments), Path(drive.name))
 
 
 def run(arguments: Namespace) -> None:
@@ -70,8 +72,9 @@ def run(arguments: Namespace) -> None:
         bag, span = arguments.input, options.span(arguments)
         if not (bag and is_bag(bag)):
             bag, span, source = scratch / "input", WHOLE, _source(arguments)
-            own_mount = mount_of(next(iter(source)).required_camera)
-            write_samples(tqdm(source, "reading", unit="frame"), bag)
+            samples = iter(tqdm(source, "reading", unit="frame"))
+            own_mount = mount_of((first := next(samples)).required_camera)
+            write_samples(chain([first], samples), bag)
             flags = replace(flags, mount=flags.mount.over(own_mount), info_file=None, fov_deg=None)
         frames = replay_bag(bag, folder / "result", flags, span, arguments)
         keep(folder)

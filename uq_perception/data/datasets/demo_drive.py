@@ -1,6 +1,6 @@
 """The demo's drive: behind a car and past parked ones, until a calf stands in the road."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -9,9 +9,11 @@ import numpy as np
 
 from uq_perception.data.datasets.solids import Calf, Car, Hedge, House, Tree, noise
 from uq_perception.data.datasets.street import CAMERA, FRAME_S, Street, holding
-from uq_perception.data.sample import Sample, Source
+from uq_perception.data.recording import Recording
+from uq_perception.data.sample import Sample
 from uq_perception.geometry.camera import mounted
 from uq_perception.geometry.mount import UNKNOWN_MOUNT, Mount
+from uq_perception.perception.frame import NS_PER_S
 
 FRAMES, LENGTH_M = 60, 156
 THREADS = 2
@@ -55,10 +57,11 @@ def _sample(street: Street, time_s: float) -> Sample:
     return replace(sample, camera=mounted(camera, UNKNOWN_MOUNT))
 
 
-def _samples() -> Iterator[Sample]:
+def _load(numbers: Sequence[int]) -> Iterator[tuple[int, Sample]]:
     with ThreadPoolExecutor(THREADS) as threads:
-        yield from threads.map(partial(_sample, _street()), (FRAME_S * np.arange(FRAMES)).tolist())
+        samples = threads.map(partial(_sample, _street()), [FRAME_S * n for n in numbers])
+        yield from zip(numbers, samples, strict=True)
 
 
-def open_demo_drive() -> Source:
-    return Source("demo_drive", FRAMES, _samples)
+def open_demo_drive() -> Recording:
+    return Recording("demo_drive", round(FRAME_S * NS_PER_S) * np.arange(FRAMES), _load)

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.ndimage import map_coordinates
+from numpy.lib.stride_tricks import sliding_window_view
 
 MARCHES, TOUCH_M = 22, 0.015
 SUN = np.array([-0.45, 0.8, -0.4], np.float32)
 SKY_RGB, LEAF_RGB = (200, 215, 235), (62, 84, 40)
 _NOISE = np.pad(np.random.default_rng(0).normal(size=(32,) * 3), (0, 1), "wrap").astype(np.float32)
+_CORNERS = sliding_window_view(_NOISE, (2, 2, 2)).reshape(-1, 8).T.copy()  # of each of its cells
 
 
 class Solid(Protocol):
@@ -40,11 +41,11 @@ def trace(
     eye = eye.astype(np.float32)[:, None]
     hit, active = np.zeros(len(depth_m), bool), np.arange(len(depth_m))
     for _ in range(MARCHES):
-        gap_m = solid.distance_m(eye + rays[:, active] * depth_m[active])
+        gap_m = solid.distance_m(eye + rays.take(active, axis=1) * depth_m[active])
         depth_m[active] += gap_m / lengths[active]
         hit[active] = gap_m < 4 * TOUCH_M
         active = active[(gap_m > TOUCH_M) & (gap_m < max(solid.size_m))]
-    points = eye + rays[:, hit] * depth_m[hit]
+    points = eye + rays.compress(hit, axis=1) * depth_m[hit]
     steps = TOUCH_M * np.eye(3, dtype=np.float32)[..., None]
     normals = np.array([solid.distance_m(points + step) for step in steps]) - solid.distance_m(
         points
@@ -56,8 +57,13 @@ def trace(
 
 def noise(points: np.ndarray, size_m: float) -> np.ndarray:
     """Returns smooth random values of about unit size, with blobs of `size_m`."""
-    periods = points / (32 * size_m)
-    return map_coordinates(_NOISE, 32 * (periods - np.floor(periods)), order=1)  # % is far slower
+    cells = np.floor(places := points / size_m)
+    x, y, z = cells.astype(np.int32) & 31
+    values = _CORNERS.take((x * 32 + y) * 32 + z, axis=1)
+    for share in places - cells:  # trilinear, as SciPy's is several times slower
+        low, high = values[: len(values) // 2], values[len(values) // 2 :]
+        values = low + share * (high - low)
+    return values[0]
 
 
 def _block(offsets: Sequence[np.ndarray], half_m: Sequence[float], radius_m: float) -> np.ndarray:

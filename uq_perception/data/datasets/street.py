@@ -16,6 +16,7 @@ WIDTH, HEIGHT = 828, 250
 CAMERA = Camera(480, 480, 413.5, 115, height_m=1.65, pitch_deg=0, roll_deg=0)
 SPEED_M_S, FRAME_S = 9.0, 0.1
 SEEN_M = 110
+SHADOW_M = 0.4 / 3  # beyond a thing's box
 # The street's x is right, y is down from the road, and z is along it. A body's are REP 103's.
 STREET_FROM_BODY = np.array([[0.0, -1, 0], [0, 0, -1], [1, 0, 0]])
 
@@ -114,8 +115,9 @@ class Street:
             if not (box.solid and box.solid.shadow):
                 continue
             low, high = box.corners_m(time_s)
-            outside_m = np.maximum.reduce([low[0] - x, x - high[0], low[2] - z, z - high[2]])
-            grey *= 1 - box.solid.shadow * (0.4 - 3 * outside_m).clip(0, 1)
+            near = _extent(camera, turn, low - eye - SHADOW_M, high - eye + SHADOW_M)
+            gaps_m = low[0] - x[near], x[near] - high[0], low[2] - z[near], z[near] - high[2]
+            grey[near] *= 1 - box.solid.shadow * (3 * (SHADOW_M - np.max(gaps_m, 0))).clip(0, 1)
         colour = np.dstack([grey] * 3)
         for box in self._boxes:
             low, high = (corner - eye for corner in box.corners_m(time_s))
@@ -139,9 +141,8 @@ class Street:
         if box.solid:
             y_up = np.array([1, -1, 1], np.float32)
             foot = np.array([(low[0] + high[0]) / 2, high[1], (low[2] + high[2]) / 2])
-            met, reach_m, rgb = trace(
-                box.solid, -foot * y_up, rays[:, hit] * y_up[:, None], enter[hit]
-            )
+            entering = np.array([axis[hit] for axis in rays]) * y_up[:, None]
+            met, reach_m, rgb = trace(box.solid, -foot * y_up, entering, enter[hit])
             hit[hit] = met
             nearer = reach_m < depth_m[hit]
             hit[hit] = nearer

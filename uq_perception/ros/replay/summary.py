@@ -8,6 +8,7 @@ import numpy as np
 
 from uq_perception.data.bags.reader import Bag
 from uq_perception.perception.objects import NAMES, UNKNOWN
+from uq_perception.perception.planner_view import measured_mount
 from uq_perception.ros.conversions import status_values
 from uq_perception.ros.node import NAME
 from uq_perception.ros.object_messages import TRACK
@@ -54,6 +55,5 @@ def _calibration(statuses: list[dict[str, str]]) -> str:
     if "calibrated" not in states:
         return "Self-calibration did not settle: it needs a few seconds of driving."
     last = [one for one in statuses if one.get("self_calibration") == "calibrated"][-1]
-    units = {"measured_height_m": "{:.2f} m high", "measured_pitch_deg": "{:.1f} degrees down"}
-    found = " and ".join(text.format(float(last[k])) for k, text in units.items() if k in last)
+    found = " and ".join(measured_mount(last))
     return f"From frame {states.index('calibrated') + 1} on it had calibrated itself: {found}."

@@ -45,7 +45,7 @@ def write_report(
     if overlay:
         (folder / OVERLAY).write_bytes(overlay)
     shown = {"report": report, "verdict": verdict, "evidence": evidence, "overlay": overlay}
-    write_page(folder / PAGE, "fit.html", licences=as_lines(report["licences"]), **shown)
+    write_page(folder / PAGE, "fit.html", remarks=_remarks(report), **shown)
 
 
 def _evidence(judged: Sequence[tuple[HeldOut, Manifest]]) -> Evidence:
@@ -72,5 +72,10 @@ def as_text(report: dict[str, Any]) -> str:
     for name, after in report["after"].items():
         before = f"{report['before'][name]:.3f}" if name in report["before"] else "-"
         lines.append(f"{name:20}{before:>8}{after:8.3f}")
+    return "\n".join([*lines, "", *_remarks(report)])
+
+
+def _remarks(report: dict[str, Any]) -> list[str]:
+    """Returns the notes that the verdict has not given already, and the licences."""
     notes = [note for note in report["notes"] if note not in report["verdict"]["reasons"]]
-    return "\n".join([*lines, "", *notes, *as_lines(report["licences"])])
+    return notes + as_lines(report["licences"])
