@@ -6,6 +6,9 @@ SOURCED := $(and $(ROS_DISTRO),$(AMENT_PREFIX_PATH))
 PIP := .venv/bin/python -m pip install --quiet --no-compile -c requirements/constraints.txt
 READY := .venv/ready-$(if $(SOURCED),$(ROS_DISTRO),wheels)
 
+# Each loads torch and the model, so more would ask for too much memory. ARGS="-n 0" runs serially.
+WORKERS := -n logical --maxprocesses 4 --dist worksteal
+
 # Through the environment, so that the shell never parses a path.
 override INPUT := $(value INPUT)
 export INPUT
@@ -17,7 +20,7 @@ demo: $(READY)
 
 # A sourced ROS brings pytest plug-ins that need an older pytest.
 test: $(READY)
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/python -m pytest $(ARGS)
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/python -m pytest -p xdist $(WORKERS) $(ARGS)
 
 gpu: $(READY)
 	.venv/bin/python scripts/install_vehicle.py --gpu-trial

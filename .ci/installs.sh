@@ -1,4 +1,4 @@
-# `predict` and `mine` with an exported model, from a wheel and from git, each in a new venv elsewhere.
+# `predict` and `mine` with an exported model, from a wheel and from git, in a new venv elsewhere.
 set -euo pipefail
 . .ci/common.sh
 root=$PWD
@@ -13,8 +13,9 @@ from uq_perception.data.datasets.street import open_street
 cv2.imwrite(sys.argv[1], next(iter(open_street(1))).rgb[..., ::-1])
 PYTHON
 cd "$WORK"
-for source in "$WORK"/*.whl "git+file://$root"; do
-  new_venv user python3 "$source"
+new_venv user python3 "git+file://$root"
+for source in git wheel; do
+  [ "$source" = git ] || user/bin/pip install --quiet --force-reinstall --no-deps "$WORK"/*.whl
   rm -rf out mined
   offline user/bin/uq-perception mine frame.png --fov 81.6 --model "$UQ_MODEL" --out mined
   test "$(wc -l < mined/frames.csv)" = 2

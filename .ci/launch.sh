@@ -15,7 +15,7 @@ for distro in jazzy humble; do (
   [ "$distro" = humble ] || node_tests=test/node/test_planner.py
   colcon build "${places[@]}" --event-handlers console_direct-
   offline colcon test "${places[@]}" --return-code-on-test-failure --event-handlers console_direct+ \
-    --pytest-args -q test/launching test/messages "$node_tests" -k 'not 5000 and not kitti and not muad'
+    --pytest-args -q --durations 5 test/launching test/messages "$node_tests" -k 'not 5000 and not kitti and not muad'
 ) done
 
 "$WORK/bridge/bin/python" -c 'import cv_bridge, sensor_msgs_py.point_cloud2'

@@ -4,5 +4,7 @@ set -euo pipefail
 
 python=$WORK/vehicle/bin/python
 "$python" -c 'import cv2, numpy; assert (numpy.__version__, cv2.__version__) == ("1.21.5", "4.5.4")'
-offline "$python" -m pytest -q -p no:cacheprovider test/geometry test/inference test/perception test/messages test/data test/node test/cli test/mining \
+# Of the node's tests, those that compute. launch.sh runs the others on Humble.
+offline "$python" -m pytest -q -p no:cacheprovider --durations 5 test/{geometry,inference,perception,messages,data,cli,mining} \
+  test/node/test_{outputs,cameras,odometry,planner,recordings,replay}.py \
   -k 'not muad and not ranges_are_scaled'

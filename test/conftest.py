@@ -14,6 +14,12 @@ os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # as slow and as strict as Humble
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # as some tests import onnxruntime themselves
 os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
 
+# Each worker of `make test` keeps to one core. The libraries, here and in child processes, then
+# start one thread each, in place of several that spin while they wait for one another.
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
+
 
 @pytest.fixture(scope="session")
 def data():

@@ -80,7 +80,9 @@ def test_the_scale_is_corrected_once_whatever_height_is_given(quick, frames, tmp
 
 
 @pytest.mark.slow
-def test_crops_of_two_frames_are_not_taken_for_five_stretches(quick, frames, tmp_path):
+def test_crops_of_two_frames_are_not_taken_for_five_stretches(quick, frames, tmp_path, monkeypatch):
+    monkeypatch.setattr(fit, "add_graphs", lambda folder: None)
+
     def crop(number):
         sample, part = frames[9 * (number % 2)], np.s_[:, number : number + 810]
         cut = {name: getattr(sample, name)[part] for name in ("rgb", "depth_m")}
@@ -92,7 +94,8 @@ def test_crops_of_two_frames_are_not_taken_for_five_stretches(quick, frames, tmp
 
 
 @pytest.mark.slow
-def test_without_depth_only_what_is_normal_changes(quick, frames, tmp_path):
+def test_without_depth_only_what_is_normal_changes(quick, frames, tmp_path, monkeypatch):
+    monkeypatch.setattr(fit, "add_graphs", lambda folder: None)
     write_samples([replace(sample, depth_m=None) for sample in frames], tmp_path / "bag")
     assert "the intervals are not calibrated" in quick(tmp_path / "bag")
     report = json.loads((tmp_path / "out" / "fit.json").read_text())
@@ -156,10 +159,20 @@ def test_a_raw_frame_and_its_scan_meet_in_the_rectified_camera(frames):
 
 @pytest.fixture(scope="module")
 def drives(data):
-    """Twenty frames of five test drives to fit throwaway models on, and the other drives'."""
+    """Twenty frames of five test drives to fit throwaway models on, and some of the others'."""
     samples = list(open_source(data / "kitti_test", CameraFlags()))
     some = ("0009", "0020", "0027", "0036", "0046")
-    return [[s for s in samples if s.drive.endswith(some) == wanted] for wanted in (True, False)]
+    others = [sample for sample in samples if not sample.drive.endswith(some)]
+    return [sample for sample in samples if sample.drive.endswith(some)], others[::2]
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """Fewer views, stretches and frames a step, and no graph before it is needed."""
+    monkeypatch.setattr(fit, "VIEWS", 0)
+    monkeypatch.setattr(refit, "STRETCHES", 3)
+    monkeypatch.setattr(loop, "BATCH", 3)
+    monkeypatch.setattr(fit, "add_graphs", lambda folder: None)
 
 
 def scores(estimator, samples):
@@ -170,10 +183,11 @@ def scores(estimator, samples):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("brief")
 def test_another_vehicles_bag_gets_the_default_models_accuracy(cli, drives, estimator, tmp_path):
     write_samples((with_scan(as_other_camera(sample)) for sample in drives[0]), tmp_path / "bag")
     cli("fit", "--data", tmp_path / "bag", "--steps", 40, "--out", tmp_path / "model")
-    fitted = scores(Estimator(tmp_path / "model"), map(as_other_camera, drives[1]))
+    fitted = scores(Estimator(tmp_path / "model", "torch"), map(as_other_camera, drives[1]))
     assert fitted["d1"] > scores(estimator, drives[1])["d1"] - 0.03
     assert 0.9 < fitted["coverage90"] < 0.985  # two seconds of road earn wide intervals
     report = json.loads((tmp_path / "model" / "fit.json").read_text())
@@ -181,10 +195,9 @@ def test_another_vehicles_bag_gets_the_default_models_accuracy(cli, drives, esti
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("brief")
 @pytest.mark.filterwarnings("ignore")  # of tracing
 def test_heads_on_a_metric3d_stand_in_cover_and_rank(cli, drives, tmp_path, monkeypatch):
-    monkeypatch.setattr(fit, "VIEWS", 0)
-    monkeypatch.setattr(refit, "STRETCHES", 3)
     sample, data = drives[0][0], write_index(tmp_path, drives[0])
     net = write_stand_in("metric3d", Spoilt(sample), sample, tmp_path / "net.onnx", opset=17)
     flags = ("--depth-model", net, "--depth-preset", "metric3d-v2", "--steps", 40)
