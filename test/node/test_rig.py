@@ -40,6 +40,14 @@ def surround(ros, tiny_model):
         one.close()
 
 
+def test_outputs_add_nothing_for_the_executor_to_poll(surround):
+    """Else its work for each incoming message grows with the rig, and starves the workers."""
+    node = surround(["left", "right"])[0].node
+    outputs = [one for one in node.publishers if "/uq_perception/left/" in one.topic_name]
+    assert len(outputs) > 10
+    assert not any(one.event_handlers for one in outputs)
+
+
 def test_each_camera_has_its_own_topics_mount_and_settings(surround):
     own = {"high.camera_height": 2.4, "high.output_scale": 0.5}
     low, high = surround(["low", "high"], camera_height=1.2, camera_pitch=0.0, **own)

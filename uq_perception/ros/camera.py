@@ -8,6 +8,7 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.lifecycle import LifecycleNode
+from rclpy.publisher import PublisherEventCallbacks
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
@@ -62,9 +63,14 @@ class CameraTopics:
         self._start_afresh()
 
         def publisher(kind: type, topic: str, depth: int) -> Any:
-            options = QoSOverridingOptions.with_default_policies()
             return node.create_lifecycle_publisher(
-                kind, f"~/{self._prefix}{topic}", depth, qos_overriding_options=options
+                kind,
+                f"~/{self._prefix}{topic}",
+                depth,
+                qos_overriding_options=QoSOverridingOptions.with_default_policies(),
+                # The executor would go through every publisher's handlers for each message that
+                # comes in, holding the GIL. A subscriber is warned of a QoS mismatch by its own.
+                event_callbacks=PublisherEventCallbacks(use_default_callbacks=False),
             )
 
         self._outputs = {name: publisher(out.kind, name, QUEUE) for name, out in OUTPUTS.items()}
