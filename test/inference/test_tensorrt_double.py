@@ -182,6 +182,19 @@ def test_auto_goes_on_to_another_backend(tiny_model, device, monkeypatch):
     assert gpu._model.runner.fallback.startswith("running cpu in fp32, on the CPU, because")
 
 
+@pytest.mark.parametrize(("major", "chosen"), [(9, "cpu"), (10, "cpu"), (12, "tensorrt")])
+def test_tensorrt_rtx_builds_nothing_for_a_data_centre_gpu(
+    tiny_model, device, monkeypatch, major, chosen
+):
+    monkeypatch.setattr(backends, "find_library", lambda name: "libcuda.so.1")
+    device.major = major
+    gpu = Estimator(tiny_model, "auto")
+    gpu(scene(), CAMERA)
+    assert gpu.backend == chosen
+    assert bool(device.built) == (chosen == "tensorrt")
+    assert ("install NVIDIA's tensorrt" in gpu._model.runner.fallback) == (chosen == "cpu")
+
+
 @pytest.mark.parametrize(("provider", "chosen"), [("CUDA", "onnxruntime-cuda"), ("CPU", "cpu")])
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_onnxruntime_counts_as_cuda_only_if_it_really_took_it(

@@ -38,6 +38,7 @@ class Device:
     def __init__(self, monkeypatch):
         self.calls, self.downloaded_bytes = Counter(), 0
         self.memory, self.pinned = {}, {}
+        self.major = 8  # of its compute capability
         self.capturable, self.loadable = True, lambda plan: True
         self.corrupt = lambda name, values: values  # what a miscompiled engine does
         self._queue, self._recording, self._graphs = [], None, []
@@ -81,7 +82,7 @@ class Device:
         return ctypes.addressof(block)
 
     def cudaGetDeviceProperties(self, device):
-        return SimpleNamespace(name=b"double", major=8, minor=7, multiProcessorCount=16)
+        return SimpleNamespace(name=b"double", major=self.major, minor=7, multiProcessorCount=16)
 
     def cudaMalloc(self, size):
         return self._allocate(self.memory, size)

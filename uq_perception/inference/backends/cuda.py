@@ -32,11 +32,15 @@ def call(name: str, *arguments: object) -> Any:
     return results[0] if results else None
 
 
-def gpu_name() -> str:
+def gpu_properties() -> Any:
     try:
-        device = call("cudaGetDeviceProperties", 0)
+        return call("cudaGetDeviceProperties", 0)
     except (PerceptionError, RuntimeError) as error:  # the bindings raise when a library is absent
         raise UnavailableError(f"there is no usable NVIDIA GPU: {error}") from error
+
+
+def gpu_name() -> str:
+    device = gpu_properties()
     # Every Orin has one name, though an engine suits only the one that it was built on.
     return f"{device.name.decode()} sm{device.major}{device.minor} {device.multiProcessorCount} SMs"
 

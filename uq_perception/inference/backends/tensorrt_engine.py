@@ -6,19 +6,20 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from uq_perception.geometry.camera import Size
-from uq_perception.inference.backends.cuda import Downloads, Stream, gpu_name
+from uq_perception.inference.backends.cuda import Downloads, Stream, gpu_name, gpu_properties
 from uq_perception.inference.backends.runner import Job, Runner, Sessions
 from uq_perception.inference.backends.tensorrt_build import Plan, Planner, Shapes, import_tensorrt
 from uq_perception.inference.backends.tensorrt_session import MapsStage, NetworkStage
 from uq_perception.inference.backends.tensorrt_store import EngineStore
 from uq_perception.inference.maps import ALL_MAPS, MAP_GROUPS, SUMMARY, Request, summary
-from uq_perception.inference.self_test import check_graph, check_maps, reference_case
+from uq_perception.inference.self_test import EngineError, check_graph, check_maps, reference_case
 from uq_perception.model import reference
 from uq_perception.model.folder import ModelFolder
 from uq_perception.model.graph import OUTPUTS, Tensors, size_of
 from uq_perception.system.stopwatch import Stopwatch
 
 REMEDY = "upgrade TensorRT, or choose another backend"
+NOT_FOR_RTX = range(9, 12)  # major compute capabilities: Hopper, and Blackwell before the RTX cards
 
 Session = tuple[NetworkStage, list[MapsStage]]
 
@@ -32,6 +33,9 @@ class Backend(Runner):
         self, model: ModelFolder, precision: str = "mixed", cameras: int = 1, max_batch: int = 1
     ) -> None:
         self.gpu = gpu_name()
+        if import_tensorrt().__name__ == "tensorrt_rtx" and gpu_properties().major in NOT_FOR_RTX:
+            # It would build for a minute or more, and only then refuse to load its own engine.
+            raise EngineError(f"TensorRT-RTX cannot run on {self.gpu}: install NVIDIA's tensorrt")
         self.precision = precision
         self.max_batch = max_batch
         self._subject = f"the {precision} engine of TensorRT {import_tensorrt().__version__}"
