@@ -13,7 +13,7 @@ from uq_perception.model.folder import REFERENCE, ModelFolder
 from uq_perception.model.graph import Tensors
 from uq_perception.model.manifest import Manifest
 
-# Mean absolute differences: room for FP16's rounding, though not yet tried on a GPU.
+# Mean absolute differences: room for FP16's rounding. On a GPU, tried with torch alone.
 LIMIT = 0.02
 LIMITS = {"log_scale": 0.05, "sky_logit": 0.5, "soil_logit": 0.5, "class_id": 0.1}
 WRONG_PIXEL_SHARE = 0.002  # rounding moves a mask's edge here and there
