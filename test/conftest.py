@@ -84,6 +84,12 @@ def device(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def no_graphs(monkeypatch):
+    """`fit` exports no graph, so one is made only if the test runs the model."""
+    monkeypatch.setattr("uq_perception.training.fit.fit.add_graphs", lambda folder: None)
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs a command that must succeed or, given `fails`, must name that cause in one line."""
     from uq_perception.cli.main import main

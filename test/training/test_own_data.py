@@ -87,10 +87,10 @@ def test_a_model_is_called_free_only_if_its_base_is_known_to_be():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_graphs")
 def test_one_unlabelled_drive_gives_a_model_without_the_default_weights(cli, tmp_path, monkeypatch):
     shrink(monkeypatch, tmp_path / "cache")
     monkeypatch.setattr(fit, "VIEWS", 0)
-    monkeypatch.setattr(fit, "add_graphs", lambda folder: None)
     monkeypatch.setattr(refit, "STRETCHES", 2)
     monkeypatch.setattr(own_base, "STEPS_PER_FIT_STEP", 20)
     monkeypatch.setattr(train, "SHARES", train.SHARES | {"sky": 4, "classes": 3})

@@ -80,9 +80,8 @@ def test_the_scale_is_corrected_once_whatever_height_is_given(quick, frames, tmp
 
 
 @pytest.mark.slow
-def test_crops_of_two_frames_are_not_taken_for_five_stretches(quick, frames, tmp_path, monkeypatch):
-    monkeypatch.setattr(fit, "add_graphs", lambda folder: None)
-
+@pytest.mark.usefixtures("no_graphs")
+def test_crops_of_two_frames_are_not_taken_for_five_stretches(quick, frames, tmp_path):
     def crop(number):
         sample, part = frames[9 * (number % 2)], np.s_[:, number : number + 810]
         cut = {name: getattr(sample, name)[part] for name in ("rgb", "depth_m")}
@@ -94,8 +93,8 @@ def test_crops_of_two_frames_are_not_taken_for_five_stretches(quick, frames, tmp
 
 
 @pytest.mark.slow
-def test_without_depth_only_what_is_normal_changes(quick, frames, tmp_path, monkeypatch):
-    monkeypatch.setattr(fit, "add_graphs", lambda folder: None)
+@pytest.mark.usefixtures("no_graphs")
+def test_without_depth_only_what_is_normal_changes(quick, frames, tmp_path):
     write_samples([replace(sample, depth_m=None) for sample in frames], tmp_path / "bag")
     assert "the intervals are not calibrated" in quick(tmp_path / "bag")
     report = json.loads((tmp_path / "out" / "fit.json").read_text())
@@ -167,12 +166,11 @@ def drives(data):
 
 
 @pytest.fixture
-def brief(monkeypatch):
+def brief(monkeypatch, no_graphs):
     """Fewer views, stretches and frames a step, and no graph before it is needed."""
     monkeypatch.setattr(fit, "VIEWS", 0)
     monkeypatch.setattr(refit, "STRETCHES", 3)
     monkeypatch.setattr(loop, "BATCH", 3)
-    monkeypatch.setattr(fit, "add_graphs", lambda folder: None)
 
 
 def scores(estimator, samples):

@@ -76,8 +76,8 @@ def assert_better_than_unfitted(out, streets):
 
 
 @pytest.mark.parametrize("name", [name for name in RECIPES if name != "v2"])
-def test_fitted_heads_cover_and_rank(name, fitted, streets, tmp_path, monkeypatch):
-    monkeypatch.setattr(fit, "add_graphs", lambda folder: None)
+@pytest.mark.usefixtures("no_graphs")
+def test_fitted_heads_cover_and_rank(name, fitted, streets, tmp_path):
     assert f"those of net.onnx apply ({RECIPES[name]}: " in fitted(name)
     assert_better_than_unfitted(tmp_path / "out", streets)
 
