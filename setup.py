@@ -18,8 +18,8 @@ setup(
             "py.typed",
             "ros/*.xml",
             "inference/*/*.onnx",
-            "evaluation/report/*.yaml",
-            "evaluation/report/templates/*",
+            "tools/evaluate/report/*.yaml",
+            "tools/evaluate/report/templates/*",
         ]
     },
     data_files=[
@@ -54,7 +54,7 @@ setup(
         "console_scripts": [
             f"uq-perception = {NAME}.cli.main:main",
             f"perception_node = {NAME}.ros.process:node_main",
-            f"bag_player = {NAME}.ros.replay.player:player_main",
+            f"bag_player = {NAME}.tools.replay.player:player_main",
         ]
     },
     zip_safe=False,

@@ -9,7 +9,7 @@ git clone --quiet . "$WORK/clone"
 .venv/bin/pip wheel --quiet --no-deps --wheel-dir "$WORK" "$WORK/clone"
 .venv/bin/python - "$WORK/frame.png" <<'PYTHON'
 import sys, cv2
-from uq_perception.data.datasets.street import open_street
+from uq_perception.tools.demo.street import open_street
 cv2.imwrite(sys.argv[1], next(iter(open_street(1))).rgb[..., ::-1])
 PYTHON
 cd "$WORK"

@@ -11,12 +11,12 @@ for distro in jazzy humble; do (
   places=(--paths . --build-base "$WORK/$distro/build" --install-base "$WORK/$distro/install")
   python -c 'import launch_ros, tf2_ros, sensor_msgs_py, vision_msgs'  # or their tests would only skip
   # `make test` has run all of the node's tests on Jazzy, but without vision_msgs and TF.
-  node_tests=test/node
-  [ "$distro" = humble ] || node_tests=test/node/test_planner.py
+  node_tests=(test/ros test/tools/replay)
+  [ "$distro" = humble ] || node_tests=(test/ros/test_planner.py)
   colcon build "${places[@]}" --event-handlers console_direct-
   offline colcon test "${places[@]}" --return-code-on-test-failure --event-handlers console_direct+ \
-    --pytest-args -q --durations 5 test/launching test/messages "$node_tests" -k 'not 5000 and not kitti and not muad'
+    --pytest-args -q --durations 5 test/system/launching test/io/messages "${node_tests[@]}" -k 'not 5000 and not kitti and not muad'
 ) done
 
 "$WORK/bridge/bin/python" -c 'import cv_bridge, sensor_msgs_py.point_cloud2'
-offline "$WORK/bridge/bin/python" -m pytest -q -p no:cacheprovider test/messages/test_ros_libraries.py
+offline "$WORK/bridge/bin/python" -m pytest -q -p no:cacheprovider test/io/messages/test_ros_libraries.py

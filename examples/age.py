@@ -20,16 +20,16 @@ from matplotlib.figure import Figure
 from sklearn.linear_model import RidgeCV
 
 from uq_perception import SideLearner
-from uq_perception.data.camera_flags import CameraFlags
-from uq_perception.data.datasets.street import Street
-from uq_perception.data.image_files import read_rgb
-from uq_perception.data.sample import Sample, evenly
-from uq_perception.data.sources import open_source
 from uq_perception.geometry.images import resize_image
+from uq_perception.io.camera_flags import CameraFlags
+from uq_perception.io.image_files import read_rgb
+from uq_perception.io.sample import Sample, evenly
+from uq_perception.io.sources import open_source
 from uq_perception.nets.encoder import WIDTH, Encoder, normalise
+from uq_perception.tools.demo.street import Street
 from uq_perception.uq.metrics import separation
 
-SIZE_PX, MOST_IMAGES = (140, 140), 2000
+SIZE_PX, MAX_IMAGES = (140, 140), 2000
 PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "immunohistochemistry", "retina", "rocket")
 
 
@@ -39,7 +39,7 @@ class Labelled(NamedTuple):
     group: str  # a person or a drive, which must not be on both sides of a split
 
 
-def read_afad(folder: Path, most: int = MOST_IMAGES) -> Iterator[Labelled]:
+def read_afad(folder: Path, most: int = MAX_IMAGES) -> Iterator[Labelled]:
     """Reads AGE/GENDER/PERSON-N.jpg, where the gender is 111 or 112."""
     paths = [p for p in sorted(folder.glob("*/11[12]/[!.]*.jpg")) if p.parts[-3].isdecimal()]
     if not paths:

@@ -16,11 +16,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from uq_perception import SideLearner
-from uq_perception.data.camera_flags import CameraFlags
-from uq_perception.data.datasets.street import open_street
-from uq_perception.data.sample import Sample
-from uq_perception.data.sources import open_source
 from uq_perception.geometry.camera import matrix, pixel_rays
+from uq_perception.io.camera_flags import CameraFlags
+from uq_perception.io.sample import Sample
+from uq_perception.io.sources import open_source
+from uq_perception.tools.demo.street import open_street
 from uq_perception.uq.metrics import separation, sparsification
 
 WRONG_PX = 2.0  # the end-point error from which flow counts as wrong, as in the SLURP paper

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from torch import nn
 
 from uq_perception import SideLearner
-from uq_perception.evaluation.corruptions import corrupt
+from uq_perception.tools.evaluate.corruptions import corrupt
 from uq_perception.uq.metrics import uce
 
 FACTOR, TILE_PX = 3, 96

@@ -11,7 +11,7 @@ from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from uq_perception.messages.transports import sibling_info
+from uq_perception.io.messages.transports import sibling_info
 from uq_perception.ros.transport import profile_setting
 
 CONFIG = Path(get_package_share_directory("uq_perception"), "config")

@@ -10,7 +10,7 @@ from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from uq_perception.messages.transports import sibling_info
+from uq_perception.io.messages.transports import sibling_info
 
 CONFIG = Path(get_package_share_directory("uq_perception"), "config")
 ARGUMENTS = {

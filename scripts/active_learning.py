@@ -12,26 +12,26 @@ from pathlib import Path
 
 import numpy as np
 
-from uq_perception.data.camera_flags import CameraFlags
-from uq_perception.data.sample import Source
-from uq_perception.data.sources import open_source
-from uq_perception.evaluation.run import evaluate_sources
 from uq_perception.inference.backends.torch_device import Backend
-from uq_perception.inference.model import Model
-from uq_perception.mining.inputs import Input
-from uq_perception.mining.pool import LocalPool
-from uq_perception.mining.run import Search, mine
+from uq_perception.inference.loaded_model import LoadedModel
+from uq_perception.io.camera_flags import CameraFlags
+from uq_perception.io.sample import Source
+from uq_perception.io.sources import open_source
+from uq_perception.learning.train.augment.things import collect_cutouts
+from uq_perception.learning.train.cache import ViewCache
+from uq_perception.learning.train.depth_stage import train_depth
+from uq_perception.learning.train.loop import Run
+from uq_perception.learning.train.plan import WORK, TrainingPlan, start_run
+from uq_perception.learning.train.train import train_model
 from uq_perception.model.folder import ModelFolder
 from uq_perception.nets.methods.registry import DEFAULT, METHODS
 from uq_perception.nets.network import load_network
 from uq_perception.system.file_cache import cache_folder
 from uq_perception.system.heap import keep_freed_memory
-from uq_perception.training.augment.things import collect_cutouts
-from uq_perception.training.cache import ViewCache
-from uq_perception.training.depth_stage import train_depth
-from uq_perception.training.loop import Run
-from uq_perception.training.plan import WORK, TrainingPlan, start_run
-from uq_perception.training.train import train_model
+from uq_perception.tools.evaluate.run import evaluate_sources
+from uq_perception.tools.mine.inputs import Input
+from uq_perception.tools.mine.pool import LocalPool
+from uq_perception.tools.mine.run import Search, mine
 
 PICKS, VIEWS_A_PICK, STEPS, SEEDS = 16, 4, 300, 4
 FIGURES = ("d1", "abs_rel")
@@ -46,12 +46,12 @@ def main(out: Path, home_path: Path, pool_path: Path, validation_path: Path) -> 
     base = ModelFolder(out / "base")
     if not (out / "picks" / "index.csv").exists():
         search = Search([Input(str(pool_path), pool_path.absolute())], PICKS, {"lidar": 0})
-        mine(search, base, LocalPool(Model(base)), out / "picks")
+        mine(search, base, LocalPool(LoadedModel(base)), out / "picks")
     run, home_views = start_run([home], STEPS, 0)
     network, plan = load_network(base), TrainingPlan(VIEWS_A_PICK, collect_cutouts([]))
 
     def scored() -> dict[str, float]:
-        model = Model(base, Backend(base, network=network))
+        model = LoadedModel(base, Backend(base, network=network))
         metrics = evaluate_sources([validation], model, [], 1).clean[0].summary()["metrics"]
         return {name: round(metrics[name], 3) for name in FIGURES}
 

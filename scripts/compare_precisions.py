@@ -12,19 +12,19 @@ from pathlib import Path
 import torch
 from torch.overrides import TorchFunctionMode
 
-from uq_perception.data.camera_flags import CameraFlags
-from uq_perception.data.sources import open_source
-from uq_perception.evaluation.run import with_some_camera
-from uq_perception.evaluation.tally import Tally
 from uq_perception.inference.backends.runner import Job, Runner
+from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.inference.maps import finish
-from uq_perception.inference.model import Model
 from uq_perception.inference.onnx_graph import Graph
+from uq_perception.io.camera_flags import CameraFlags
+from uq_perception.io.sources import open_source
 from uq_perception.model.folder import GRAPHS, ModelFolder
 from uq_perception.model.graph import Tensors
 from uq_perception.nets.network import load_network
 from uq_perception.nets.precision import use_mixed_precision
-from uq_perception.perception.stream import CameraStream
+from uq_perception.pipeline.stream import CameraStream
+from uq_perception.tools.evaluate.run import with_some_camera
+from uq_perception.tools.evaluate.tally import Tally
 
 FIGURES = ("d1", "abs_rel", "coverage90", "ause_rel", "sky_iou", "anomaly_ap", "anomaly_fpr95")
 PRODUCTS = (torch.nn.functional.linear, torch.nn.functional.scaled_dot_product_attention)
@@ -78,7 +78,7 @@ if __name__ == "__main__":
     runs = graphs(model)
     for path in arguments.sets:
         for name, run in runs.items():
-            stream = CameraStream(Model(model, GraphRunner(run)))
+            stream = CameraStream(LoadedModel(model, GraphRunner(run)))
             tally = Tally(name)
             for sample in map(with_some_camera, open_source(path, CameraFlags())):
                 tally.add(sample, stream.process(sample.frame()).prediction, None)

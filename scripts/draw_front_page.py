@@ -11,19 +11,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from uq_perception.data.camera_flags import CameraFlags
-from uq_perception.data.image_files import encode_rgb
-from uq_perception.data.sources import open_source
 from uq_perception.geometry.mount import UNKNOWN_MOUNT
-from uq_perception.inference.model import Model
+from uq_perception.inference.loaded_model import LoadedModel
+from uq_perception.io.camera_flags import CameraFlags
+from uq_perception.io.image_files import encode_rgb
+from uq_perception.io.sources import open_source
 from uq_perception.model.folder import ModelFolder
-from uq_perception.perception.clouds import Clouds
-from uq_perception.perception.ground import Ground
-from uq_perception.perception.planner_view import planner_view
-from uq_perception.perception.prediction import MAPS
-from uq_perception.perception.preview import FAR_M, NEAR_M, SKY_RGB, coloured, preview
-from uq_perception.perception.result import Result
-from uq_perception.perception.stream import OBJECTS, CameraStream
+from uq_perception.pipeline.prediction import MAPS
+from uq_perception.pipeline.result import Result
+from uq_perception.pipeline.stream import OBJECTS, CameraStream
+from uq_perception.planning.clouds import Clouds
+from uq_perception.planning.top_down import TopDownView
+from uq_perception.viz.planner_view import planner_view
+from uq_perception.viz.preview import FAR_M, NEAR_M, SKY_RGB, coloured, preview
 
 
 def picture(result: Result) -> np.ndarray:
@@ -34,7 +34,7 @@ def picture(result: Result) -> np.ndarray:
     on_depth = replace(result, view=replace(result.view, rgb=depth))
     rows = np.split(preview(np.full_like(depth, 110), result.prediction), 3)
     classes, uncertainty = (np.split(row, 2, axis=1)[1] for row in rows[:2])
-    above = planner_view(on_depth, Ground(result, Clouds(result)))
+    above = planner_view(on_depth, TopDownView(result, Clouds(result)))
     return np.vstack([above, np.hstack([uncertainty, classes])])
 
 
@@ -44,7 +44,7 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("--frame", type=int, default=30)
     given = parser.parse_args()
-    stream = CameraStream(Model(ModelFolder()))
+    stream = CameraStream(LoadedModel(ModelFolder()))
     for sample in islice(open_source(given.drive, CameraFlags()), given.frame + 1):
         result = stream.process(replace(sample.frame(), mount=UNKNOWN_MOUNT), (*MAPS, OBJECTS))
     given.out.write_bytes(encode_rgb(picture(result), given.out.suffix))

@@ -14,20 +14,25 @@ from pathlib import Path
 
 import numpy as np
 
-from uq_perception.data.camera_flags import CameraFlags
-from uq_perception.data.sample import Source
-from uq_perception.data.sources import open_source
 from uq_perception.inference.depth_net import DepthNetFirst
+from uq_perception.io.camera_flags import CameraFlags
+from uq_perception.io.sample import Source
+from uq_perception.io.sources import open_source
+from uq_perception.learning.fit.encode import RECIPES, FitPlan, store_depths
+from uq_perception.learning.fit.refit import Refit
+from uq_perception.learning.train.cache import View, ViewCache
+from uq_perception.learning.train.cross_fit import Fitted, measure
+from uq_perception.learning.train.error_stage import DepthCache
+from uq_perception.learning.train.held_out_scores import (
+    CONFIDENCE,
+    depth_figures,
+    depths_m,
+    spreads,
+)
+from uq_perception.learning.train.loop import Run
 from uq_perception.model.folder import ModelFolder
 from uq_perception.nets.network import best_device, load_heads
 from uq_perception.system.heap import keep_freed_memory
-from uq_perception.training.cache import View, ViewCache
-from uq_perception.training.cross_fit import Fitted, measure
-from uq_perception.training.error_stage import DepthCache
-from uq_perception.training.fit.encode import RECIPES, FitPlan, store_depths
-from uq_perception.training.fit.refit import Refit
-from uq_perception.training.held_out_scores import CONFIDENCE, depth_figures, depths_m, spreads
-from uq_perception.training.loop import Run
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 from support.other_camera import as_other_camera

@@ -13,22 +13,22 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from uq_perception.data.camera_flags import CameraFlags
-from uq_perception.data.sources import open_source
-from uq_perception.data.streams import Streams
-from uq_perception.evaluation.object_scores import object_figures, ranged_objects
 from uq_perception.geometry.camera import mount_of, mounted
 from uq_perception.geometry.mount import Mount
-from uq_perception.inference.model import Model
+from uq_perception.inference.loaded_model import LoadedModel
+from uq_perception.io.camera_flags import CameraFlags
+from uq_perception.io.sources import open_source
+from uq_perception.learning.train.depth_stage import train_depth
+from uq_perception.learning.train.folds import depth_folds
+from uq_perception.learning.train.loop import BATCH
+from uq_perception.learning.train.plan import start_run
+from uq_perception.learning.train.store import write_model
 from uq_perception.model.folder import ModelFolder
 from uq_perception.nets.methods.registry import METHODS
 from uq_perception.nets.network import load_heads
 from uq_perception.system.staging import new_folder
-from uq_perception.training.depth_stage import train_depth
-from uq_perception.training.folds import depth_folds
-from uq_perception.training.loop import BATCH
-from uq_perception.training.plan import start_run
-from uq_perception.training.store import write_model
+from uq_perception.tools.evaluate.object_scores import object_figures, ranged_objects
+from uq_perception.tools.streams import Streams
 
 STEPS, VIEWS = 1200, 2200
 KITTI_MOUNT = Mount(1.65, 0)  # for the frames that state none
@@ -44,11 +44,11 @@ def main(out: Path, paths: list[Path]) -> None:
             heads.depth = train_depth(run, f"objects_fold{number}", method, seen, STEPS).cpu()
             with new_folder(path) as folder:
                 write_model(folder, heads, base.manifest)
-        streams, frames = Streams(Model(ModelFolder(path))), {view.frame for view in held_out}
+        streams, frames = Streams(LoadedModel(ModelFolder(path))), {view.frame for view in held_out}
         for frame, sample in enumerate(chain(*sources)):
             if frame in frames:
                 camera = sample.required_camera
-                camera = mounted(camera, mount_of(camera).over(KITTI_MOUNT))
+                camera = mounted(camera, mount_of(camera).with_defaults(KITTI_MOUNT))
                 result = streams.process(replace(sample, camera=camera))
                 found = ranged_objects(result.prediction, result.camera, sample.depth_m)
                 rows[sample.camera_name or "KITTI"] += found

@@ -14,17 +14,17 @@ from pathlib import Path
 
 import numpy as np
 
-from uq_perception.inference.model import Model
-from uq_perception.mining.inputs import Input
-from uq_perception.mining.likeness import LENGTH
-from uq_perception.mining.measure import measure
-from uq_perception.mining.records import GOOD, RECORD, Ledger, read_all
-from uq_perception.mining.run import Measured
-from uq_perception.mining.signals import SIGNALS
+from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
-from uq_perception.perception.prediction import MAPS
+from uq_perception.pipeline.prediction import MAPS
 from uq_perception.system.heap import keep_freed_memory
 from uq_perception.system.stopwatch import Stopwatch
+from uq_perception.tools.mine.inputs import Input
+from uq_perception.tools.mine.likeness import LENGTH
+from uq_perception.tools.mine.measure import measure
+from uq_perception.tools.mine.records import GOOD, RECORD, Ledger, read_all
+from uq_perception.tools.mine.run import Measured
+from uq_perception.tools.mine.signals import SIGNALS
 
 ROUNDS, FRAMES_A_BAG, FRAMES_A_SCENE = 5, 10_000, 100
 
@@ -32,7 +32,7 @@ ROUNDS, FRAMES_A_BAG, FRAMES_A_SCENE = 5, 10_000, 100
 def frames(path: str, model_name: str | None = None) -> dict[str, float]:
     """The bare model gets frames that are already decoded, and gives every map."""
     keep_freed_memory()
-    model, source = Model(ModelFolder(model_name)), Input(path, Path(path).absolute())
+    model, source = LoadedModel(ModelFolder(model_name)), Input(path, Path(path).absolute())
     recording = source.open(source.cameras()[0])
     samples, numbers = list(recording), recording.numbers.tolist()
     seconds = []

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from uq_perception.data.camera_flags import CameraFlags
-from uq_perception.data.sources import open_source
 from uq_perception.geometry.mount import Mount
-from uq_perception.inference.model import Model
+from uq_perception.inference.loaded_model import LoadedModel
+from uq_perception.io.camera_flags import CameraFlags
+from uq_perception.io.sources import open_source
 from uq_perception.model.folder import ModelFolder
-from uq_perception.perception.stream import CameraStream
+from uq_perception.pipeline.stream import CameraStream
 
 MAX_DEPTH_M = 80
 PANELS = {
@@ -29,7 +29,7 @@ PANELS = {
 
 
 def frames(drive: Path, enlarge: float, told_pitch_deg: float) -> list[dict[str, object]]:
-    stream, rows = CameraStream(Model(ModelFolder())), []
+    stream, rows = CameraStream(LoadedModel(ModelFolder())), []
     for sample in open_source(drive, CameraFlags(), with_truth=True):
         frame = replace(
             sample.frame(), mount=Mount(None, told_pitch_deg), speed_m_s=enlarge * sample.speed_m_s

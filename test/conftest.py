@@ -43,6 +43,15 @@ def tiny_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_model_v1(tmp_path_factory):
+    """The tiny model as a folder of format 1, which has no classes, horizon or dirt."""
+    pytest.importorskip("onnx")
+    from support.tiny_model import write_tiny_model
+
+    return write_tiny_model(tmp_path_factory.mktemp("tiny_v1"), architecture=1)
+
+
+@pytest.fixture(scope="session")
 def real_model():
     """The default model: the package's own, or its export where UQ_MODEL names one."""
     from uq_perception.model.folder import DEFAULT_MODEL
@@ -62,14 +71,14 @@ def estimator(real_model):
 
 @pytest.fixture(scope="session")
 def street():
-    from uq_perception.data.datasets.street import open_street
+    from uq_perception.tools.demo.street import open_street
 
     return list(open_street(2))
 
 
 @pytest.fixture(scope="session")
 def kitti(drive):
-    from uq_perception.data.datasets.kitti_raw import open_drive
+    from uq_perception.io.datasets.kitti_raw import open_drive
 
     return list(open_drive(drive))
 
@@ -86,7 +95,7 @@ def device(tmp_path, monkeypatch):
 @pytest.fixture
 def no_graphs(monkeypatch):
     """`fit` exports no graph, so one is made only if the test runs the model."""
-    monkeypatch.setattr("uq_perception.training.fit.fit.add_graphs", lambda folder: None)
+    monkeypatch.setattr("uq_perception.learning.fit.fit.add_graphs", lambda folder: None)
 
 
 @pytest.fixture
@@ -104,3 +113,28 @@ def cli(capsys):
         return output.out
 
     return run
+
+
+@pytest.fixture
+def ros():
+    from uq_perception.ros.process import ros_context
+
+    with ros_context([]):
+        yield
+
+
+@pytest.fixture
+def rig(ros, tiny_model):
+    """Makes rigs. Keywords that `Rig` does not take are the node's parameters."""
+    from support.rig import Rig
+
+    made = []
+
+    def make(outputs=("depth",), image_qos=5, info_qos=5, namespace=None, **parameters):
+        own = None if namespace else {"model": str(tiny_model), "backend": "cpu"} | parameters
+        made.append(Rig(own, outputs, image_qos, info_qos, namespace))
+        return made[-1]
+
+    yield make
+    for one in made:
+        one.close()

@@ -2,8 +2,8 @@
 
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera
-from uq_perception.perception.estimator import Estimator
-from uq_perception.perception.prediction import Prediction
-from uq_perception.regression.learner import Estimate, SideLearner
+from uq_perception.learning.regression.learner import Estimate, SideLearner
+from uq_perception.pipeline.estimator import Estimator
+from uq_perception.pipeline.prediction import Prediction
 
 __all__ = ["Camera", "Estimate", "Estimator", "PerceptionError", "Prediction", "SideLearner"]

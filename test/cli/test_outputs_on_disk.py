@@ -14,10 +14,10 @@ from support.frames import scene
 from support.recordings import assert_frames, camera_at_10_hz, opened, record
 from uq_perception import PerceptionError
 from uq_perception.cli.main import main
-from uq_perception.data.recording import Span
-from uq_perception.data.rounding import rounded
+from uq_perception.io.recording import Span
 from uq_perception.system.scratch import Scratch
 from uq_perception.system.staging import keep, new_folder
+from uq_perception.tools.predict.rounding import rounded
 
 
 @pytest.fixture

@@ -47,9 +47,9 @@ def test_poses_are_interpolated_the_short_way():
 
 def test_what_is_unknown_stays_so_and_what_is_given_wins():
     tilt = Rotation.from_euler("x", 2, degrees=True).as_matrix()
-    assert Mount(1.2).turned(tilt) == Mount(1.2)
-    assert Mount(1.2, 3).turned(tilt) == Mount(1.2, 5, 0)
-    assert Mount(pitch_deg=0).over(Mount(1.2, 3)) == Mount(1.2, 0)
+    assert Mount(1.2).rotated(tilt) == Mount(1.2)
+    assert Mount(1.2, 3).rotated(tilt) == Mount(1.2, 5, 0)
+    assert Mount(pitch_deg=0).with_defaults(Mount(1.2, 3)) == Mount(1.2, 0)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -7,9 +7,9 @@ import pytest
 
 from support.frames import assert_alike
 from uq_perception import Estimator, PerceptionError
-from uq_perception.inference.model import Model
+from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
-from uq_perception.perception.stream import CameraStream
+from uq_perception.pipeline.stream import CameraStream
 
 pytestmark = pytest.mark.gpu
 
@@ -51,7 +51,7 @@ def test_six_cameras_on_the_fast_tensorrt_engine_match_the_cpu(precision, street
     monkeypatch.setenv("UQ_PRECISION", "fp32")
     cpu, samples = Estimator("fast", "cpu"), street * 6
     monkeypatch.setenv("UQ_PRECISION", precision)
-    model = Model(ModelFolder("fast"), "tensorrt", cameras=6)
+    model = LoadedModel(ModelFolder("fast"), "tensorrt", cameras=6)
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(lambda one: CameraStream(model).process(one.frame()), samples))
     assert not model.runner.fallback

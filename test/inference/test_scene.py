@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 import pytest
 
+from uq_perception.core import classes
 from uq_perception.geometry.camera import matrix
-from uq_perception.geometry.mount import turn_about
-from uq_perception.model import classes
+from uq_perception.geometry.mount import rotation_about
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def test_classes_agree_with_the_sky_mask_and_with_the_lidar(estimator, sample):
 @pytest.mark.parametrize("pitch_deg", [-5, 6])
 def test_a_pitch_that_nobody_gave_is_found_and_a_wrong_one_is_a_fault(estimator, sample, pitch_deg):
     k, camera = matrix(sample.camera), replace(sample.camera, pitch_deg=None)
-    warp, size = k @ turn_about(0, pitch_deg) @ np.linalg.inv(k), sample.rgb.shape[1::-1]
+    warp, size = k @ rotation_about(0, pitch_deg) @ np.linalg.inv(k), sample.rgb.shape[1::-1]
     rgb = cv2.warpPerspective(sample.rgb, warp, size, borderMode=cv2.BORDER_REFLECT)
     found, told = (estimator(rgb, replace(camera, pitch_deg=p)) for p in (None, pitch_deg))
     assert found.trusted

@@ -59,7 +59,7 @@ def test_maps_that_are_kept_stay_as_they_were_and_pin_bounded_memory(
 ):
     from uq_perception.inference.backends import cuda
 
-    monkeypatch.setattr(cuda, "MOST_PINNED_BYTES", 2_000_000)
+    monkeypatch.setattr(cuda, "MAX_PINNED_BYTES", 2_000_000)
     device.pageable = True
     gpu, cpu = Estimator(tiny_model, "tensorrt"), Estimator(tiny_model, "cpu")
     kept = [gpu(scene(seed), CAMERA) for seed in range(8)]

@@ -7,31 +7,42 @@ from functools import cache
 import cv2
 import numpy as np
 
-from uq_perception.data.datasets.street import CAMERA, Street
+from uq_perception.core import classes
+from uq_perception.geometry.camera import horizon_row, mount_of, pixel_rays, resized
 from uq_perception.inference.backends.runner import Runner
-from uq_perception.inference.maps import finish
-from uq_perception.inference.model import Model
+from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
-from uq_perception.perception.stream import CameraStream
+from uq_perception.model.graph import HORIZON_UNIT_PX, size_of
+from uq_perception.pipeline.stream import CameraStream
+from uq_perception.tools.demo.street import CAMERA, Street
 
 LOW = replace(CAMERA, height_m=1.2, pitch_deg=4.0)
 GRID = (276, 84)
+CAR_ID = 26  # in Cityscapes
 
 
 @cache
 def drive(frames=32, camera=LOW, traffic=(), speed_m_s=9.0, hz=10, start=0):
     street = Street(1, 160, traffic, blotches=True)
     times_s = (np.arange(start, start + frames) / hz).tolist()
-    return [
+    samples = [
         street.sample(t, speed_m_s * t, speed_m_s + 0.01 * math.sin(99 * t), camera)
         for t in times_s
+    ]
+    if not traffic:
+        return samples
+    empty = drive(frames, camera, (), speed_m_s, hz, start)
+    return [
+        replace(sample, label_ids=np.uint8(CAR_ID) * (sample.depth_m != without.depth_m))
+        for sample, without in zip(samples, empty, strict=True)
     ]
 
 
 class FlawedNet(Runner):
     """Takes the mount's height at its word, puts the houses on the left too far, and flickers.
 
-    It knows no classes, so nothing but geometry tells traffic from the street.
+    It knows vehicles only where a sample has `label_ids`. Without them, nothing but geometry tells
+    traffic from the street.
     """
 
     name = "stand-in"
@@ -40,7 +51,7 @@ class FlawedNet(Runner):
         self.sample, self._manifest, self._rng = None, manifest, np.random.default_rng(0)
 
     def __call__(self, jobs):
-        ((inputs, request, _),) = jobs
+        ((inputs, _, _),) = jobs
         camera, truth_m = self.sample.camera, self.sample.depth_m
         truth_m = cv2.resize(truth_m, GRID, interpolation=cv2.INTER_NEAREST_EXACT)
         small = replace(camera, fy=camera.fy * inputs["image"].shape[1] / len(self.sample.rgb))
@@ -55,16 +66,34 @@ class FlawedNet(Runner):
             "sky_logit": np.where(truth_m > 0, -1, 1),
             "epistemic": 0 * truth_m,
             "anomaly_score": 0 * truth_m,
+            "class_id": self._classes(truth_m),
+            "class_probability": np.full_like(truth_m, 0.9),
+            "soil_logit": np.full_like(truth_m, -1),
         }
         tensors = {name: values.astype(np.float32)[None, None] for name, values in maps.items()}
-        return [finish(tensors | {"novelty": np.zeros((1, 2), np.float32)}, request)]
+        vectors = {"novelty": [0, 0], "orientation": [self._horizon_shift(inputs), 0]}
+        return [tensors | {name: np.float32([values]) for name, values in vectors.items()}]
+
+    def _classes(self, truth_m):
+        camera = resized(self.sample.camera, self.sample.rgb.shape[1::-1], GRID)
+        rays = pixel_rays(camera, np.arange(GRID[0]), np.arange(GRID[1]))
+        height_m = rays @ mount_of(camera).up * truth_m + camera.height_m
+        numbers = np.where(height_m < 0.1, classes.ROAD, classes.OTHER)
+        if self.sample.label_ids is None:
+            return numbers
+        ids = cv2.resize(self.sample.label_ids, GRID, interpolation=cv2.INTER_NEAREST_EXACT)
+        return np.where(ids == CAR_ID, classes.VEHICLE, numbers)
+
+    def _horizon_shift(self, inputs):
+        camera = resized(self.sample.camera, self.sample.rgb.shape[1::-1], size_of(inputs))
+        return (horizon_row(camera) - inputs["camera"][0, 1]) / HORIZON_UNIT_PX
 
 
 def results_of(samples, model_path, mount, saved=None):
     """What one stream makes of the samples, when it is told this mount."""
     folder = ModelFolder(model_path)
     net = FlawedNet(folder.manifest)
-    stream, results = CameraStream(Model(folder, net), saved=saved), []
+    stream, results = CameraStream(LoadedModel(folder, net), saved=saved), []
     for net.sample in samples:
         frame = replace(net.sample.frame(), mount=mount)
         results.append(stream.process(frame, ("depth", "uncertainty", "anomaly")))

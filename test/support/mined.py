@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 
-from uq_perception.mining.records import RECORD
+from uq_perception.tools.mine.records import RECORD
 
 
 def table(folder, name="frames.csv"):

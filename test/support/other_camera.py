@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from uq_perception.data.sample import Scan
+from uq_perception.io.sample import Scan
 
 RANGE_FACTOR = 1.25
 CAMERA_FROM_LIDAR = np.array(

@@ -7,14 +7,14 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from support.frames import CAMERA, scene
-from uq_perception.data.bags.kinds import TYPES, new
-from uq_perception.data.bags.topics import Topics
-from uq_perception.data.bags.writer import _header, _link
-from uq_perception.data.camera_flags import CameraFlags
-from uq_perception.data.sources import open_source
-from uq_perception.messages.camera_info import camera_info_fields, camera_info_of
-from uq_perception.messages.cloud import cloud_fields
-from uq_perception.messages.image import image_fields
+from uq_perception.io.bags.kinds import TYPES, new
+from uq_perception.io.bags.topics import Topics
+from uq_perception.io.bags.writer import _header, _link
+from uq_perception.io.camera_flags import CameraFlags
+from uq_perception.io.messages.camera_info import camera_info_fields, camera_info_of
+from uq_perception.io.messages.cloud import cloud_fields
+from uq_perception.io.messages.image import image_fields
+from uq_perception.io.sources import open_source
 
 MS, START_NS = 10**6, 10**18
 BASE_FROM_EYE = np.array([[0, 0, 1, 1.0], [-1, 0, 0, 0], [0, -1, 0, 1.5], [0, 0, 0, 1]])

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from collections import defaultdict
 
-from uq_perception.data.bags.reader import Bag
+from uq_perception.io.bags.reader import Bag
 
 
 def run(*arguments, status=0):

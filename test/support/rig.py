@@ -15,9 +15,9 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
 from support.frames import CAMERA, image_fields, scene, stamped
-from uq_perception.messages.camera_info import camera_info_of
-from uq_perception.messages.header import stamp_ns
-from uq_perception.messages.image import image_array
+from uq_perception.io.messages.camera_info import camera_info_of
+from uq_perception.io.messages.header import stamp_ns
+from uq_perception.io.messages.image import image_array
 from uq_perception.ros.conversions import camera_info_message
 from uq_perception.ros.node import PerceptionNode
 from uq_perception.ros.outputs import OUTPUTS

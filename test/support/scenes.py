@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 
 from uq_perception import Camera, Prediction
+from uq_perception.core import classes
+from uq_perception.core.view import View
 from uq_perception.geometry.camera import mount_of, pixel_rays
 from uq_perception.geometry.rectify import Lens
 from uq_perception.geometry.road import RoadPlane
-from uq_perception.model import classes
 from uq_perception.model.folder import ModelFolder
-from uq_perception.perception.result import Result
-from uq_perception.perception.view import View
+from uq_perception.pipeline.result import Result
 
 CALIBRATION = ModelFolder().manifest.calibration
 SIZE = (640, 240)

@@ -1,7 +1,7 @@
 """Real training with everything that costs time made small."""
 
+from uq_perception.learning.train import loop, prototypes, views
 from uq_perception.nets import encoder
-from uq_perception.training import loop, prototypes, views
 
 SIZE = (140, 56)
 

@@ -8,10 +8,10 @@ import warnings
 from PIL import Image
 
 from uq_perception.cli.parser import command_line
-from uq_perception.data.recording import Skips
 from uq_perception.errors import PerceptionError
+from uq_perception.io.recording import Skips
 
-MOST_SKIPPED = 3  # the exit status of a run that wrote its result, from under half of an input
+MAX_SKIPPED = 3  # the exit status of a run that wrote its result, from under half of an input
 MAX_LINE = 800
 
 
@@ -44,7 +44,7 @@ def _summarise(inputs: list[Skips]) -> int:
     for one in inputs:
         if one.skipped:
             print(f"skipped {one.skipped} of {one.frames} frames of {one.name}")
-    return MOST_SKIPPED * any(2 * one.skipped > one.frames for one in inputs)
+    return MAX_SKIPPED * any(2 * one.skipped > one.frames for one in inputs)
 
 
 def _one_line(text: str) -> str:

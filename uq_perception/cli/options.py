@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from uq_perception.cli import values
-from uq_perception.data.bags.topics import Topics
-from uq_perception.data.camera_flags import CameraFlags
-from uq_perception.data.recording import Recording, Span
-from uq_perception.data.sample import Source
-from uq_perception.data.sources import open_source
-from uq_perception.data.streams import servable
 from uq_perception.geometry.mount import Mount
 from uq_perception.inference.backends import BACKENDS
+from uq_perception.io.bags.topics import Topics
+from uq_perception.io.camera_flags import CameraFlags
+from uq_perception.io.recording import Recording, Span
+from uq_perception.io.sample import Source
+from uq_perception.io.sources import open_source
+from uq_perception.tools.streams import servable
 
 INPUT_HELP = "a bag, KITTI drive or list, MUAD split, index.csv set, video, folder or image"
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from uq_perception.geometry.camera import Camera, Size, matrix, mounted, resized
 from uq_perception.geometry.images import image_size
-from uq_perception.geometry.mount import UNKNOWN_MOUNT, turn_about
+from uq_perception.geometry.mount import UNKNOWN_MOUNT, rotation_about
 from uq_perception.geometry.rectify import Lens, Warp, rectification
 
 ROLL_STEP_DEG = 1.0  # training shows this much roll, and a transform that jitters keeps its warp
@@ -48,7 +48,7 @@ class Levelling:
         back = Lens(
             resized(self.lens.pinhole, self.upright_size, image_size(values)),
             resized(self.lens.source, self.size, map_size),
-            tuple(self.lens.turn.T.ravel().tolist()),
+            tuple(self.lens.rotation_matrix.T.ravel().tolist()),
         )
         return rectification(back, image_size(values), map_size).nearest(values)
 
@@ -64,7 +64,7 @@ def levelling(camera: Camera, size: Size) -> Levelling:
     roll_deg = ROLL_STEP_DEG * round((camera.roll_deg or 0) / ROLL_STEP_DEG)
     if not roll_deg:
         return Levelling(size, camera, size, None)
-    turn = turn_about(2, roll_deg)
+    turn = rotation_about(2, roll_deg)
     corners = [[x - 0.5, y - 0.5, 1] for x in (0, size[0]) for y in (0, size[1])]
     reach_px = (corners @ np.linalg.inv(matrix(camera)).T @ turn.T)[:, :2] * (camera.fx, camera.fy)
     cx, cy = (-reach_px.min(axis=0) - 0.5).tolist()

@@ -34,7 +34,7 @@ def checked_number(name: str, value: float, *, positive: bool = False) -> float:
     return number
 
 
-def turn_about(axis: int, angle_deg: float) -> np.ndarray:
+def rotation_about(axis: int, angle_deg: float) -> np.ndarray:
     """Returns the 3 x 3 rotation about x, y or z. It runs on every frame, so it is OpenCV's."""
     return cv2.Rodrigues(np.eye(3)[axis] * math.radians(angle_deg))[0]
 
@@ -61,7 +61,7 @@ class Mount:
                 )
             object.__setattr__(self, name, value)
 
-    def over(self, other: "Mount") -> "Mount":
+    def with_defaults(self, other: "Mount") -> "Mount":
         """Returns this mount, with its unknown parts taken from `other`."""
         return replace(
             other, **{n: value for n, value in asdict(self).items() if value is not None}
@@ -79,7 +79,7 @@ class Mount:
         """The road's unit normal in the optical frame."""
         return self.base_from_camera()[2, :3]
 
-    def turned(self, rotation: np.ndarray) -> "Mount":
+    def rotated(self, rotation: np.ndarray) -> "Mount":
         """Returns the mount of a camera in the same place, whose axes are `rotation` times ours."""
         pitch_deg, roll_deg = tilt_deg(rotation @ self.up)
         return Mount(
@@ -123,4 +123,4 @@ def median_mount(mounts: Sequence[Mount]) -> Mount:
 
 @lru_cache(maxsize=32)  # a frame asks for the same one many times
 def _tilted(pitch_deg: float, roll_deg: float) -> np.ndarray:
-    return turn_about(1, pitch_deg) @ turn_about(0, roll_deg) @ BODY_FROM_OPTICAL
+    return rotation_about(1, pitch_deg) @ rotation_about(0, roll_deg) @ BODY_FROM_OPTICAL

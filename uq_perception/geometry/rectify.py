@@ -26,12 +26,12 @@ class Lens:
     def __post_init__(self) -> None:
         if self.rotation == IDENTITY:
             return
-        turn = self.turn
+        turn = self.rotation_matrix
         if not (np.allclose(turn @ turn.T, np.eye(3), atol=0.01) and np.linalg.det(turn) > 0):
             raise PerceptionError(f"the rectification matrix R is no rotation: {self.rotation}")
 
     @property
-    def turn(self) -> np.ndarray:
+    def rotation_matrix(self) -> np.ndarray:
         """R as a 3 x 3 matrix."""
         return np.reshape(self.rotation, (3, 3))
 
@@ -72,7 +72,12 @@ def rectification(lens: Lens, size: Size, pinhole_size: Size) -> Warp:
     make = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
     distortion = np.array(raw.distortion or (0.0,) * 4)
     x, y = make(
-        matrix(raw), distortion, lens.turn, matrix(lens.pinhole), pinhole_size, cv2.CV_32FC1
+        matrix(raw),
+        distortion,
+        lens.rotation_matrix,
+        matrix(lens.pinhole),
+        pinhole_size,
+        cv2.CV_32FC1,
     )
     return _warp(np.dstack([x, y]), size)
 

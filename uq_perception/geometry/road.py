@@ -12,7 +12,7 @@ from uq_perception.geometry.mount import Mount
 REACH_AHEAD, REACH_ASIDE, TOLERANCE = 12.0, 2.0, 0.03
 MAX_TILT_DEG = 30.0
 POINTS, TRIALS = 400, 160
-LEAST_POINTS, LEAST_SUPPORT = 60, 0.3
+MIN_POINTS, MIN_SUPPORT = 60, 0.3
 _TRIPLES = np.random.default_rng(0).integers(POINTS, size=(3, TRIALS))
 
 
@@ -46,7 +46,7 @@ def fit_road(points_m: np.ndarray, weights: np.ndarray, mount: Mount) -> RoadFit
     """
     ahead_m, left_m, above_m = mount.base_from_camera()[:3, :3] @ points_m.T
     searched = (ahead_m < -REACH_AHEAD * above_m) & (np.abs(left_m) < -REACH_ASIDE * above_m)
-    if len(places := np.flatnonzero(searched)) < LEAST_POINTS:
+    if len(places := np.flatnonzero(searched)) < MIN_POINTS:
         return None
     shares = weights[places].cumsum(dtype=float)
     drawn = np.searchsorted(shares, (np.arange(POINTS) + 0.5) / POINTS * shares[-1])
@@ -64,7 +64,7 @@ def fit_road(points_m: np.ndarray, weights: np.ndarray, mount: Mount) -> RoadFit
     )
     on_road = on_planes[on_planes.view(np.uint8).sum(axis=1, dtype=np.uint16).argmax()]
     for _ in range(2):
-        if on_road.mean() < LEAST_SUPPORT:
+        if on_road.mean() < MIN_SUPPORT:
             return None
         centre_m = points_m[on_road].mean(axis=0)
         up = np.linalg.svd(points_m[on_road] - centre_m, full_matrices=False)[2][2]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from uq_perception.core import classes
 from uq_perception.geometry.camera import Camera, Size, horizon_row
-from uq_perception.model import classes
 from uq_perception.model.graph import HORIZON_UNIT_PX, Tensors
 
 # What each map is made from.

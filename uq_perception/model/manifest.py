@@ -21,8 +21,8 @@ from uq_perception.geometry.images import image_size, resize_image
 from uq_perception.geometry.limits import MAX_LONG_SIDE_PX
 from uq_perception.geometry.mount import MAX_HEIGHT_M, UNKNOWN_MOUNT, Mount
 from uq_perception.model import graph
-from uq_perception.model.calibration import STORED, Calibration
 from uq_perception.model.graph import Tensors
+from uq_perception.model.interval_table import STORED, IntervalTable
 from uq_perception.system.text_files import read_text
 
 FORMAT_VERSION = 2
@@ -62,7 +62,7 @@ class Manifest(BaseModel):
     height_m: float = Field(ge=0.01, le=MAX_HEIGHT_M)
     input_sizes: list[tuple[PatchedSide, PatchedSide]] = Field(min_length=1, max_length=64)
     outputs: list[str]  # of the graph, in the torch network's order
-    calibration: Calibration
+    calibration: IntervalTable
     anomaly_threshold: float
     novelty_threshold: float
     training: dict[str, Any]  # the command, the data and its licence
@@ -128,7 +128,7 @@ class Manifest(BaseModel):
         """
         if not self.fitted:
             return given
-        mount = given.over(self.mount)
+        mount = given.with_defaults(self.mount)
         return Mount(
             mount.height_m,
             None if self.mount.pitch_deg is None else mount.pitch_deg,
@@ -139,7 +139,7 @@ class Manifest(BaseModel):
 
     def strangeness(self, view_rad: Sequence[float], mount: Mount) -> float:
         """Returns 0 where nothing tells a camera from the calibrated one, rising to 1."""
-        own = self.mount if self.fitted else self.mount.over(Mount(self.height_m, 0, 0))
+        own = self.mount if self.fitted else self.mount.with_defaults(Mount(self.height_m, 0, 0))
         shares = [self.calibration.strangeness(view_rad)]
         if mount.height_m and own.height_m:
             gap = abs(math.log(mount.height_m / own.height_m))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from uq_perception.model import classes
+from uq_perception.core import classes
 from uq_perception.model.graph import HORIZON_UNIT_PX, PATCH_PX
 from uq_perception.nets.layers import (
     AttentionBlock,

@@ -1,1 +1,1 @@
-"""The node and the bag player: the only code that imports rclpy."""
+"""The node: its inputs, its outputs, its parameters and its diagnostics."""

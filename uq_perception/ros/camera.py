@@ -13,17 +13,17 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
-from uq_perception.data.image_files import read_rgb
+from uq_perception.calibration.saved import SavedCalibration, read_saved
+from uq_perception.calibration.writer import CalibrationWriter
+from uq_perception.core.faults import BAD_FRAME
+from uq_perception.core.frame import NS_PER_S
+from uq_perception.core.view import Bonnet
 from uq_perception.errors import PerceptionError
-from uq_perception.inference.model import Model
-from uq_perception.messages import camera_info
-from uq_perception.messages.calibration_file import read_calibration
-from uq_perception.motion.keeper import Keeper
-from uq_perception.motion.saved import SavedCalibration, read_saved
-from uq_perception.perception.frame import NS_PER_S
-from uq_perception.perception.stream import CameraStream
-from uq_perception.perception.trust import BAD_FRAME
-from uq_perception.perception.view import Bonnet
+from uq_perception.inference.loaded_model import LoadedModel
+from uq_perception.io.image_files import read_rgb
+from uq_perception.io.messages import camera_info
+from uq_perception.io.messages.calibration_file import read_calibration
+from uq_perception.pipeline.stream import CameraStream
 from uq_perception.ros.conversions import status_message
 from uq_perception.ros.detections import DetectionRanger
 from uq_perception.ros.frames import FrameReader
@@ -54,10 +54,10 @@ class CameraTopics:
         self._prefix = f"{name}/" if name else ""
         self._settings = settings
         self._tf = tf
-        self._model: Model | None = None
+        self._model: LoadedModel | None = None
         self._file_info: camera_info.CameraInfo | None = None
         self._bonnet: Bonnet | None = None
-        self._keeper: Keeper | None = None
+        self._keeper: CalibrationWriter | None = None
         self._worker: Worker | None = None
         self._inputs: list[MatchingSubscription] = []
         self._start_afresh()
@@ -98,7 +98,7 @@ class CameraTopics:
         mask = settings.bonnet_mask
         self._bonnet = Bonnet(read_rgb(Path(mask).expanduser()).max(axis=2)) if mask else None
 
-    def start(self, model: Model, diagnostics_listeners: Callable[[], int]) -> str:
+    def start(self, model: LoadedModel, diagnostics_listeners: Callable[[], int]) -> str:
         """Subscribes and begins to serve. Returns the image's topic."""
         self._start_afresh()
         self._model = model
@@ -153,16 +153,16 @@ class CameraTopics:
     def labelled(self, text: str) -> str:
         return f"{self.name}: {text}" if self.name else text
 
-    def diagnosis(self, model: Model | None) -> DiagnosticStatus:
+    def diagnosis(self, model: LoadedModel | None) -> DiagnosticStatus:
         engine, worker = Engine(), self._worker
         if model and worker:
-            engine = Engine(worker.compiling, model.runner.fallback, model.turns.last_run_s)
+            engine = Engine(worker.compiling, model.runner.fallback, model.scheduler.last_run_s)
         report = self.health.report(engine)
-        if self.name and model and model.turns.runs:
-            report.values["mean_batch"] = round(model.turns.frames / model.turns.runs, 2)
+        if self.name and model and model.scheduler.runs:
+            report.values["mean_batch"] = round(model.scheduler.frames / model.scheduler.runs, 2)
         return self._message(report, model)
 
-    def _message(self, report: Report, model: Model | None) -> DiagnosticStatus:
+    def _message(self, report: Report, model: LoadedModel | None) -> DiagnosticStatus:
         name = f"{self._node.get_fully_qualified_name()}/{self.name}".removesuffix("/")
         return status_message(name, model.runner.name if model else "none", report)
 
@@ -177,7 +177,7 @@ class CameraTopics:
         if not (file := self._settings().self_calibration_file):
             return None
         path = Path(file).expanduser()
-        self._keeper = Keeper(path, partial(self.fault, NOT_SAVED))
+        self._keeper = CalibrationWriter(path, partial(self.fault, NOT_SAVED))
         return read_saved(path)
 
     def _subscribe(self, ranger: DetectionRanger | None) -> None:

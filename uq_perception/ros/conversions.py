@@ -8,11 +8,11 @@ from nav_msgs.msg import MapMetaData, OccupancyGrid
 from sensor_msgs import msg
 from std_msgs.msg import Header
 
-from uq_perception.messages.camera_info import CameraInfo, camera_info_fields
-from uq_perception.messages.cloud import cloud_fields
-from uq_perception.messages.image import image_fields
-from uq_perception.perception.clouds import OBSTACLE_RANGE_M
-from uq_perception.perception.ground import CELL_M, NEAREST_M, Scan
+from uq_perception.io.messages.camera_info import CameraInfo, camera_info_fields
+from uq_perception.io.messages.cloud import cloud_fields
+from uq_perception.io.messages.image import image_fields
+from uq_perception.planning.clouds import OBSTACLE_RANGE_M
+from uq_perception.planning.top_down import CELL_M, NEAREST_M, Scan
 from uq_perception.ros.health import Report
 
 

@@ -6,19 +6,19 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from uq_perception.core.frame import NS_PER_S
 from uq_perception.geometry.box import Box, rectified_box
 from uq_perception.geometry.camera import Camera, Size, resized
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.projection import MAX_SKEW_S
 from uq_perception.geometry.rectify import Lens
-from uq_perception.messages.header import stamp_ns
+from uq_perception.io.messages.header import stamp_ns
 from uq_perception.model.graph import Tensors
-from uq_perception.perception import ranging
-from uq_perception.perception.frame import NS_PER_S
-from uq_perception.perception.prediction import frame_sigma_of, maps_of
-from uq_perception.perception.ranging import FrameSigma, range_in
-from uq_perception.perception.result import Result
-from uq_perception.perception.solid import solid_of
+from uq_perception.objects import ranging
+from uq_perception.objects.box3d import box3d_of
+from uq_perception.objects.ranging import FrameSigma, range_in
+from uq_perception.pipeline.prediction import frame_sigma_of, maps_of
+from uq_perception.pipeline.result import Result
 from uq_perception.ros.object_messages import detection
 from uq_perception.ros.optional import messages_of
 
@@ -115,7 +115,7 @@ def _ranged(message: Any, seen: _Seen) -> Any:
         box = box.resized(seen.input_size, image_size(seen.maps["depth"]))
         if math.isfinite((ranged := range_in(seen.maps, seen.frame_sigma, box)).range_m):
             ranged = ranged if seen.trusted else ranged.doubted()
-            solid = solid_of(box, ranged, seen.camera, seen.lens)
+            solid = box3d_of(box, ranged, seen.camera, seen.lens)
             hypotheses = [one.hypothesis for one in given.results] or [vision.ObjectHypothesis()]
             answer.detections.append(detection(answer.header, given.id, hypotheses, solid))
     return answer

@@ -4,19 +4,19 @@ import time
 
 from rclpy.clock import Clock, ROSClock
 
-from uq_perception.errors import PerceptionError
-from uq_perception.geometry.images import image_size
-from uq_perception.messages.camera_info import CameraInfo
-from uq_perception.messages.header import frame_id, stamp_ns
-from uq_perception.messages.image import image_rgb
-from uq_perception.messages.video import frame_rgb
-from uq_perception.perception.frame import NS_PER_S, Frame
-from uq_perception.perception.trust import (
+from uq_perception.core.faults import (
     BAD_FRAME,
     NO_CALIBRATION,
     NO_TRANSFORM,
     DroppedFrameError,
 )
+from uq_perception.core.frame import NS_PER_S, Frame
+from uq_perception.errors import PerceptionError
+from uq_perception.geometry.images import image_size
+from uq_perception.io.messages.camera_info import CameraInfo
+from uq_perception.io.messages.header import frame_id, stamp_ns
+from uq_perception.io.messages.image import image_rgb
+from uq_perception.io.messages.video import frame_rgb
 from uq_perception.ros.inbox import Arrival, Inbox
 from uq_perception.ros.odometry import Speeds
 from uq_perception.ros.parameters import Parameters

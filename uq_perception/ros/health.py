@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from uq_perception.perception import trust
+from uq_perception.core import faults as trust
 
 OK, WARN, ERROR = 0, 1, 2
 INTERNAL_ERROR = "internal error"

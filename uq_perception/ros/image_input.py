@@ -9,8 +9,8 @@ from sensor_msgs.msg import CompressedImage
 from std_msgs.msg import Header
 
 from uq_perception.errors import PerceptionError
-from uq_perception.messages.header import stamp_ns
-from uq_perception.messages.video import (
+from uq_perception.io.messages.header import stamp_ns
+from uq_perception.io.messages.video import (
     FFMPEG_PACKET,
     FOXGLOVE_VIDEO,
     PacketDecoder,

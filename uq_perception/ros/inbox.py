@@ -6,8 +6,8 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from uq_perception.geometry.camera import Size
-from uq_perception.messages.camera_info import CameraInfo
-from uq_perception.messages.header import frame_id, stamp_ns
+from uq_perception.io.messages.camera_info import CameraInfo
+from uq_perception.io.messages.header import frame_id, stamp_ns
 
 FIRST_INFO_WAIT_S = 0.3
 OWN_INFO_WAIT_S = 0.075  # for the frame's own, while an earlier one would serve

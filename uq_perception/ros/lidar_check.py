@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from uq_perception.core.frame import NS_PER_S
 from uq_perception.geometry.camera import Camera, Size
 from uq_perception.geometry.poses import transformed
 from uq_perception.geometry.projection import MAX_SKEW_S, visible
-from uq_perception.messages.cloud import cloud_xyz
-from uq_perception.messages.header import frame_id, stamp_ns
-from uq_perception.perception.clouds import MAX_DEPTH_M
-from uq_perception.perception.frame import NS_PER_S
-from uq_perception.perception.result import Result
+from uq_perception.io.messages.cloud import cloud_xyz
+from uq_perception.io.messages.header import frame_id, stamp_ns
+from uq_perception.pipeline.result import Result
+from uq_perception.planning.clouds import MAX_DEPTH_M
 
 NEEDS = ("depth", "uncertainty")
 KEPT_SCANS, KEPT_FRAMES, KEPT_PIXELS = 20, 10, 150_000
-WINDOW, LEAST_SCANS, LEAST_POINTS = 30, 5, 100
+WINDOW, MIN_SCANS, MIN_POINTS = 30, 5, 100
 SLACK = 0.1  # sound intervals stray this far from their promise, from street to street
 SILENCE_S = 5.0
 
@@ -59,7 +59,7 @@ class LidarCheck:
     @property
     def intervals_hold(self) -> bool | None:
         """Whether the recent scans bear the intervals out; None until there are enough of them."""
-        if len(self._scores) < LEAST_SCANS:
+        if len(self._scores) < MIN_SCANS:
             return None
         coverage, _, promise = np.mean(self._scores, axis=0).tolist()
         return bool(coverage >= promise - SLACK)
@@ -113,7 +113,7 @@ class LidarCheck:
             stamp_ns=stamp_ns(image),
             frame=frame_id(image),
             camera=result.camera,
-            rotation=result.view.lens.turn,
+            rotation=result.view.lens.rotation_matrix,
             size=result.size,
             step=step,
             maps_m=kept,
@@ -136,7 +136,7 @@ class LidarCheck:
         u, v, truth_m = visible(transformed(cloud_xyz(cloud), transform), seen.camera, seen.size).T
         found_m = seen.maps_m[:, v.astype(int) // seen.step, u.astype(int) // seen.step]
         scored = (truth_m <= MAX_DEPTH_M) & ~np.isnan(found_m[0])  # a return in our sky is a miss
-        if scored.sum() >= LEAST_POINTS:
+        if scored.sum() >= MIN_POINTS:
             truth_m, (depth_m, lower_m, upper_m) = truth_m[scored], found_m[:, scored]
             inside = (lower_m <= truth_m) & (truth_m <= upper_m)
             error = np.abs(depth_m.clip(max=MAX_DEPTH_M) / truth_m - 1)

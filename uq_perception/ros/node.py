@@ -16,7 +16,7 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
 from uq_perception.errors import PerceptionError
-from uq_perception.inference.model import Model
+from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
 from uq_perception.ros import rig
 from uq_perception.ros.camera import CameraTopics
@@ -36,7 +36,7 @@ class PerceptionNode(LifecycleNode):
         super().__init__(NAME, **options)
         self._rig = rig.declare(self)
         self.add_on_set_parameters_callback(self._on_parameters)
-        self._model: Model | None = None
+        self._model: LoadedModel | None = None
         self._tf = Transforms(self)
         self._cameras = [
             CameraTopics(self, name, partial(self._settings_of, name), self._tf)
@@ -62,7 +62,7 @@ class PerceptionNode(LifecycleNode):
         try:
             self._for_each(CameraTopics.read_files)
             folder = ModelFolder(self.settings.model)
-            self._model = Model(folder, self.settings.backend, len(self._cameras))
+            self._model = LoadedModel(folder, self.settings.backend, len(self._cameras))
         except Exception as error:  # rclpy would swallow it without a word
             self._release()
             return self._failed("configure", error)

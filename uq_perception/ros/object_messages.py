@@ -9,12 +9,12 @@ from builtin_interfaces.msg import Duration
 from geometry_msgs.msg import Point, Pose, Vector3
 from std_msgs.msg import ColorRGBA, Header
 
-from uq_perception.perception.objects import NAMES
-from uq_perception.perception.preview import OBJECT_RGB
-from uq_perception.perception.result import Result
-from uq_perception.perception.solid import Solid, solid_of
-from uq_perception.perception.tracks import TrackedObject
+from uq_perception.objects.box3d import Box3D, box3d_of
+from uq_perception.objects.detection import NAMES
+from uq_perception.objects.tracker import TrackedObject
+from uq_perception.pipeline.result import Result
 from uq_perception.ros.optional import messages_of
+from uq_perception.viz.preview import OBJECT_RGB
 
 TRACK = np.dtype(
     [(name, "<f4") for name in "xyz"]
@@ -29,19 +29,19 @@ ANY_ANGLE_RAD2 = math.pi**2 / 3  # the variance of an angle that is not known
 MARKER_LIFE_S, TEXT_HEIGHT_M, SHOWN_COLLISION_S = 2, 0.6, 10.0
 
 
-def _solid(result: Result, thing: TrackedObject) -> Solid:
-    return solid_of(thing.box, thing.ranged, result.camera, result.view.lens)
+def _solid(result: Result, thing: TrackedObject) -> Box3D:
+    return box3d_of(thing.box, thing.ranged, result.camera, result.view.lens)
 
 
 def _pose(xyz_m: np.ndarray) -> Pose:
     return Pose(position=Point(**dict(zip("xyz", xyz_m.tolist(), strict=True))))
 
 
-def _size(solid: Solid) -> Vector3:
+def _size(solid: Box3D) -> Vector3:
     return Vector3(**dict(zip("xyz", solid.size_m.tolist(), strict=True)))
 
 
-def detection(header: Header, name: str, hypotheses: Sequence[Any], solid: Solid) -> Any:
+def detection(header: Header, name: str, hypotheses: Sequence[Any], solid: Box3D) -> Any:
     """Returns a Detection3D, in which each ObjectHypothesis has the solid's pose."""
     vision = messages_of("vision_msgs")
     message = vision.Detection3D(header=header, id=name)
@@ -86,7 +86,7 @@ def markers_message(header: Header, result: Result) -> Any:
             text += "\nlevel in {:.1f} s ({:.1f} to {:.1f})".format(*thing.time_to_collision_s)
         above = _pose(
             solid.centre_m
-            + result.up @ result.view.lens.turn * (solid.size_m[1] / 2 + TEXT_HEIGHT_M)
+            + result.up @ result.view.lens.rotation_matrix * (solid.size_m[1] / 2 + TEXT_HEIGHT_M)
         )
         ends = [_pose(solid.centre_m * one / range_m).position for one in (lower_m, upper_m)]
         markers += [

@@ -9,11 +9,11 @@ from typing import Any
 from geometry_msgs.msg import TwistStamped, TwistWithCovarianceStamped
 from nav_msgs.msg import Odometry
 
-from uq_perception.messages.header import stamp_ns
-from uq_perception.messages.odometry import ODOMETRY, TWISTS, speed_m_s
-from uq_perception.perception.frame import NS_PER_S
-from uq_perception.perception.speeds import SpeedLog
-from uq_perception.perception.trust import SPEED_UNUSABLE, Faults
+from uq_perception.core.faults import SPEED_UNUSABLE, Faults
+from uq_perception.core.frame import NS_PER_S
+from uq_perception.core.speeds import SpeedLog
+from uq_perception.io.messages.header import stamp_ns
+from uq_perception.io.messages.odometry import ODOMETRY, TWISTS, speed_m_s
 
 KINDS = dict(
     zip((ODOMETRY, *TWISTS), (Odometry, TwistWithCovarianceStamped, TwistStamped), strict=True)

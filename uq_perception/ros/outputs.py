@@ -10,22 +10,22 @@ from nav_msgs.msg import OccupancyGrid
 from sensor_msgs.msg import CameraInfo, Image, LaserScan, PointCloud2
 from std_msgs.msg import Header
 
-from uq_perception.messages.camera_info import camera_info_of
-from uq_perception.messages.cloud import as_xyzirc
-from uq_perception.messages.depth_image import in_millimetres
-from uq_perception.perception import clouds
-from uq_perception.perception.clouds import Clouds
-from uq_perception.perception.ground import Ground
-from uq_perception.perception.planner_view import planner_view
-from uq_perception.perception.prediction import MAPS
-from uq_perception.perception.preview import preview
-from uq_perception.perception.result import Result
-from uq_perception.perception.stream import OBJECTS
-from uq_perception.perception.trust import shows_the_road
+from uq_perception.core.faults import image_is_live
+from uq_perception.io.messages.camera_info import camera_info_of
+from uq_perception.io.messages.cloud import as_xyzirc
+from uq_perception.io.messages.depth_image import in_millimetres
+from uq_perception.pipeline.prediction import MAPS
+from uq_perception.pipeline.result import Result
+from uq_perception.pipeline.stream import OBJECTS
+from uq_perception.planning import clouds
+from uq_perception.planning.clouds import Clouds
+from uq_perception.planning.top_down import TopDownView
 from uq_perception.ros import conversions
 from uq_perception.ros.object_messages import detections_message, markers_message, track_points
 from uq_perception.ros.optional import messages_of
 from uq_perception.ros.parameters import Parameters
+from uq_perception.viz.planner_view import planner_view
+from uq_perception.viz.preview import preview
 
 ROAD_SUFFIX = "_road"
 FROM_ABOVE = ("scan", "occupancy")
@@ -44,8 +44,8 @@ class Answer:
         return Clouds(self.result)
 
     @cached_property
-    def ground(self) -> Ground:
-        return Ground(self.result, self.clouds)
+    def ground(self) -> TopDownView:
+        return TopDownView(self.result, self.clouds)
 
     @cached_property
     def ground_header(self) -> Header:
@@ -146,7 +146,7 @@ if visualization := messages_of("visualization_msgs"):
 
 def output_messages(names: Collection[str], answer: Answer) -> Iterator[tuple[str, Any]]:
     """Yields the name and message of each topic that has one for this frame."""
-    sees = shows_the_road(answer.result.prediction.faults)
+    sees = image_is_live(answer.result.prediction.faults)
     for name in names:
         output = OUTPUTS[name]
         if (sees or not output.needs_sight) and (message := output.message(answer)) is not None:

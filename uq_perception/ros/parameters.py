@@ -10,9 +10,9 @@ from rclpy.node import Node
 
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.mount import MAX_HEIGHT_M, MAX_PITCH_DEG, Mount
-from uq_perception.geometry.place import Place
+from uq_perception.geometry.planar_pose import PlanarPose
 from uq_perception.inference.backends import BackendName
-from uq_perception.perception.settings import StreamSettings
+from uq_perception.pipeline.settings import StreamSettings
 
 
 class Parameters(StreamSettings):
@@ -94,11 +94,11 @@ class Parameters(StreamSettings):
         return bool(self.base_frame) and math.isnan(self.camera_yaw)
 
     @property
-    def place(self) -> Place | None:
+    def place(self) -> PlanarPose | None:
         """The camera's place in `base_frame`, where the parameters give it."""
         if not self.base_frame or self.asks_tf:
             return None
-        return Place(self.camera_x, self.camera_y, self.camera_yaw)
+        return PlanarPose(self.camera_x, self.camera_y, self.camera_yaw)
 
     def changed(self, values: Mapping[str, object]) -> "Parameters":
         """Returns the parameters with these values, or an error that says what is allowed."""

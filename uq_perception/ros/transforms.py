@@ -14,10 +14,10 @@ from std_msgs.msg import Header
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.mount import Mount, mount_from_pose
 from uq_perception.geometry.optical_frame import RIGHT_SUFFIX, beside, is_left_frame, optical_frame
-from uq_perception.geometry.place import Place, place_from_pose
+from uq_perception.geometry.planar_pose import PlanarPose, planar_pose_of
 from uq_perception.geometry.poses import pose_matrix, pose_numbers
-from uq_perception.messages.header import stamp_ns
-from uq_perception.messages.transform import pose_of
+from uq_perception.io.messages.header import stamp_ns
+from uq_perception.io.messages.transform import pose_of
 
 NO_TF = "TF needs tf2_ros from a ROS 2 install"
 
@@ -110,7 +110,7 @@ class Transforms:
             raise PerceptionError(f"TF has no way from {source} to {target}: {error}") from None
         return pose_matrix(pose_of(found.transform))
 
-    def mount(self, base_frame: str, frame: str) -> tuple[Mount, Place]:
+    def mount(self, base_frame: str, frame: str) -> tuple[Mount, PlanarPose]:
         """Returns how an optical frame sits in `base_frame`, or the last that TF had of that."""
         try:
             self._poses[frame] = self.lookup(base_frame, frame)
@@ -118,7 +118,7 @@ class Transforms:
             if frame not in self._poses:
                 raise
         pose = self._poses[frame]
-        return mount_from_pose(pose, frame, base_frame), place_from_pose(pose)
+        return mount_from_pose(pose, frame, base_frame), planar_pose_of(pose)
 
     def announce(self, parent: Header, child: str, parent_from_child: np.ndarray) -> None:
         """Publishes a 4 x 4 transform, where there is a TF to hear it."""

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from uq_perception.calibration.writer import CalibrationWriter
+from uq_perception.core.faults import STALE, DroppedFrameError
+from uq_perception.core.frame import NS_PER_S
 from uq_perception.inference.backends.runner import compiling
-from uq_perception.motion.keeper import Keeper
-from uq_perception.perception.frame import NS_PER_S
-from uq_perception.perception.result import Result
-from uq_perception.perception.stream import CameraStream
-from uq_perception.perception.trust import STALE, DroppedFrameError
+from uq_perception.pipeline.result import Result
+from uq_perception.pipeline.stream import CameraStream
 from uq_perception.ros import lidar_check
 from uq_perception.ros.detections import DetectionRanger
 from uq_perception.ros.frames import FrameReader
@@ -42,7 +42,7 @@ class Ports:
     parameters: Callable[[], Parameters]
     now_ns: Callable[[], int]
     lidar: lidar_check.LidarCheck
-    keeper: Keeper | None  # of the self-calibration
+    keeper: CalibrationWriter | None  # of the self-calibration
     ranger: DetectionRanger | None
     announce: Callable[[Any, str, np.ndarray], None]  # a transform, by its parent's header
 

@@ -19,13 +19,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from uq_perception.evaluation.benchmark import as_text, run_benchmark
+    from uq_perception.tools.benchmark.run import as_text, run_benchmark
 
     if arguments.out:
         require_unused(arguments.out)
     loads = None
     if find_spec("rclpy"):
-        from uq_perception.ros.replay import load
+        from uq_perception.tools.benchmark import load
 
         loads = load
     model = ModelFolder(arguments.model)

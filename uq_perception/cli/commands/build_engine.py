@@ -8,7 +8,7 @@ from uq_perception.geometry.camera import mounted
 from uq_perception.geometry.levelling import levelling
 from uq_perception.geometry.mount import Mount
 from uq_perception.inference.prebuild import build_and_test
-from uq_perception.messages.calibration_file import read_calibration
+from uq_perception.io.messages.calibration_file import read_calibration
 from uq_perception.model.folder import ModelFolder
 
 

@@ -18,8 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from uq_perception.training.compare.compare import compare_methods
-    from uq_perception.training.compare.report import write_comparison
+    from uq_perception.learning.compare.compare import compare_methods
+    from uq_perception.learning.compare.report import write_comparison
 
     require_unused(arguments.out)
     keep_freed_memory()

@@ -12,16 +12,16 @@ from tqdm import tqdm
 
 from uq_perception.cli import options
 from uq_perception.cli.commands.replay import RECORDED, add_node_arguments, replay_bag
-from uq_perception.data.bags.layout import is_bag
-from uq_perception.data.bags.writer import write_samples
-from uq_perception.data.datasets.demo_drive import MOUNT, open_demo_drive
-from uq_perception.data.recording import WHOLE
-from uq_perception.data.results import PANELS, write_preview_video
-from uq_perception.data.sample import Source
-from uq_perception.data.sources import within
 from uq_perception.geometry.camera import mount_of
+from uq_perception.io.bags.layout import is_bag
+from uq_perception.io.bags.writer import write_samples
+from uq_perception.io.recording import WHOLE
+from uq_perception.io.sample import Source
+from uq_perception.io.sources import within
 from uq_perception.system.scratch import Scratch
 from uq_perception.system.staging import keep, new_folder
+from uq_perception.tools.demo.drive import MOUNT, open_demo_drive
+from uq_perception.tools.predict.results import PANELS, write_preview_video
 
 RENDERED = (
     "no INPUT given: using a rendered street scene. Its camera is %.2f m high and looks %.1f "
@@ -63,7 +63,7 @@ def _source(arguments: Namespace) -> Source:
 def run(arguments: Namespace) -> None:
     import rclpy  # noqa: F401  (named before any work if ROS is missing)
 
-    from uq_perception.ros.replay.summary import summarise
+    from uq_perception.tools.demo.summary import summarise
 
     out = arguments.out or Path("out", time.strftime("demo_%Y%m%d_%H%M%S"))
     flags = options.camera_flags(arguments)
@@ -75,7 +75,9 @@ def run(arguments: Namespace) -> None:
             samples = iter(tqdm(source, "reading", unit="frame"))
             own_mount = mount_of((first := next(samples)).required_camera)
             write_samples(chain([first], samples), bag)
-            flags = replace(flags, mount=flags.mount.over(own_mount), info_file=None, fov_deg=None)
+            flags = replace(
+                flags, mount=flags.mount.with_defaults(own_mount), info_file=None, fov_deg=None
+            )
         frames = replay_bag(bag, folder / "result", flags, span, arguments)
         keep(folder)
         summary = summarise(folder / "result")

@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from uq_perception.training.distil import distil_model
+    from uq_perception.learning.train.distil import distil_model
 
     keep_freed_memory()
     base = ModelFolder(arguments.model)

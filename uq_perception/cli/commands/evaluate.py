@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from uq_perception.cli import options, values
-from uq_perception.inference.model import Model
+from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
 from uq_perception.system.staging import new_folder
 
@@ -30,14 +30,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from uq_perception.evaluation.corruptions import conditions
-    from uq_perception.evaluation.report.evaluation_page import write_report
-    from uq_perception.evaluation.run import evaluate_sources
+    from uq_perception.tools.evaluate.corruptions import conditions
+    from uq_perception.tools.evaluate.report.evaluation_page import write_report
+    from uq_perception.tools.evaluate.run import evaluate_sources
 
     sources = options.sources_with_truth(arguments.input, arguments)
     corruptions = conditions(arguments.corruption, arguments.severity)
     with new_folder(arguments.out) as folder:
-        model = Model(ModelFolder(arguments.model), arguments.backend)
+        model = LoadedModel(ModelFolder(arguments.model), arguments.backend)
         evaluation = evaluate_sources(sources, model, corruptions, arguments.step)
         verdicts = write_report(evaluation, folder)
     print(verdicts, end="\n\n")

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from uq_perception.cli import options, values
-from uq_perception.data.motion_truth import has_only_speed, with_motion_truth
-from uq_perception.data.sample import Source
 from uq_perception.errors import PerceptionError
-from uq_perception.inference.model import Model
+from uq_perception.inference.loaded_model import LoadedModel
+from uq_perception.io.sample import Source
+from uq_perception.learning.fit.motion_truth import has_only_speed, with_motion_truth
+from uq_perception.learning.onnx_import.convention import KINDS, PRESETS, Convention
+from uq_perception.learning.train.licence import has_default_weights
 from uq_perception.model.folder import ModelFolder
 from uq_perception.system.heap import keep_freed_memory
 from uq_perception.system.staging import require_unused
-from uq_perception.training.fit.convention import KINDS, PRESETS, Convention
-from uq_perception.training.licence import has_default_weights
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -61,8 +61,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from uq_perception.training.fit.fit import Options, fit_model
-    from uq_perception.training.fit.report import PAGE, as_text
+    from uq_perception.learning.fit.fit import Options, fit_model
+    from uq_perception.learning.fit.report import PAGE, as_text
 
     require_unused(arguments.out)
     flags = {field.name: getattr(arguments, f"net_{field.name}") for field in fields(Convention)}
@@ -104,4 +104,4 @@ def _with_truth(path: Path, arguments: Namespace, base: ModelFolder | None, most
             f"{path} has a speed but no depth, and measuring depth by motion needs a model: "
             "give --model one from `train --own-data-only`"
         )
-    return with_motion_truth(options.source(path, arguments), Model(base, "auto"), most)
+    return with_motion_truth(options.source(path, arguments), LoadedModel(base, "auto"), most)

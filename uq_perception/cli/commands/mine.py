@@ -9,16 +9,16 @@ from pathlib import Path
 
 from uq_perception.cli import options, values
 from uq_perception.errors import PerceptionError
-from uq_perception.inference.model import Model
-from uq_perception.messages.calibration_file import calibration_path
-from uq_perception.mining.inputs import RANKING, Input, find_recordings
-from uq_perception.mining.pool import LocalPool, Pool
-from uq_perception.mining.ray_pool import ray_pool
-from uq_perception.mining.run import RECORDS, Search, mine
-from uq_perception.mining.scores import REASONS
+from uq_perception.inference.loaded_model import LoadedModel
+from uq_perception.io.messages.calibration_file import calibration_path
 from uq_perception.model.folder import ModelFolder
 from uq_perception.system.heap import keep_freed_memory
 from uq_perception.system.staging import require_unused
+from uq_perception.tools.mine.inputs import RANKING, Input, find_recordings
+from uq_perception.tools.mine.pool import LocalPool, Pool
+from uq_perception.tools.mine.ray_pool import ray_pool
+from uq_perception.tools.mine.run import RECORDS, Search, mine
+from uq_perception.tools.mine.scores import REASONS
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -81,7 +81,7 @@ def _found(paths: list[Path]) -> list[Path]:
 @contextmanager
 def _pool(arguments: Namespace, model: ModelFolder) -> Iterator[Pool]:
     if not arguments.ray:
-        yield LocalPool(Model(model, arguments.backend))
+        yield LocalPool(LoadedModel(model, arguments.backend))
         return
     # The package's own models may lie elsewhere on another machine.
     own = arguments.model and Path(arguments.model).expanduser().is_dir()

@@ -6,13 +6,13 @@ from pathlib import Path
 from tqdm import tqdm
 
 from uq_perception.cli import options, values
-from uq_perception.data.results import PREDICTED, write_predictions
-from uq_perception.data.streams import Streams
 from uq_perception.errors import PerceptionError
-from uq_perception.inference.model import Model
+from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
-from uq_perception.perception.settings import StreamSettings
+from uq_perception.pipeline.settings import StreamSettings
 from uq_perception.system.staging import new_folder
+from uq_perception.tools.predict.results import PREDICTED, write_predictions
+from uq_perception.tools.streams import Streams
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> None:
         raise PerceptionError(f"unknown output {unknown[0]!r}; choose from {', '.join(PREDICTED)}")
     source = options.source(arguments.input, arguments)
     with new_folder(arguments.out) as folder:
-        model = Model(ModelFolder(arguments.model), arguments.backend)
+        model = LoadedModel(ModelFolder(arguments.model), arguments.backend)
         streams = Streams(model, StreamSettings(output_scale=arguments.scale or 1.0))
         samples = tqdm(source, "predicting", unit="frame")
         write_predictions(samples, streams, folder, outputs, compress=arguments.compress)

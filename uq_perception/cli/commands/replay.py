@@ -4,10 +4,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from uq_perception.cli import options, values
-from uq_perception.data.bags.layout import is_bag
-from uq_perception.data.camera_flags import CameraFlags
-from uq_perception.data.recording import Span
 from uq_perception.errors import PerceptionError
+from uq_perception.io.bags.layout import is_bag
+from uq_perception.io.camera_flags import CameraFlags
+from uq_perception.io.recording import Span
 from uq_perception.model.folder import ModelFolder
 
 RECORDED = (
@@ -42,8 +42,8 @@ def replay_bag(bag: Path, out: Path, flags: CameraFlags, span: Span, arguments: 
     import rclpy  # noqa: F401  (named first if ROS is missing)
 
     from uq_perception.ros.parameters import Parameters
-    from uq_perception.ros.replay.params_file import read_params_file
-    from uq_perception.ros.replay.record import Contents, replay
+    from uq_perception.tools.replay.params_file import read_params_file
+    from uq_perception.tools.replay.record import Contents, replay
 
     if not is_bag(bag):
         cause = "is not a bag; convert it with to-bag" if bag.exists() else "does not exist"

@@ -6,7 +6,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from uq_perception.cli import options
-from uq_perception.data.bags.writer import write_samples
+from uq_perception.io.bags.writer import write_samples
 
 
 def add_arguments(parser: ArgumentParser) -> None:

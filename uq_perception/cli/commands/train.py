@@ -16,8 +16,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from uq_perception.learning.train.train import train_model
     from uq_perception.nets.methods.registry import method_named
-    from uq_perception.training.train import train_model
 
     keep_freed_memory()
     method = method_named(arguments.method)

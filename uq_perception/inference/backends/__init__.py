@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Literal, get_args
 
 from uq_perception.errors import PerceptionError
-from uq_perception.inference.backends.fallback import Fallback, UnavailableError, Way
+from uq_perception.inference.backends.fallback import BackendFactory, Fallback, UnavailableError
 from uq_perception.inference.backends.runner import Runner
 from uq_perception.model.folder import ModelFolder
 
@@ -34,7 +34,7 @@ def open_backend(name: str, model: ModelFolder, cameras: int = 1) -> Runner:
         names = list(MODULES) if find_library("cuda") else ["cpu"]
         if model.exported and "torch" in names:
             names.remove("torch")  # it fetches the encoder, which such a folder promises not to do
-    ways: list[Way] = []
+    ways: list[BackendFactory] = []
     for one in names:
         options: list[dict[str, object]] = [{"precision": p} for p in precisions(one, model)]
         if one == "tensorrt" and cameras > 1 and model.takes_batches:

@@ -20,7 +20,7 @@ from numpy.typing import DTypeLike
 from uq_perception.errors import PerceptionError
 from uq_perception.inference.backends.fallback import UnavailableError
 
-MOST_PINNED_BYTES = 512 * 2**20
+MAX_PINNED_BYTES = 512 * 2**20
 
 log = logging.getLogger(__name__)
 
@@ -167,7 +167,7 @@ class Downloads:
 
     def _take(self, size: int) -> np.ndarray:
         if not (free := self._free[size]):
-            if size + sum(block.size for block in self._all) > MOST_PINNED_BYTES:
+            if size + sum(block.size for block in self._all) > MAX_PINNED_BYTES:
                 for others in self._free.values():
                     others.clear()
                 return np.empty(size, np.uint8)

@@ -11,7 +11,7 @@ from uq_perception.inference.backends.runner import Job, Runner
 from uq_perception.inference.self_test import EngineError
 from uq_perception.model.graph import Tensors
 
-Way = Callable[[], Runner]
+BackendFactory = Callable[[], Runner]
 Answer = TypeVar("Answer")
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ class UnavailableError(PerceptionError):
 class Fallback(Runner):
     """Uses the first of the ways that works, and never goes back to one that has failed."""
 
-    def __init__(self, ways: Sequence[Way]) -> None:
+    def __init__(self, ways: Sequence[BackendFactory]) -> None:
         self._ways = list(ways)
         self._lock = threading.Lock()
         self._failures: list[str] = []

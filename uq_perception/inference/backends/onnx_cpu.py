@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 
 from uq_perception.inference.backends.runner import Job, Runner
-from uq_perception.inference.maps import finish
 from uq_perception.inference.onnx_graph import CPU, Graph
 from uq_perception.inference.self_test import check_graph, reference_case
 from uq_perception.model.folder import GRAPHS, REFERENCE, ModelFolder
 from uq_perception.model.graph import Tensors, stacked, unstacked
 
 REMEDY = "export the model again, or install the pinned onnxruntime"
-MOST_FRAMES = 2  # in a batch
+MAX_FRAMES = 2  # in a batch
 
 
 class Backend(Runner):
@@ -20,7 +19,7 @@ class Backend(Runner):
 
     def __init__(self, model: ModelFolder, precision: str = "fp32", cameras: int = 1) -> None:
         self.precision = precision
-        self.max_batch = min(cameras, MOST_FRAMES) if model.takes_batches else 1
+        self.max_batch = min(cameras, MAX_FRAMES) if model.takes_batches else 1
         self._graph = Graph(model, GRAPHS[precision], self.provider)
         # One graph serves every size. With no stored reference, the CPU's FP32 is the reference.
         if REFERENCE in model.manifest.checksums or (self.provider, precision) != (CPU, "fp32"):
@@ -32,4 +31,4 @@ class Backend(Runner):
         outputs = unstacked(self._graph(stacked([job.inputs for job in jobs])), len(jobs))
         for job in jobs:
             job.watch.lap("engine")
-        return [finish(one, job.request) for one, job in zip(outputs, jobs, strict=True)]
+        return outputs

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Generic, NamedTuple, TypeVar
 
 from uq_perception.geometry.camera import Size
-from uq_perception.inference.maps import Request
+from uq_perception.inference.maps import SOME_CONSTANTS, Request
 from uq_perception.inference.self_test import EngineError
 from uq_perception.model.graph import Tensors
 from uq_perception.system.stopwatch import Stopwatch
@@ -33,8 +33,12 @@ class Job(NamedTuple):
     """One frame for the network."""
 
     inputs: Tensors
-    request: Request
+    outputs: frozenset[str]  # the names of those that are read
     watch: Stopwatch
+
+    @property
+    def request(self) -> Request:
+        return Request(self.outputs, (8, 8), SOME_CONSTANTS)
 
 
 class Runner(ABC):
@@ -55,7 +59,8 @@ class Runner(ABC):
     def __call__(self, jobs: Sequence[Job]) -> list[Tensors]:
         """Runs up to `max_batch` frames of one input size.
 
-        For each, it returns the maps that `inference.maps` describes. The caller owns the arrays.
+        For each, it returns at least the outputs that the job names, as the graph gave them.
+        The caller owns the arrays.
         """
 
 

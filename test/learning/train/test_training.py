@@ -1,0 +1,135 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from support.datasets import write_index  # noqa: E402
+from support.small_training import shrink  # noqa: E402
+from uq_perception import Estimator  # noqa: E402
+from uq_perception.core import classes  # noqa: E402
+from uq_perception.geometry.mount import Mount  # noqa: E402
+from uq_perception.learning.train import depth_stage, loop  # noqa: E402
+from uq_perception.learning.train.cache import View  # noqa: E402
+from uq_perception.learning.train.calibration import AtPoints, HeldOut, calibrate  # noqa: E402
+from uq_perception.learning.train.vehicles import with_other_vehicles  # noqa: E402
+from uq_perception.learning.train.views import Recipe  # noqa: E402
+from uq_perception.tools.demo.street import open_street  # noqa: E402
+
+
+def held_out(errors, drive="a", without_pitch=None, **fields):
+    ones = np.ones(len(errors))
+    view = View(Path(), drive, recipe=Recipe(plain=True), view_rad=(0.7, 0.2, 0.7, 0.3), **fields)
+    other = None if without_pitch is None else AtPoints(without_pitch, ones, ones, ones)
+    return HeldOut(view, AtPoints(errors, ones, ones, ones), ones, 0.1, 0.1, other)
+
+
+def test_calibration_recovers_laplace_and_weighs_drives_equally():
+    rng = np.random.default_rng(0)
+
+    def laplace(drive, scale):
+        return held_out(rng.laplace(0, scale, 20_000), drive)
+
+    calibration = calibrate([laplace(drive, 2) for drive in "abc"])
+    assert calibration.sigma_per_scale == pytest.approx(2 * 2**0.5, rel=0.02)
+    assert calibration.bounds(0.9) == pytest.approx(
+        np.log(10) / 2**0.5 * np.array([-1, 1]), rel=0.03
+    )
+
+    lopsided = calibrate([laplace("long", 1e-3) for _ in range(20)] + [laplace("short", 1)])
+    assert lopsided.bounds(0.9)[1] * lopsided.sigma_per_scale == pytest.approx(np.log(5), rel=0.05)
+
+
+def test_the_width_for_a_strange_vehicle_is_measured_on_vehicles():
+    rng = np.random.default_rng(0)
+    home = calibrate([held_out(rng.normal(0, 0.1, 20_000))])
+    strangers = [
+        held_out(
+            rng.normal(0, np.hypot(0.1, 0.15), 20_000),
+            without_pitch=rng.normal(0, np.hypot(0.1, 0.25), 20_000),
+            vehicle=name,
+            mount=Mount(1.65 * np.exp(log_height)),
+        )
+        for name, log_height in (("van", 0.3), ("kart", -0.3))
+    ]
+    found = with_other_vehicles(home, strangers)
+    assert found.other_camera_sigma == pytest.approx(0.15, abs=0.01)
+    assert found.unknown_pitch_sigma == pytest.approx(0.2, abs=0.01)
+    assert found.unknown_height_sigma == pytest.approx(0.3, abs=1e-3)
+    assert with_other_vehicles(home, strangers[:1]) == home
+
+
+def test_a_small_vehicle_is_drawn_more_often_than_its_share_of_views():
+    views = [View(Path(), "a", vehicle="big")] * 160 + [View(Path(), "b", vehicle="small")] * 10
+    weights = loop._weights(views)
+    assert weights[:160].sum() / weights[160:].sum() == pytest.approx(8)
+
+
+@pytest.mark.slow
+def test_train_learns_depth_and_classes_that_it_was_not_born_with(cli, tmp_path, monkeypatch):
+    """The streets are three times as deep as they look, and their road is called pavement."""
+    shrink(monkeypatch, tmp_path / "cache")
+    samples = [
+        replace(one, depth_m=3 * one.depth_m, label_ids=np.where(ground(one), 8, 11).astype("u1"))
+        for seed in range(7)
+        for one in open_street(1, seed)
+    ]
+    data, unseen = write_index(tmp_path, samples[1:]), samples[0]
+    near = (unseen.depth_m > 0) & (unseen.depth_m < 80)
+
+    def after(steps):
+        cli("train", "--data", data, "--steps", steps, "--out", tmp_path / str(steps))
+        found = Estimator(tmp_path / str(steps), "torch")(unseen.rgb, unseen.camera)
+        error = np.median(np.abs(np.log(found.depth[near] / unseen.depth_m[near])))
+        return error, np.mean((found.classes == classes.ROADSIDE) == ground(unseen))
+
+    (error_before, _), (error, right) = after(1), after(120)
+    assert error_before > 0.5
+    assert error < 0.2
+    assert right > 0.85
+
+
+def ground(sample):
+    below = (np.arange(len(sample.rgb))[:, None] - sample.camera.cy) / sample.camera.fy
+    depth_m = sample.depth_m / (3 if sample.label_ids is not None else 1)
+    return np.abs(depth_m * below - 1.65) < 0.05
+
+
+@pytest.mark.slow
+def test_train_resumes_to_the_same_weights_and_the_model_predicts(
+    cli, tmp_path, monkeypatch, street
+):
+    shrink(monkeypatch, tmp_path / "cache")
+    monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 1)
+    data = write_index(tmp_path, [sample for seed in range(3) for sample in open_street(1, seed)])
+    command = ("train", "--data", data, "--steps", 3, "--out")
+    assert "non-commercial use only" in cli(*command, tmp_path / "whole")
+
+    (checkpoint,) = (tmp_path / "cache").rglob("depth.safetensors")
+    checkpoint.unlink()
+    losses, roughness = [], depth_stage._roughness
+
+    def interrupt_the_third_step(log_depth):
+        losses.append(None)
+        if len(losses) == 3:
+            raise OSError("power cut")
+        return roughness(log_depth)
+
+    monkeypatch.setattr(depth_stage, "_roughness", interrupt_the_third_step)
+    cli(*command, tmp_path / "resumed", fails="power cut")
+    cli(*command, tmp_path / "resumed")
+    assert len(losses) == 4  # only the lost step was run again
+
+    whole, resumed = (
+        json.loads((tmp_path / n / "manifest.json").read_text()) for n in ("whole", "resumed")
+    )
+    assert whole["checksums"] == resumed["checksums"]
+    assert whole["calibration"]["drives"] == 3
+    assert whole["has_default_weights"]
+    assert "classes" in whole["licences"]["default weights"]
+    assert "LICENSE.md" in whole["checksums"]
+    prediction = Estimator(tmp_path / "resumed", "torch")(street[0].rgb, street[0].camera)
+    assert 2 < np.median(prediction.depth[200:]) < 30

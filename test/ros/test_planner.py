@@ -1,0 +1,190 @@
+"""What a planner hears from the real node."""
+
+import itertools
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from std_msgs.msg import Header
+
+from support import road
+from support.frames import scene
+from support.replays import run
+from support.rig import image, info, until, values
+from uq_perception import Estimator, PerceptionError
+from uq_perception.geometry.camera import mount_of
+from uq_perception.io.bags.vision_types import vision_types
+from uq_perception.io.messages.cloud import cloud_xyz
+from uq_perception.io.messages.image import image_array
+from uq_perception.ros.object_messages import TRACK
+from uq_perception.ros.optional import messages_of, missing_topics
+from uq_perception.ros.transforms import Transforms
+
+CAMERA = road.camera()
+MOUNT = {"camera_height": 1.65, "camera_pitch": 0.0}
+INFO = info(CAMERA, road.SIZE)
+needs_vision = pytest.mark.skipif(not messages_of("vision_msgs"), reason="needs vision_msgs")
+
+
+def box_ahead(seed=0):
+    """A plate 10 m ahead, whose middle is an anomaly to the tiny model."""
+    rgb = road.road_frame(CAMERA, box=(10, 1.2), seed=seed)
+    rgb[119:154, 294:350, ::2] = 220
+    return rgb
+
+
+@pytest.mark.parametrize(
+    ("place", "frame", "plate_m"),
+    [
+        ({}, "eye_road", (10, 0)),
+        (
+            {"base_frame": "base", "camera_x": 1.0, "camera_y": 0.5, "camera_yaw": 90.0},
+            "base",
+            (1, 10.5),
+        ),
+    ],
+)
+def test_the_scan_and_the_grid_are_in_the_frame_that_they_name(rig, place, frame, plate_m):
+    answers = rig(["scan", "occupancy"], **MOUNT, **place).connect().serve(image(box_ahead()), INFO)
+    scan, grid = answers["scan"], answers["occupancy"]
+    assert scan.header.frame_id == grid.header.frame_id == frame
+    angles = np.linspace(scan.angle_min, scan.angle_max, len(scan.ranges))
+    np.testing.assert_allclose(np.diff(angles), scan.angle_increment, 1e-4)
+    towards = np.abs(angles - np.arctan2(*plate_m[::-1])).argmin()
+    assert scan.ranges[towards] == pytest.approx(np.hypot(*plate_m), abs=0.5)
+    cells = np.reshape(grid.data, (grid.info.height, grid.info.width))
+    origin = grid.info.origin.position
+    marked_m = (np.argwhere(cells >= 50)[:, ::-1] + 0.5) * grid.info.resolution + (
+        origin.x,
+        origin.y,
+    )
+    assert np.linalg.norm(marked_m - plate_m, axis=1).min() < 0.4
+    assert grid.info.origin.orientation.w == 1
+
+
+def test_tf_leads_from_the_camera_to_the_road_frame(rig):
+    pytest.importorskip("tf2_ros")
+    node = rig(["scan"], **MOUNT).connect()
+    tf, seeds = Transforms(node.probe), itertools.count()
+    tf.listen()
+
+    def pose():
+        node.serve(image(box_ahead(next(seeds))), INFO)
+        with suppress(PerceptionError):
+            return tf.lookup("eye_road", "eye").tolist()
+
+    np.testing.assert_allclose(until(pose), mount_of(CAMERA).base_from_camera(), atol=0.05)
+
+
+def test_a_blind_camera_sends_no_scan_or_tracks_and_an_unknown_grid(rig):
+    node = rig(["scan", "tracks", "occupancy"], **MOUNT).connect()
+    sent_ns = node.send(image(0 * box_ahead()), INFO)
+    until(lambda: {"status", "occupancy"} <= node.heard.get(sent_ns, {}).keys())
+    assert values(node.heard[sent_ns]["status"].status[0])["outputs"] == "occupancy"
+    assert set(node.heard[sent_ns]["occupancy"].data) == {-1}
+
+
+def test_tracks_and_markers_name_the_same_thing(rig):
+    node = rig(["tracks", "object_markers"], **MOUNT).connect()
+    for seed in range(2):
+        answers = node.serve(image(box_ahead(seed)), INFO)
+    track = np.frombuffer(answers["tracks"].data, TRACK)[0]
+    assert (track["id"], track["class"], track["trusted"]) == (1, 0, 1)
+    assert (track["x"], track["z"], track["range"]) == pytest.approx((0, 10, 10), abs=0.5)
+    wipe, *markers = answers["object_markers"].markers
+    label = next(one for one in markers if one.ns == "label")
+    assert (wipe.action, label.id) == (wipe.DELETEALL, 1)
+    assert (
+        label.text
+        == "unknown {range:.1f} m ({range_lower:.1f} to {range_upper:.1f})".format_map(track)
+    )
+    assert label.pose.position.y < track["y"]
+
+
+def test_autowares_layout_and_millimetres_hold_the_same_values(rig):
+    plain, other = (
+        rig(["points", "depth"], **chosen).connect().serve(image(scene()), info())
+        for chosen in ({}, {"point_type": "xyzirc", "depth_encoding": "16UC1"})
+    )
+    cloud = other["points"]
+    assert [(one.name, one.offset, one.datatype) for one in cloud.fields] == [
+        *(("x", 0, 7), ("y", 4, 7), ("z", 8, 7)),
+        *(("intensity", 12, 2), ("return_type", 13, 2), ("channel", 14, 4)),
+    ]
+    assert cloud.point_step == 16
+    np.testing.assert_array_equal(cloud_xyz(cloud), cloud_xyz(plain["points"]))
+    assert other["depth"].encoding == "16UC1"
+    np.testing.assert_allclose(
+        image_array(other["depth"]),
+        1000 * np.nan_to_num(image_array(plain["depth"]), posinf=0),
+        atol=0.51,
+    )
+
+
+@pytest.mark.skipif(bool(messages_of("vision_msgs")), reason="vision_msgs is installed")
+def test_without_vision_msgs_the_node_runs_and_says_why(rig, capfd, tmp_path):
+    rig().connect().serve(image(scene()), info())
+    assert missing_topics()["objects"] in capfd.readouterr().err
+    (tmp_path / "metadata.yaml").touch()
+    log = run("replay", tmp_path, "--outputs", "objects", "--out", tmp_path / "out", status=1)
+    assert "needs vision_msgs" in log
+
+
+@needs_vision
+def test_objects_have_a_class_a_place_and_a_covariance_and_can_be_recorded(rig):
+    from rclpy.serialization import serialize_message
+
+    message = rig(["objects"], **MOUNT).connect().serve(image(box_ahead()), INFO)["objects"]
+    stored = vision_types().deserialize_cdr(
+        serialize_message(message), "vision_msgs/msg/Detection3DArray"
+    )
+    for thing in (message.detections[0], stored.detections[0]):
+        (result,) = thing.results
+        assert (thing.id, result.hypothesis.class_id) == ("1", "unknown")
+        assert (
+            result.pose.pose.position.z
+            == thing.bbox.center.position.z
+            == pytest.approx(10, abs=0.5)
+        )
+        covariance = np.reshape(result.pose.covariance, (6, 6))
+        assert np.linalg.eigvalsh(covariance).min() > 0
+        assert covariance[0, 0] < covariance[2, 2] < 3**2
+
+
+@needs_vision
+def test_a_users_boxes_get_ranges_whether_they_come_before_or_after_the_frame(rig, tiny_model):
+    vision, node, heard = messages_of("vision_msgs"), rig(["depth"], output_scale=0.5, **MOUNT), []
+    boxes = node.probe.create_publisher(vision.Detection2DArray, "detections", 5)
+    node.probe.create_subscription(
+        vision.Detection3DArray, "uq_perception/ranged_detections", heard.append, 5
+    )
+    until(node.connect() and boxes.get_subscription_count)
+
+    def detect(stamp):
+        message = vision.Detection2DArray(header=Header(stamp=stamp))
+        for name, x in (("mine", 321.0), ("outside", 2000.0), ("broken", np.nan)):
+            one = vision.Detection2D(id=name, results=[vision.ObjectHypothesisWithPose()])
+            one.results[0].hypothesis.class_id = "crate"
+            one.bbox.center.position.x, one.bbox.center.position.y = x, 136.0
+            one.bbox.size_x, one.bbox.size_y = 76.0, 46.0
+            message.detections.append(one)
+        boxes.publish(message)
+
+    first = node.probe.get_clock().now().to_msg()
+    detect(first)
+    node.serve(image(box_ahead()), INFO, stamp=first)
+    second = node.serve(image(box_ahead(1)), INFO)["depth"].header.stamp
+    detect(second)
+    until(lambda: len(heard) == 2)
+    expected_m = Estimator(tiny_model)(box_ahead(), CAMERA).range_of(283, 113, 359, 159)[0]
+    for message, stamp in zip(heard, (first, second), strict=True):
+        (thing,) = message.detections
+        assert message.header == Header(stamp=stamp, frame_id="eye")
+        assert (thing.id, thing.results[0].hypothesis.class_id) == ("mine", "crate")
+        assert thing.bbox.center.position.z == pytest.approx(expected_m, rel=0.03)
+
+    def on_another_clock():
+        detect(type(first)(sec=5))
+        node.serve(image(box_ahead()), INFO)
+
+    node.diagnosis("detections unusable", on_another_clock, 10)

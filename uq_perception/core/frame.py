@@ -1,0 +1,27 @@
+"""What goes into a camera's stream."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from uq_perception.geometry.mount import UNKNOWN_MOUNT, Mount
+from uq_perception.geometry.planar_pose import PlanarPose
+from uq_perception.geometry.rectify import Lens
+
+NS_PER_S = 10**9
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One picture as the camera sent it, with what is known of the camera at that time."""
+
+    rgb: np.ndarray  # uint8 H x W x 3
+    lens: Lens
+    mount: Mount = UNKNOWN_MOUNT  # of the lens's source camera, whose frame is the one TF knows
+    stamp_ns: int | None = None  # without one, a frame is not compared with earlier ones
+    received_ns: int | None = None  # by the stamp's clock; the default is at the stamp
+    frame_id: str = ""
+    faults: Mapping[str, str] = field(default_factory=dict)  # that its sender knows of
+    speed_m_s: float | None = None  # the vehicle's at the stamp; negative when reversing
+    place: PlanarPose | None = None

@@ -1,0 +1,133 @@
+"""A frame as a pinhole camera sees it, and the parts of it that do not show the scene."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from uq_perception.core.faults import NO_CALIBRATION, DroppedFrameError
+from uq_perception.core.frame import Frame
+from uq_perception.errors import PerceptionError
+from uq_perception.geometry.camera import Camera, Size, mounted
+from uq_perception.geometry.images import image_size
+from uq_perception.geometry.limits import check_intrinsics
+from uq_perception.geometry.mount import Mount
+from uq_perception.geometry.rectify import Lens, rectification
+
+WHITE = 128
+MAX_BONNET_SHARE = 0.75
+MAX_HIDDEN_SHARE = 0.95
+NO_ANSWER = {"depth": np.nan, "uncertainty": np.nan, "epistemic": 1}  # the other maps get 0
+
+Margins = tuple[int, int, int]  # pixels at the left, right and bottom edge of the source image
+NO_MARGINS = (0, 0, 0)
+Outline = tuple[float, ...]  # from left to right, the share of the frame's height that is hidden
+
+
+def outline_mask(outline: Outline, size: Size) -> np.ndarray:
+    """Returns a bool map of `size` that is set on the bonnet."""
+    width, height = size
+    shares = cv2.resize(np.array([outline]), (width, 1))
+    return np.arange(height, 0, -1)[:, None] - 0.5 < shares * height
+
+
+class Bonnet:
+    """A uint8 H x W picture of the input's shape that is white on the vehicle itself."""
+
+    def __init__(self, grey: np.ndarray) -> None:
+        if (share := np.mean(grey >= WHITE)) > MAX_BONNET_SHARE:
+            raise PerceptionError(
+                f"bonnet_mask is {share:.0%} white; it must be white on the vehicle alone"
+            )
+        if grey.any() and not share:
+            raise PerceptionError("bonnet_mask has no white; paint the vehicle with 255")
+        self._grey = grey
+        self.share = float(share)
+
+    def at(self, size: Size) -> np.ndarray:
+        """Returns a bool H x W map for an image of this size."""
+        width, height = image_size(self._grey)
+        if abs(width * size[1] / (height * size[0]) - 1) > 0.02:
+            raise PerceptionError(
+                f"bonnet_mask is {width} x {height}, but the image is {size[0]} x {size[1]}"
+            )
+        return cv2.resize(self._grey, size) >= WHITE
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A rectified frame, of the same size as the raw one."""
+
+    rgb: np.ndarray  # uint8 H x W x 3
+    camera: Camera  # a pinhole, with its own mount
+    lens: Lens
+    bonnet: Bonnet | None
+    outline: Outline = ()  # of a bonnet that was found by driving
+
+    @property
+    def size(self) -> Size:
+        return image_size(self.rgb)
+
+    def hidden(self, size: Size, blank: Margins = NO_MARGINS) -> np.ndarray | None:
+        """Returns a bool map of `size` that is set where the scene does not show, if anywhere."""
+        return _hidden(self.lens, self.size, self.bonnet, blank, size, self.outline)
+
+
+def rectified_camera(lens: Lens, mount: Mount) -> Camera:
+    """Returns the lens's pinhole camera, mounted as it is when the source camera has `mount`."""
+    return mounted(
+        lens.pinhole, mount.rotated(lens.rotation_matrix) if lens.needs_rectifying else mount
+    )
+
+
+def check_calibration(frame: Frame, bonnet: Bonnet | None = None) -> None:
+    """Drops a frame whose calibration cannot be its own."""
+    lens, size = frame.lens, image_size(frame.rgb)
+    try:
+        check_intrinsics(lens.source, size, cropped=lens.cropped)
+        if lens.needs_rectifying:
+            check_intrinsics(lens.pinhole, size, cropped=True)
+        rectified_camera(lens, frame.mount)
+        hidden = _hidden(lens, size, bonnet, NO_MARGINS, (32, 32), ())
+        if hidden is not None and hidden.mean() > MAX_HIDDEN_SHARE:
+            raise PerceptionError("rectifying leaves next to nothing: K, D, R and P do not agree")
+    except PerceptionError as error:
+        raise DroppedFrameError(NO_CALIBRATION, error) from None
+
+
+def rectify(frame: Frame, bonnet: Bonnet | None = None) -> View:
+    check_calibration(frame, bonnet)
+    lens, size, rgb = frame.lens, image_size(frame.rgb), np.ascontiguousarray(frame.rgb)
+    if lens.needs_rectifying:
+        rgb = rectification(lens, size, size)(rgb)
+    return View(rgb, rectified_camera(lens, frame.mount), lens, bonnet)
+
+
+@lru_cache(maxsize=64)  # several sizes, for each of eight cameras
+def _hidden(
+    lens: Lens, size: Size, bonnet: Bonnet | None, blank: Margins, map_size: Size, outline: Outline
+) -> np.ndarray | None:
+    if outline:
+        others, found = (
+            _hidden(lens, size, bonnet, blank, map_size, ()),
+            outline_mask(outline, map_size),
+        )
+        return found if others is None else found | others
+    has_border = lens.needs_rectifying and not lens.covering
+    if not (bonnet or any(blank) or has_border):
+        return None
+    hidden = bonnet.at(size) if bonnet else np.zeros(size[::-1], bool)
+    left, right, bottom = blank
+    hidden[:, :left] = hidden[:, size[0] - right :] = hidden[size[1] - bottom :] = True
+    if lens.needs_rectifying:
+        warp = rectification(lens, size, size)
+        hidden = warp.nearest(hidden) | (warp.unseen & has_border)
+    return cv2.resize(hidden.view(np.uint8) * np.uint8(255), map_size) > 0
+
+
+def blank_out(maps: dict[str, np.ndarray], hidden: np.ndarray | None) -> None:
+    """Withdraws every answer where the bool H x W map is set, in place."""
+    if hidden is not None:
+        for name, values in maps.items():
+            np.copyto(values, values.dtype.type(NO_ANSWER.get(name, 0)), where=hidden)

@@ -1,0 +1,162 @@
+"""A user's bag as frames with depth truth, from its LiDAR or its depth images."""
+
+import logging
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from uq_perception.core.faults import NO_TRANSFORM, DroppedFrameError
+from uq_perception.core.frame import NS_PER_S
+from uq_perception.errors import PerceptionError
+from uq_perception.geometry.projection import MAX_SKEW_S
+from uq_perception.io.bags.camera import MARGIN_NS, NO_STAMP, BagCamera
+from uq_perception.io.bags.kinds import CLOUD
+from uq_perception.io.bags.pictures import Picture, around, walk
+from uq_perception.io.bags.reader import Bag, Record
+from uq_perception.io.messages.camera_info import CameraInfo
+from uq_perception.io.messages.cloud import cloud_xyz
+from uq_perception.io.messages.depth_image import image_depth_m
+from uq_perception.io.messages.header import cdr_stamp_ns, frame_id, stamp_ns
+from uq_perception.io.messages.transports import sibling_info
+from uq_perception.io.recording import Recording, attempt
+from uq_perception.io.sample import Sample, Scan
+
+log = logging.getLogger(__name__)
+
+
+def nearest_pairs(images_ns: np.ndarray, truths_ns: np.ndarray) -> list[tuple[int, int]]:
+    """Pairs, by number, each image and truth that are one another's nearest, and near enough."""
+
+    def nearest(these_ns: np.ndarray, among_ns: np.ndarray) -> np.ndarray:
+        order = np.argsort(among_ns, kind="stable")
+        ordered_ns = among_ns[order]
+        return order[np.searchsorted(ordered_ns[:-1] + np.diff(ordered_ns) // 2, these_ns)]
+
+    truths = nearest(images_ns, truths_ns)
+    mutual = nearest(truths_ns, images_ns)[truths] == np.arange(len(images_ns))
+    close = np.abs(truths_ns[truths] - images_ns) <= MAX_SKEW_S * NS_PER_S
+    return [(int(image), int(truths[image])) for image in np.flatnonzero(mutual & close)]
+
+
+class _Truth:
+    """Adds one topic's messages to samples."""
+
+    def __init__(self, bag: Bag, camera: BagCamera, topic: str) -> None:
+        self._frame = camera.frame(bag)
+        self._topic, self._cloud = topic, bag.kinds[topic] == CLOUD
+        self._info_topic = sibling_info(topic)
+        first = bag.first(self._info_topic)
+        self._info = None if first is None else CameraInfo.from_message(first)
+
+    def add(self, sample: Sample, truth: Any) -> Sample:
+        camera, transforms = self._frame, self._frame.transforms
+        own = camera.name if sample.frame_id == camera.named else sample.frame_id
+        theirs, then_ns = frame_id(truth), stamp_ns(truth)
+        if self._cloud:
+            xyz_m = cloud_xyz(truth)
+        else:
+            depth_m = image_depth_m(truth)
+            aligned = theirs == own or (theirs == sample.frame_id and not camera.link)
+            if aligned and depth_m.shape == sample.rgb.shape[:2]:
+                return replace(sample, depth_m=depth_m)
+            theirs = own if aligned else transforms.optical(theirs, then_ns, self._topic)
+            xyz_m = self._lifted(depth_m)
+        try:
+            transform = transforms.between(own, sample.stamp_ns or 0, theirs, then_ns)
+        except PerceptionError as error:
+            cause = f"{error}; or do without, by --truth-topic none"
+            raise DroppedFrameError(NO_TRANSFORM, cause) from None
+        return replace(sample, scan=Scan(np.pad(xyz_m, ((0, 0), (0, 1))), transform))
+
+    def _lifted(self, depth_m: np.ndarray) -> np.ndarray:
+        if self._info is None:
+            raise PerceptionError(
+                f"the depth images are not on the camera's grid, and there is no {self._info_topic}"
+            )
+        camera = self._info.lens((depth_m.shape[1], depth_m.shape[0]), rectified=True).pinhole
+        rows, columns = np.nonzero(depth_m)
+        rays = [
+            (columns - camera.cx) / camera.fx,
+            (rows - camera.cy) / camera.fy,
+            np.ones(len(rows)),
+        ]
+        return (np.array(rays) * depth_m[rows, columns]).T.astype(np.float32)
+
+
+def _paired(bag: Bag, camera: BagCamera, topic: str) -> dict[int, tuple[int, int]]:
+    """Returns, by image's number, the time of recording and the stamp of its truth."""
+    records = bag.records([topic], stop_ns=int(camera.recorded_ns.max()) + MARGIN_NS)
+    truths = [(r.time_ns, cdr_stamp_ns(r.cdr)) for r in records if r.has_stamp]
+    if not truths:
+        raise PerceptionError(f"{bag.path} has nothing on {topic} while the camera runs")
+    stamped = np.flatnonzero(camera.stamps_ns != NO_STAMP)
+    images_ns, truths_ns = camera.stamps_ns[stamped], np.array(truths)[:, 1]
+    for name, stamps in ((camera.topic, images_ns), (topic, truths_ns)):
+        if len(stamps) > 1 and not np.ptp(stamps):
+            raise PerceptionError(f"the stamps on {name} do not advance, so it cannot be paired")
+    if not (pairs := nearest_pairs(images_ns, truths_ns)):
+        offset_s = (truths_ns[0] - images_ns[0]) / NS_PER_S
+        raise PerceptionError(
+            f"nothing on {topic} is stamped within {MAX_SKEW_S} s of an image: its first stamp is "
+            f"{offset_s:+.2f} s from the camera's. Put both sensors on one clock"
+        )
+    log.info("truth from %s: %d of %d images have it", topic, len(pairs), len(images_ns))
+    return {int(stamped[image]): truths[other] for image, other in pairs}
+
+
+def with_sensor_truth(
+    bag: Bag, camera: BagCamera, topic: str, *, every_frame: bool = False
+) -> Recording:
+    """Gives the frames that have truth on `topic`. Only a few are in memory at a time.
+
+    With `every_frame`, it gives the others too, and a frame whose truth is bad comes without.
+    """
+    truth, pairs = _Truth(bag, camera, topic), _paired(bag, camera, topic)
+    margin_ns = max(abs(times[0] - int(camera.recorded_ns[n])) for n, times in pairs.items())
+
+    def sample(both: tuple[Picture, Record | None]) -> Sample:
+        found = camera.sample(both[0])
+        try:
+            return truth.add(found, both[1].message()) if both[1] else found
+        except DroppedFrameError:
+            if not every_frame:
+                raise
+        except PerceptionError as error:
+            if not every_frame:
+                raise PerceptionError(
+                    f"{camera.path}: the truth of {found.name}: {error}"
+                ) from None
+        return found
+
+    def load(numbers: Sequence[int]) -> Iterator[tuple[int, Sample | PerceptionError]]:
+        owners = {pairs[number]: number for number in numbers if number in pairs}
+        pictures: deque[Picture] = deque()
+        truths: dict[int, Record] = {}
+
+        def ready(now_ns: float) -> Iterator[tuple[int, Sample | PerceptionError]]:
+            while pictures:
+                number = pictures[0].number
+                if (
+                    number in pairs
+                    and number not in truths
+                    and now_ns < pairs[number][0] + MARGIN_NS
+                ):
+                    return
+                yield number, attempt(sample, (pictures.popleft(), truths.pop(number, None)))
+
+        with Bag(camera.path) as bag:
+            between_ns = around(camera.recorded_ns, numbers, margin_ns)
+            for item in walk(bag, camera.topic, camera.recorded_ns, numbers, [topic], between_ns):
+                if isinstance(item, Picture):
+                    pictures.append(item)
+                elif item.topic == topic and item.has_stamp:
+                    owner = owners.get((item.time_ns, cdr_stamp_ns(item.cdr)))
+                    truths |= {} if owner is None else {owner: item}
+                yield from ready(item.time_ns)
+        yield from ready(np.inf)
+
+    numbers = None if every_frame else np.array(list(pairs))
+    return Recording(camera.name, camera.times_ns, load, numbers)

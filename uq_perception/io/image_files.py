@@ -1,0 +1,60 @@
+"""Image files in and out."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from uq_perception.errors import PerceptionError
+from uq_perception.io.messages.picture import decode_map, decode_picture
+
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+MAX_FILE_BYTES = 512 * 2**20
+DEPTH_UNITS_PER_M = 256  # KITTI's 16-bit PNG convention
+
+
+def _contents(path: Path) -> bytes:
+    if not path.is_file():
+        raise PerceptionError(f"{path} does not exist")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise PerceptionError(f"{path} is over the size limit of {MAX_FILE_BYTES >> 20} MiB")
+    return path.read_bytes()
+
+
+def read_rgb(path: Path) -> np.ndarray:
+    """Reads an image file as uint8 H x W x 3."""
+    data = _contents(path)
+    try:
+        return decode_picture(data, upright=True)
+    except PerceptionError as error:
+        raise PerceptionError(f"{path}: {error}") from None
+
+
+def read_map(path: Path, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
+    """Reads a one-channel file of this type that must lie on the grid of an image of `shape`."""
+    data = _contents(path)
+    try:
+        values = decode_map(data, dtype)
+    except PerceptionError as error:
+        raise PerceptionError(f"{path}: {error}") from None
+    return on_grid(values, shape, path)
+
+
+def on_grid(values: np.ndarray, shape: tuple[int, ...], path: Path) -> np.ndarray:
+    """Returns `values`, once it is checked to have the size of an image of `shape`."""
+    if values.shape != shape[:2]:
+        raise PerceptionError(
+            f"{path} is {values.shape[1]} x {values.shape[0]}, "
+            f"but its image is {shape[1]} x {shape[0]}"
+        )
+    return values
+
+
+def read_depth_m(path: Path, shape: tuple[int, ...]) -> np.ndarray:
+    """Reads float32 metres from a 16-bit PNG, with 0 for not measured."""
+    return read_map(path, np.uint16, shape).astype(np.float32) / DEPTH_UNITS_PER_M
+
+
+def encode_rgb(rgb: np.ndarray, suffix: str) -> bytes:
+    """Returns the contents of an image file with this suffix."""
+    return cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()

@@ -1,0 +1,42 @@
+"""A base model for `fit` that is trained on one part of the user's own data."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from uq_perception.io.sample import Sample, Source
+from uq_perception.learning.train.folds import FOLDS
+from uq_perception.learning.train.train import train_model
+from uq_perception.model.folder import ModelFolder
+from uq_perception.nets.methods.registry import DEFAULT, method_named
+
+TRAINED_SHARE, FITTED_SHARE = 0.45, 0.5  # the frames between them show the places of both
+STEPS_PER_FIT_STEP = 10
+
+log = logging.getLogger(__name__)
+
+
+def train_own_base(
+    sources: Sequence[Source], out: Path, fit_steps: int, seed: int, record: dict[str, str]
+) -> tuple[ModelFolder, list[Source]]:
+    """Trains on the start of each source, and also returns the ends, which it has not seen."""
+    log.info("training a base model on the first half of the data, to fit it on the second")
+    starts, ends = [], []
+    for source in sources:
+        trained, fitted = (round(share * len(source)) for share in (TRAINED_SHARE, FITTED_SHARE))
+        starts.append(Source(f"{source.name}, start", trained, partial(_start, source, trained)))
+        rest = partial(islice, source, len(source) - fitted, None)
+        ends.append(Source(f"{source.name}, end", fitted, rest))
+    steps = STEPS_PER_FIT_STEP * fit_steps
+    starts, ends = ([part for part in parts if len(part)] for parts in (starts, ends))
+    train_model(starts, out, method_named(DEFAULT), steps, seed, record, own_data_only=True)
+    return ModelFolder(out), ends
+
+
+def _start(source: Source, count: int) -> Iterator[Sample]:
+    """Yields the first frames in stretches that count as drives, since `train` needs several."""
+    for number, sample in enumerate(islice(source, count)):
+        yield replace(sample, drive=f"{sample.drive}/{FOLDS * number // count}")

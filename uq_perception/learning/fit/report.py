@@ -1,0 +1,81 @@
+"""What `fit` tells its user: a verdict, and the scores before and after on held-out stretches."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import safe_open
+
+from uq_perception.core.faults import UNFAMILIAR
+from uq_perception.learning.train.calibration import HeldOut
+from uq_perception.learning.train.held_out_scores import Figures, covered, depths_m
+from uq_perception.learning.train.licence import as_lines
+from uq_perception.model.manifest import Manifest
+from uq_perception.tools.evaluate.evidence import Evidence
+from uq_perception.tools.evaluate.points import Points, find_standing
+from uq_perception.tools.evaluate.report.page import write_page
+from uq_perception.tools.evaluate.report.verdict import Verdict, judge
+
+OVERLAY, FIGURES, PAGE = "overlay.jpg", "fit.json", "report.html"
+CHECK = f"Look at {OVERLAY}: near colours must end where near things do."
+EVALUATE = "Try it on another drive, with uq-perception evaluate and --model."
+REMEDIES = (CHECK, "Fit again on ten minutes or more of varied streets, with a LiDAR.", EVALUATE)
+ONWARD = (CHECK, EVALUATE, "Copy the folder to the vehicle, and name it as the node's model.")
+
+
+def means(frames: Sequence[Figures]) -> Figures:
+    return {name: round(float(np.mean([f[name] for f in frames])), 4) for name in frames[0]}
+
+
+def write_report(
+    folder: Path,
+    report: dict[str, Any],
+    judged: Sequence[tuple[HeldOut, Manifest]],
+    doubts: Sequence[str],
+    overlay: bytes | None,
+) -> None:
+    """Adds the verdict to `report`, and writes files that lie outside the model's checksums."""
+    evidence = _evidence(judged)
+    verdict = judge(evidence, remedies=REMEDIES, onward=ONWARD, doubts=doubts)
+    report["verdict"] = asdict(verdict)
+    (folder / FIGURES).write_text(json.dumps(report, indent=1))
+    if overlay:
+        (folder / OVERLAY).write_bytes(overlay)
+    shown = {"report": report, "verdict": verdict, "evidence": evidence, "overlay": overlay}
+    write_page(folder / PAGE, "fit.html", remarks=_remarks(report), **shown)
+
+
+def _evidence(judged: Sequence[tuple[HeldOut, Manifest]]) -> Evidence:
+    evidence = Evidence()
+    for one, manifest in judged:
+        view, points = one.view, None
+        with safe_open(view.path, "np") as file:
+            rgb = file.get_tensor("image")
+            if count := len(one.points.errors):
+                places = (file.get_tensor("points")[:count, :2] + 1) / 2
+                depth_m, truth_m = depths_m(one.points)
+                inside = covered(one.points, one.shift, manifest.calibration)
+                standing = find_standing(places, truth_m, view.view_rad, view.mount)
+                points = Points(places, depth_m, truth_m, inside, standing)
+        faults = [UNFAMILIAR] * (one.novelty > manifest.novelty_threshold)
+        evidence.add(f"Frame {view.frame + 1} of those used", rgb, points, faults)
+    return evidence
+
+
+def as_text(report: dict[str, Any]) -> str:
+    lines = [Verdict(**report["verdict"]).as_text(), ""]
+    lines += [f"{report['frames']} frames, scored a held-out stretch at a time", ""]
+    lines.append(f"{'':20}{'before':>8}{'after':>8}")
+    for name, after in report["after"].items():
+        before = f"{report['before'][name]:.3f}" if name in report["before"] else "-"
+        lines.append(f"{name:20}{before:>8}{after:8.3f}")
+    return "\n".join([*lines, "", *_remarks(report)])
+
+
+def _remarks(report: dict[str, Any]) -> list[str]:
+    """Returns the notes that the verdict has not given already, and the licences."""
+    notes = [note for note in report["notes"] if note not in report["verdict"]["reasons"]]
+    return notes + as_lines(report["licences"])

@@ -1,0 +1,1 @@
+"""Wraps a third-party depth net, so that it can stand in for our decoder."""

@@ -1,0 +1,81 @@
+"""Intervals and thresholds, from drives that the nets which made them had not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from uq_perception.learning.train.cache import View
+from uq_perception.model.interval_table import IntervalTable
+from uq_perception.nets.error_heads import ErrorHeads, UnitScale
+from uq_perception.uq.conformal import PROBABILITIES, quantiles_by_group, sigma_and_quantiles
+
+SHIFT_QUANTILE, SHIFT_GAIN = 0.9, 1.0
+# For a camera that was not calibrated on, where the data has no other vehicles to measure them.
+OTHER_CAMERA_SIGMA, UNKNOWN_HEIGHT_SIGMA, UNKNOWN_PITCH_SIGMA = 0.125, 0.1, 0.08
+ANOMALY_SHARE = 0.002
+NOVELTY_MARGIN = 1.1
+
+
+class AtPoints(NamedTuple):
+    """The errors and predictions at N of a view's points of truth."""
+
+    errors: np.ndarray  # log(truth / depth)
+    scales: np.ndarray  # of the error, as predicted
+    epistemic: np.ndarray
+    log_truths: np.ndarray
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """What was measured on one view."""
+
+    view: View
+    points: AtPoints  # none, unless the view is plain and has truth
+    anomaly_scores: np.ndarray  # at some of its pixels
+    novelty: float
+    shift: float
+    points_without_pitch: AtPoints | None = None
+
+
+def _plain(results: Sequence[HeldOut]) -> tuple[list[HeldOut], list[str]]:
+    plain = [one for one in results if one.view.recipe.plain]
+    return plain, [one.view.drive for one in plain]
+
+
+def calibrate(views: Sequence[HeldOut]) -> IntervalTable:
+    """Split conformal, on the plain views. The head itself accounts for bad light and weather."""
+    clear, drives = _plain(views)
+    ratios = [view.points.errors / view.points.scales for view in clear]
+    sigma_per_scale, quantiles = sigma_and_quantiles(ratios, drives, PROBABILITIES)
+    return IntervalTable(
+        sigma_per_scale=round(sigma_per_scale, 4),
+        shift_start=round(float(np.quantile([view.shift for view in clear], SHIFT_QUANTILE)), 4),
+        shift_gain=SHIFT_GAIN,
+        views_rad=np.unique(np.round([one.view.view_rad for one in clear], 2), axis=0).tolist(),
+        other_camera_sigma=OTHER_CAMERA_SIGMA,
+        unknown_height_sigma=UNKNOWN_HEIGHT_SIGMA,
+        unknown_pitch_sigma=UNKNOWN_PITCH_SIGMA,
+        probabilities=PROBABILITIES.tolist(),
+        quantiles=quantiles.round(4).tolist(),
+        drives=len(set(drives)),
+    )
+
+
+def thresholds(views: Sequence[HeldOut]) -> tuple[float, float]:
+    """Returns the thresholds of the anomaly mask and of an unfamiliar frame."""
+    clear, drives = _plain(views)
+    scores = [view.anomaly_scores for view in clear]
+    (anomaly,) = quantiles_by_group(scores, drives, np.array([1 - ANOMALY_SHARE]))
+    novelty = NOVELTY_MARGIN * np.quantile([view.novelty for view in views], 0.99)
+    return round(float(anomaly), 4), round(float(novelty), 4)
+
+
+def calibrate_epistemic(errors: ErrorHeads, views: Sequence[HeldOut]) -> None:
+    if isinstance(errors.to_unit, UnitScale):
+        clear, drives = _plain(views)
+        scores = [view.points.epistemic for view in clear]
+        errors.to_unit.calibrate(
+            *quantiles_by_group(scores, drives, np.array([0.5, 0.99])).tolist()
+        )

@@ -1,0 +1,186 @@
+"""A training view: one frame as another camera might have seen it, at network size."""
+
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from uq_perception.core import classes
+from uq_perception.geometry.camera import Camera, horizon_row, mirrored, resized
+from uq_perception.geometry.images import image_size
+from uq_perception.io.sample import IGNORE, Sample
+from uq_perception.learning.train.augment.outliers import paste_outliers
+from uq_perception.learning.train.augment.paste import Canvas, Road, paste_things
+from uq_perception.learning.train.augment.photometric import relight, wet_lens
+from uq_perception.learning.train.augment.soil import soil_lens
+from uq_perception.learning.train.augment.things import Cutouts
+from uq_perception.learning.train.augment.viewpoint import Viewpoint, draw_viewpoint, turned_over
+from uq_perception.model.graph import PATCH_PX, Tensors, input_size, log_metres_factor, stretch
+from uq_perception.tools.evaluate.run import with_some_camera
+
+CANONICAL_FOCAL_PX = 374.0
+CANONICAL_HEIGHT_M = 1.65
+MAX_DEPTH_M = 80.0
+POINTS, MIN_POINTS = 4096, 100
+MAX_PASTED_SHARE = 0.4  # of a view's points, unless pasted things hide the rest
+EDGE_STEP, EDGE_ODDS = 0.15, 4  # a pixel beside such a step in log depth is drawn more often
+# Columns by rows: each usual aspect ratio for a wide lens, and again for a narrow one. None is
+# flatter than KITTI: a wider frame is read better stretched than at its own shape.
+INPUT_PATCHES = (
+    *((46, 14), (44, 16), (44, 19), (42, 21), (41, 23), (38, 24), (35, 26), (29, 29)),
+    *((39, 12), (36, 14), (34, 16), (32, 18), (29, 19), (25, 19), (20, 20), (23, 35)),
+)
+INPUT_SIZES = [(columns * PATCH_PX, rows * PATCH_PX) for columns, rows in INPUT_PATCHES]
+# Few shapes, so that views stack into batches.
+SHAPES = ((728, 168), (644, 196), (476, 266), (350, 350))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What is done to a frame. A plain view is what the estimator would make of it."""
+
+    plain: bool = False
+    flip: bool = False
+    degrade: bool = False
+    things: bool = False  # people, cars, poles and panels are pasted
+    outliers: bool = False  # shapeless obstacles are
+    soil: bool = False
+    turned: bool = False
+    wet: bool = field(default=False, repr=False)  # water smears the frame, but hides no truth
+
+    @property
+    def natural(self) -> bool:
+        """Whether the view shows only what was there, the right way up."""
+        return not (self.things or self.outliers or self.soil or self.turned)
+
+
+EDITS = {"things": 0.38, "outliers": 0.12, "soil": 0.05, "turned": 0.04, "": 0.41}
+DEGRADE_SHARE = 0.3
+
+
+def draw_recipe(rng: Generator) -> Recipe:
+    edit = str(rng.choice(list(EDITS), p=list(EDITS.values())))
+    recipe = Recipe(flip=rng.random() < 0.5, degrade=rng.random() < DEGRADE_SHARE)
+    return replace(recipe, **{edit: True}) if edit else recipe
+
+
+def flipped(sample: Sample) -> Sample:
+    """Returns an upright pinhole sample as a mirror shows it."""
+    maps = {
+        name: values[:, ::-1].copy()
+        for name in ("rgb", "depth_m", "sky", "label_ids")
+        if (values := getattr(sample, name)) is not None
+    }
+    camera = sample.camera and mirrored(sample.camera, sample.rgb.shape[1])
+    return replace(sample, camera=camera, **maps)
+
+
+def make_view(sample: Sample, recipe: Recipe, cutouts: Cutouts, rng: Generator) -> Tensors:
+    """Makes the arrays of one training view, as far as the sample has truth for them.
+
+    `image` and `camera` are the graph's inputs. `sky`, `classes`, `outlier` and `soil` are label
+    maps. `points` is POINTS x 3: x and y from -1 to 1 across the view, and log metres.
+    """
+    if recipe.turned:
+        sample = Sample(sample.name, turned_over(sample.rgb, rng))
+    sample = with_some_camera(flipped(sample) if recipe.flip else sample)
+    viewpoint = _viewpoint(sample, recipe, rng)
+    canvas = _canvas(sample, viewpoint)
+    if recipe.things:
+        paste_things(canvas, _road(sample, viewpoint.camera, canvas), cutouts, rng)
+    outlier, soil = np.zeros((2, *canvas.pasted.shape), bool)
+    if recipe.outliers:
+        outlier = _paste_outliers(canvas, rng)
+    if recipe.soil:
+        canvas.rgb, soil = soil_lens(canvas.rgb, rng)
+        canvas.depth_m[soil], canvas.labels[soil] = 0, IGNORE
+    if recipe.wet:
+        canvas.rgb = wet_lens(canvas.rgb, rng)
+    image = canvas.rgb if recipe.plain else relight(canvas.rgb, rng, degrade=recipe.degrade)
+
+    view = {"image": image, "classes": canvas.labels}
+    view |= {"outlier": outlier.view(np.uint8), "soil": soil.view(np.uint8)}
+    if sample.sky is not None or canvas.pasted.any():
+        view["sky"] = np.full_like(canvas.labels, IGNORE)
+        if sample.sky is not None:
+            view["sky"] = viewpoint.labels(sample.sky, IGNORE)
+        view["sky"][canvas.pasted | outlier | soil] = 0
+    if sample.depth_m is not None:
+        odds = None if recipe.plain else _odds(canvas)
+        if (points := draw_points(canvas.depth_m, rng, odds)) is not None:
+            view |= {"points": points, "camera": _camera_row(viewpoint.camera)}
+    return view
+
+
+def _viewpoint(sample: Sample, recipe: Recipe, rng: Generator) -> Viewpoint:
+    camera, frame = sample.required_camera, image_size(sample.rgb)
+    if recipe.plain:
+        size = input_size(INPUT_SIZES, frame, camera, CANONICAL_FOCAL_PX, levelled=True)
+        return Viewpoint(camera, resized(camera, frame, size), size, np.eye(3))
+    odds = np.exp([-2 * stretch(size, frame) for size in SHAPES])
+    size = SHAPES[rng.choice(len(SHAPES), p=odds / odds.sum())]
+    return draw_viewpoint(camera, frame, size, CANONICAL_FOCAL_PX, rng)
+
+
+def _canvas(sample: Sample, viewpoint: Viewpoint) -> Canvas:
+    shape = viewpoint.size[::-1]
+    depth_m, labels = np.zeros(shape, np.float32), np.full(shape, IGNORE, np.uint8)
+    if sample.depth_m is not None:
+        depth_m = viewpoint.depth_m(sample.depth_m)
+    if sample.label_ids is not None:
+        labels = viewpoint.labels(classes.from_label_ids(sample.label_ids), IGNORE)
+    return Canvas(viewpoint.picture(sample.rgb), depth_m, labels, np.zeros(shape, bool))
+
+
+def _road(sample: Sample, camera: Camera, canvas: Canvas) -> Road:
+    """Returns the mount's road. A frame with no depth has no mount, and its labels must do."""
+    road = Road(camera.fx, camera.fy, horizon_row(camera), camera.height_m or CANONICAL_HEIGHT_M)
+    rows = np.nonzero(canvas.labels == classes.ROAD)[0]
+    if sample.depth_m is None and len(rows):
+        return road._replace(horizon_row=rows[0] - 0.02 * camera.fy)
+    return road
+
+
+def _paste_outliers(canvas: Canvas, rng: Generator) -> np.ndarray:
+    canvas.rgb, numbers = paste_outliers(canvas.rgb, rng)
+    for number in np.unique(numbers[numbers > 0]):  # each stands at the nearest ground it hides
+        if (hidden := (numbers == number) & (canvas.depth_m > 0)).any():
+            canvas.depth_m[hidden] = np.quantile(canvas.depth_m[hidden], 0.05)
+    canvas.labels[numbers > 0] = classes.OTHER
+    return numbers > 0
+
+
+def _camera_row(camera: Camera) -> np.ndarray:
+    factor = log_metres_factor(camera, CANONICAL_FOCAL_PX, CANONICAL_HEIGHT_M)
+    return np.array([camera.cx, horizon_row(camera), factor], np.float32)
+
+
+def _odds(canvas: Canvas) -> np.ndarray:
+    """Favours depth edges, and keeps dense pasted things from drowning a sparse scan."""
+    measured = canvas.depth_m > 0
+    log_depth, window = np.log(canvas.depth_m.clip(min=0.1)), np.ones((5, 5), np.uint8)
+    far = cv2.dilate(np.where(measured, log_depth, -10), window)
+    near = cv2.erode(np.where(measured, log_depth, 10), window)
+    # In a sparse scan, most steps are returns from behind an object.
+    dense = cv2.blur(measured.astype(np.float32), (5, 5)) > 0.5
+    odds = np.where(dense & (far - near > EDGE_STEP), EDGE_ODDS, 1.0) * measured
+    pasted, real = odds[canvas.pasted].sum(), odds[~canvas.pasted].sum()
+    if pasted and real:
+        share = min(max(MAX_PASTED_SHARE, canvas.pasted.mean()), 4 * canvas.pasted.mean(), 0.9)
+        odds[canvas.pasted] *= share / (1 - share) * real / pasted
+    return odds
+
+
+def draw_points(
+    depth_m: np.ndarray, rng: Generator, odds: np.ndarray | None = None
+) -> np.ndarray | None:
+    """Draws a view's `points` from an H x W map that covers it, if that has enough of them."""
+    rows, columns = np.nonzero((depth_m > 0) & (depth_m <= MAX_DEPTH_M))
+    if len(rows) < MIN_POINTS:
+        return None
+    shares = None if odds is None else odds[rows, columns] / odds[rows, columns].sum()
+    chosen = rng.choice(len(rows), POINTS, p=shares)
+    rows, columns = rows[chosen], columns[chosen]
+    xy = (np.c_[columns, rows] + 0.5) / image_size(depth_m) * 2 - 1
+    return np.c_[xy, np.log(depth_m[rows, columns])].astype(np.float32)

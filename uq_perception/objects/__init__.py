@@ -1,0 +1,1 @@
+"""Vehicles, people and unknown things: detection, ranging and tracking."""

@@ -1,0 +1,70 @@
+"""Measures how a thing moved and grew between two pictures, which needs no depth."""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from uq_perception.geometry.box import Box
+
+PATCH_PX = 96  # a thing is followed at about this size, whatever its own
+MARGIN = 0.5  # of its size, around it
+CORNERS, MIN_CORNERS, RETURN_PX = 40, 6, 0.5
+MIN_SIGMA, SIGMA_PER_GROWTH = 0.003, 0.15
+
+
+class Looming(NamedTuple):
+    box: Box  # where the thing is now
+    log_growth: float  # which is the fall in its log range
+    sigma: float
+
+
+def follow(before: np.ndarray, now: np.ndarray, box: Box, mask: np.ndarray) -> Looming | None:
+    """Follows corners on a thing's mask from one grey picture to the next, if enough hold."""
+    (width, height), (x, y) = box.size, box.centre
+    zoom = min(2.0, PATCH_PX / math.sqrt(width * height))
+    reach = MARGIN * math.sqrt(width * height) + 8
+    left, top = max(0, round(box.left - reach)), max(0, round(box.top - reach))
+    window = np.s_[top : round(box.bottom + reach), left : round(box.right + reach)]
+    old, new = (cv2.resize(one[window], None, fx=zoom, fy=zoom) for one in (before, now))
+    stretch = np.array(
+        [[width / mask.shape[1], 0, box.left - left], [0, height / mask.shape[0], box.top - top]]
+    )
+    on_it = cv2.warpAffine(
+        mask.view(np.uint8), zoom * stretch, old.shape[::-1], flags=cv2.INTER_NEAREST
+    )
+    # A corner on the outline is half background.
+    on_it = cv2.erode(on_it, np.ones((7, 7), np.uint8))
+    starts = cv2.goodFeaturesToTrack(old, CORNERS, 0.02, 4, mask=on_it)
+    if starts is None or len(starts) < MIN_CORNERS:
+        return None
+    options = {"winSize": (11, 11), "maxLevel": 3}
+    ends, found, _ = cv2.calcOpticalFlowPyrLK(old, new, starts, None, **options)  # type: ignore[call-overload]
+    back, _, _ = cv2.calcOpticalFlowPyrLK(new, old, ends, None, **options)  # type: ignore[call-overload]
+    held = (found[:, 0] > 0) & (np.abs(back - starts).max(axis=(1, 2)) < RETURN_PX)
+    if held.sum() < MIN_CORNERS:
+        return None
+    starts, ends = starts[held, 0], ends[held, 0]
+    if (growth := _growth(starts, ends)) is None:
+        return None
+    scale, centre = math.exp(growth[0]), zoom * np.array([x - left, y - top])
+    x, y = np.median(ends - scale * (starts - centre), axis=0) / zoom + (left, top)
+    return Looming(Box.around(float(x), float(y), scale * width, scale * height), *growth)
+
+
+def _growth(starts: np.ndarray, ends: np.ndarray) -> tuple[float, float] | None:
+    """Returns the median log growth between N x 2 corners that are far apart, and its sigma.
+
+    Only heights count: a thing that is passed, or that turns, also changes its width.
+    """
+    old, new = (one[:, None, 1] - one[:, 1] for one in (starts, ends))
+    apart = (old > max(0.4 * old.max(), 8)) & (new > 0)
+    if apart.sum() < MIN_CORNERS:
+        return None
+    growths = np.log(new[apart] / old[apart])
+    middle = float(np.median(growths))
+    scatter = 1.48 * float(np.median(np.abs(growths - middle)))
+    return middle, math.hypot(
+        2 * scatter / math.sqrt(len(starts)), MIN_SIGMA, SIGMA_PER_GROWTH * middle
+    )

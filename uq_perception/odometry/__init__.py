@@ -1,0 +1,1 @@
+"""Visual odometry: feature tracks, ego-motion and triangulation. It knows no network."""

@@ -1,0 +1,1 @@
+"""The checks that find a frame's faults."""

@@ -1,0 +1,1 @@
+"""What a planner reads: point clouds, a laser scan and an occupancy grid."""

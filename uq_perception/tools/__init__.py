@@ -1,0 +1,1 @@
+"""What is run at a desk and trains nothing: predict, evaluate, mine, replay, benchmark, demo."""

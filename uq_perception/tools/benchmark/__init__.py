@@ -1,0 +1,1 @@
+"""Timings of the model and of the node."""

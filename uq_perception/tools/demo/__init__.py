@@ -1,0 +1,1 @@
+"""The demo, and the renderer of its street."""

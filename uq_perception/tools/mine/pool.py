@@ -1,0 +1,58 @@
+"""Runs tasks that need the model: here, or in `ray_pool.py` on a cluster."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Protocol
+
+from uq_perception.errors import PerceptionError
+from uq_perception.inference.loaded_model import LoadedModel
+
+
+class Task(NamedTuple):
+    """`work` may run on another machine. The other two run in the caller's process."""
+
+    work: Callable[[LoadedModel], Iterable[Any]]
+    receive: Callable[[Any], object]  # each item that it yields
+    end: Callable[[str | None], object]  # with the cause, if it failed
+
+
+class Pool(Protocol):
+    workers: int
+
+    def run(self, tasks: deque[Task]) -> None:
+        """Takes tasks from the left until none remains. A task's callbacks may add more."""
+
+
+class Failure(NamedTuple):
+    cause: str
+
+
+def outcomes(work: Callable[[LoadedModel], Iterable[Any]], model: LoadedModel) -> Iterable[Any]:
+    """Yields the work's items, and last a `Failure` if it raised: no input may end a run."""
+    try:
+        yield from work(model)
+    except (PerceptionError, OSError) as error:
+        yield Failure(str(error))
+    except Exception as error:
+        yield Failure(repr(error))
+
+
+def deliver(task: Task, items: Iterable[Any]) -> None:
+    for item in items:
+        if isinstance(item, Failure):
+            task.end(" ".join(item.cause.split()))
+            return
+        task.receive(item)
+    task.end(None)
+
+
+class LocalPool:
+    workers = 1
+
+    def __init__(self, model: LoadedModel) -> None:
+        self._model = model
+
+    def run(self, tasks: deque[Task]) -> None:
+        while tasks:
+            task = tasks.popleft()
+            deliver(task, outcomes(task.work, self._model))

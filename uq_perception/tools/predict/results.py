@@ -1,0 +1,104 @@
+"""Results as files that a person can open."""
+
+import json
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from uq_perception.io.bags.reader import Bag
+from uq_perception.io.image_files import encode_rgb
+from uq_perception.io.messages.image import image_rgb
+from uq_perception.io.sample import Sample
+from uq_perception.pipeline.driving import MotionReport
+from uq_perception.pipeline.prediction import MAPS, maps_of
+from uq_perception.system.staging import keep
+from uq_perception.tools.predict.rounding import rounded
+from uq_perception.tools.streams import Streams
+from uq_perception.viz.preview import preview
+
+PANELS, VIDEO_HZ = ("planner_view", "preview"), 10
+BOUNDS = ("depth_lower", "depth_upper")
+PREDICTED = (*MAPS, *BOUNDS, "preview")
+MAX_NAME_BYTES = 200
+
+
+def file_stem(number: int, name: str) -> str:
+    """Returns a file's name for a frame, which leads nowhere else and fits any file system."""
+    plain = re.sub(r"[/\\\x00-\x1f]", "_", name).encode(errors="replace")[:MAX_NAME_BYTES]
+    return f"{number:06d}_{plain.decode(errors='ignore')}"
+
+
+def write_predictions(
+    samples: Iterable[Sample],
+    streams: Streams,
+    folder: Path,
+    outputs: Collection[str] = PREDICTED,
+    *,
+    compress: bool = False,
+) -> None:
+    """Writes each frame's `outputs` as an .npz and a .jpg, and lists them in frames.json."""
+    bounds = [name for name in BOUNDS if name in outputs]
+    needed = {name for name in MAPS if name in outputs or "preview" in outputs}
+    needed |= {"depth", "uncertainty"} if bounds else set()
+    frames = []
+    for number, sample in enumerate(samples):
+        result = streams.process(sample, needed)
+        prediction, stem = result.prediction, file_stem(number, sample.name)
+        maps: dict[str, Any] = maps_of(prediction)
+        if bounds:
+            maps |= {"depth_lower": result.lower_m, "depth_upper": result.upper_m}
+        maps = {
+            n: rounded(values) if compress else values for n, values in maps.items() if n in outputs
+        }
+        np.savez_compressed(folder / f"{stem}.npz", **maps)
+        if "preview" in outputs:
+            picture = encode_rgb(preview(result.rgb, prediction), ".jpg")
+            (folder / f"{stem}.jpg").write_bytes(picture)
+        frames.append(
+            {
+                "name": sample.name,
+                "file": f"{stem}.npz",
+                "stamp_ns": sample.stamp_ns,
+                "novelty": prediction.novelty,
+                "unfamiliar": prediction.unfamiliar,
+                "trusted": prediction.trusted,
+                "calibrated": result.calibrated,
+                "faults": prediction.faults,
+                "camera": {n: getattr(result.camera, n) for n in ("fx", "fy", "cx", "cy")},
+                **({"motion": _motion(result.motion)} if result.motion else {}),
+            }
+        )
+    keep(folder)
+    (folder / "frames.json").write_text(json.dumps(frames, indent=1))
+
+
+def _motion(report: MotionReport) -> dict[str, object]:
+    return report.values | {"warnings": report.warnings}
+
+
+def write_preview_video(
+    bag_path: Path, video_path: Path, picture_path: Path, picture_ns: int | None = None
+) -> None:
+    """Writes the `PANELS` in a result bag as a video, and one frame as a picture.
+
+    That is the one at the bag's time `picture_ns`, or else the middle one.
+    """
+    import av
+
+    topics = [f"/uq_perception/{name}" for name in PANELS]
+    with Bag(bag_path) as bag, video_path.open("wb") as file, av.open(file, "w", "mp4") as video:
+        stream: Any = video.add_stream("h264", VIDEO_HZ, {"preset": "veryfast", "crf": "20"})
+        for number, records in enumerate(zip(*(bag.records([t]) for t in topics), strict=True)):
+            panel = np.vstack([image_rgb(record.message()) for record in records])
+            if number == 0:
+                stream.width, stream.height = (side // 2 * 2 for side in panel.shape[1::-1])
+            middle = number == bag.counts[topics[0]] // 2
+            if middle if picture_ns is None else records[0].time_ns == picture_ns:
+                picture_path.write_bytes(encode_rgb(panel, picture_path.suffix))
+            even: Any = cv2.resize(panel, (stream.width, stream.height))
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(even, "rgb24")))
+        video.mux(stream.encode())
