@@ -11,13 +11,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from uq_perception.core.maps import MAPS
 from uq_perception.geometry.mount import UNKNOWN_MOUNT
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.io.camera_flags import CameraFlags
 from uq_perception.io.image_files import encode_rgb
 from uq_perception.io.sources import open_source
 from uq_perception.model.folder import ModelFolder
-from uq_perception.pipeline.prediction import MAPS
 from uq_perception.pipeline.result import Result
 from uq_perception.pipeline.stream import OBJECTS, CameraStream
 from uq_perception.planning.clouds import Clouds

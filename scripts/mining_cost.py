@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
+from uq_perception.core.maps import MAPS
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
-from uq_perception.pipeline.prediction import MAPS
 from uq_perception.system.heap import keep_freed_memory
 from uq_perception.system.stopwatch import Stopwatch
 from uq_perception.tools.mine.inputs import Input

@@ -23,18 +23,18 @@ def plain(run):
 
 
 def said(result):
-    return {**result.prediction.faults, **result.motion.warnings}
+    return result.faults.by_label()
 
 
 def test_the_mount_is_found_and_the_depth_and_intervals_follow(plain, run):
-    found = plain[-1].motion.values
+    found = plain[-1].calibration.values
     assert found["measured_height_m"] == pytest.approx(1.2, rel=0.03)
     assert found["measured_pitch_deg"] == pytest.approx(4, abs=0.3)
     assert found["measured_roll_deg"] == pytest.approx(0, abs=1)
     assert found["bonnet_share"] == 0
     d1, coverage, width = scores(plain[LATE], drive()[LATE])
     without = run(with_speeds(drive()[LATE], lambda *_: None))
-    assert without[-1].motion is None
+    assert not without[-1].calibration.values
     d1_without, _, width_without = scores(without, drive()[LATE])
     assert d1 > 0.95 > 0.3 > d1_without
     assert coverage > 0.87
@@ -43,14 +43,14 @@ def test_the_mount_is_found_and_the_depth_and_intervals_follow(plain, run):
 
 
 def test_calibrated_is_said_only_after_the_check(plain):
-    states = [(r.calibrated, r.motion.values["self_calibration"]) for r in plain]
+    states = [(r.calibrated, r.calibration.values["self_calibration"]) for r in plain]
     assert set(states[:10]) == {(False, "calibrating")}
     assert set(states[LATE]) == {(True, "calibrated")}
-    assert 0.85 < plain[-1].motion.values["motion_coverage"] <= 1
+    assert 0.85 < plain[-1].calibration.values["motion_coverage"] <= 1
 
 
 def test_points_lie_within_their_own_sigma_of_the_truth(plain):
-    xy, log_depth, sigma = plain[-1].motion.points
+    xy, log_depth, sigma = plain[-1].calibration.points
     columns, rows = (xy * LOW.fx + (LOW.cx, LOW.cy)).round().astype(int).T
     errors = np.abs(log_depth - np.log(drive()[-1].depth_m[rows, columns].clip(min=0.1)))
     assert len(errors) > 200
@@ -70,16 +70,19 @@ def test_the_bounds_follow_from_the_corrected_depth_and_uncertainty(plain):
     depth, sigma = result.prediction.depth, result.prediction.uncertainty
     finite = np.isfinite(depth)
     assert np.array_equal(np.isfinite(sigma), finite)
-    np.testing.assert_array_equal(result.prediction.interval(0.9)[0], result.lower_m)
+    low, high = np.interp((0.05, 0.95), (0.005, 0.05, 0.5, 0.95), (-3.5, -1.6, 0.0, 1.4))
+    for bound, sigmas in ((result.lower_m, low), (result.upper_m, high)):
+        expected = depth[finite] * np.exp(sigmas * sigma[finite] / depth[finite])
+        np.testing.assert_allclose(bound[finite], expected, rtol=1e-4)
     assert ((result.lower_m < depth) & (depth < result.upper_m))[finite].all()
-    assert result.road.camera_height_m == pytest.approx(1.2, rel=0.05)
+    assert result.road.plane.camera_height_m == pytest.approx(1.2, rel=0.05)
 
 
 @pytest.mark.slow
 def test_a_faster_camera_is_tracked_at_a_lower_rate_and_every_frame_is_corrected(run):
     samples = drive(66, hz=30)
     results = run(samples)
-    assert [r.motion.points is not None for r in results[LATE]].count(True) == 2
+    assert [r.calibration.points is not None for r in results[LATE]].count(True) == 2
     for result, sample in zip(results[LATE], samples[LATE], strict=True):
         assert scores([result], [sample])[0] > 0.93
 
@@ -90,7 +93,7 @@ def test_traffic_is_not_dragged_and_a_sudden_thing_is_not_delayed(run):
     samples += drive(1, traffic=(*lead, *oncoming, Box(-0.5, 36, (1, 1, 1), 0, RED)), start=32)
     results = run(samples)
     assert results[-1].calibrated
-    assert results[-1].motion.values["bonnet_share"] == 0
+    assert results[-1].calibration.values["bonnet_share"] == 0
     for result, sample in zip(results[LATE], samples[LATE], strict=True):
         paint = (sample.rgb[..., 0] > 3 * sample.rgb[..., 1].astype(int)) & (sample.depth_m < 25)
         paint[:85] = False  # above the horizon, the stand-in is wrong on purpose
@@ -125,7 +128,7 @@ def test_a_knock_is_reported_and_measured(run):
     samples = [*drive(), *drive(24, replace(LOW, pitch_deg=0.5), start=32)]
     results = run(samples)
     assert "the camera has turned by 3." in said(results[-1])["mount changed"]
-    assert results[-1].motion.values["measured_pitch_deg"] == pytest.approx(0.5, abs=0.3)
+    assert results[-1].calibration.values["measured_pitch_deg"] == pytest.approx(0.5, abs=0.3)
     assert not any(result.calibrated for result in results[35:44])
     assert results[-1].calibrated
 
@@ -137,16 +140,16 @@ def test_a_wrong_pitch_is_replaced_and_a_wrong_height_withdraws_trust(run):
     raised = run(drive(), Mount(1.6, 4.0))[-1]
     assert "not 1.60 m" in raised.prediction.faults["mount mismatch"]
     assert scores([raised], drive()[-1:])[0] > 0.9
-    assert raised.motion.to_save is None
+    assert raised.to_save is None
 
 
 def test_a_saved_calibration_serves_from_the_first_frame_but_is_checked_again(plain, run):
-    saved, parked = plain[-1].motion.to_save, with_speeds(drive()[:1], lambda *_: None)
+    saved, parked = plain[-1].to_save, with_speeds(drive()[:1], lambda *_: None)
     (result,) = run(parked, saved=saved)
-    assert (result.calibrated, result.motion.values["self_calibration"]) == (False, "restored")
+    assert (result.calibrated, result.calibration.values["self_calibration"]) == (False, "restored")
     assert abs(np.nanmedian(log_errors(result, parked[0]))) < 0.04
     (remounted,) = run(parked, Mount(2.0, 4.0), saved)
-    assert "measured_height_m" not in remounted.motion.values
+    assert "measured_height_m" not in remounted.calibration.values
 
 
 @pytest.mark.parametrize("speed_m_s", [0.0, -9.0, math.nan])
@@ -181,8 +184,8 @@ def with_wheels_spinning(samples):
 @pytest.mark.parametrize("spoil", [in_the_dark, with_wheels_spinning])
 def test_nothing_is_measured_from_a_picture_that_shows_no_travel(run, spoil):
     results = run(spoil(drive()[:20]))
-    assert not any("measured_height_m" in result.motion.values for result in results)
-    assert not any("measured_pitch_deg" in result.motion.values for result in results)
+    assert not any("measured_height_m" in result.calibration.values for result in results)
+    assert not any("measured_pitch_deg" in result.calibration.values for result in results)
 
 
 def test_a_wiper_does_not_disturb_the_mount(run):
@@ -191,7 +194,7 @@ def test_a_wiper_does_not_disturb_the_mount(run):
         cv2.line(rgb, (414, 300), (number * 190 % 828, 0), (10, 10, 10), 40)
         return replace(sample, rgb=rgb)
 
-    found = run([wiped(*pair) for pair in enumerate(drive())])[-1].motion.values
+    found = run([wiped(*pair) for pair in enumerate(drive())])[-1].calibration.values
     assert found["measured_height_m"] == pytest.approx(1.2, rel=0.04)
     assert found["measured_pitch_deg"] == pytest.approx(4, abs=0.3)
 
@@ -199,7 +202,7 @@ def test_a_wiper_does_not_disturb_the_mount(run):
 def test_a_speed_in_km_h_is_named_and_not_trusted(run):
     result = run(with_speeds(drive(), lambda _, speed: 3.6 * speed))[-1]
     assert "the camera is 4.3 m above the road" in result.prediction.faults["speed mismatch"]
-    assert "measured_height_m" not in result.motion.values
+    assert "measured_height_m" not in result.calibration.values
 
 
 def test_slipping_wheels_are_named_and_do_not_move_the_scale(run):
@@ -219,7 +222,7 @@ def test_a_speed_that_stops_coming_is_named_and_the_mount_is_kept(run):
 
 def test_a_car_that_keeps_pace_close_ahead_is_no_bonnet(run):
     samples = drive(20, traffic=tuple(car(0, 3.6, RED, 9.0)))
-    assert not any(result.motion.values["bonnet_share"] for result in run(samples))
+    assert not any(result.calibration.values["bonnet_share"] for result in run(samples))
 
 
 def test_odd_frames_in_a_drive_are_served_and_the_mount_is_kept(run):
@@ -238,14 +241,14 @@ def test_odd_frames_in_a_drive_are_served_and_the_mount_is_kept(run):
         replace(start[1], speed_m_s=1e9),
         replace(start[2], stamp_ns=None),
     ]
-    found = run([*start[:-4], *odd, *start[3:6]])[-1].motion.values
+    found = run([*start[:-4], *odd, *start[3:6]])[-1].calibration.values
     assert found["measured_height_m"] == pytest.approx(1.2, rel=0.04)
 
 
 def test_wheels_that_spin_at_the_start_give_no_trusted_frame_that_misses_the_truth(run):
     samples = with_speeds(drive(20, CAMERA), lambda n, speed: speed * (1.5 if n < 12 else 1))
     results = run(samples)
-    assert any(result.motion.values.get("measured_height_m", 0) > 2.3 for result in results)
+    assert any(result.calibration.values.get("measured_height_m", 0) > 2.3 for result in results)
     for result, sample in zip(results, samples, strict=True):
         assert not result.prediction.trusted or scores([result], [sample])[1] > 0.5
 
@@ -266,11 +269,11 @@ def test_a_long_spin_is_not_taken_for_a_taller_vehicle(
     samples = with_speeds(
         drive(spinning.stop, camera), lambda n, speed: speed * (factor if n in spinning else 1)
     )
-    results = run(samples, saved=plain[-1].motion.to_save if restored else None)
+    results = run(samples, saved=plain[-1].to_save if restored else None)
     for result, sample in zip(results[12:], samples[12:], strict=True):
         assert not result.prediction.trusted or scores([result], [sample])[1] > 0.5
     assert "do the wheels spin?" in results[-1].prediction.faults["speed mismatch"]
-    assert results[-1].motion.to_save is None
+    assert results[-1].to_save is None
 
 
 @pytest.mark.slow

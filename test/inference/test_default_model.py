@@ -14,6 +14,7 @@ from uq_perception.inference.onnx_graph import Graph
 from uq_perception.inference.self_test import reference_case
 from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, ModelFolder
 from uq_perception.model.graph import OUTPUTS, size_of
+from uq_perception.model.inputs import graph_inputs
 from uq_perception.model.reference import thumbnails
 
 
@@ -27,7 +28,7 @@ def test_the_cpu_backend_matches_torch(real_model, estimator, street):
 @pytest.mark.parametrize("focal_px", [500, 1100])
 def test_a_flat_strip_is_stretched_to_a_size_that_the_net_reads_well(focal_px):
     strip, camera = np.zeros((220, 1200, 3), np.uint8), Camera(focal_px, focal_px, 600, 110)
-    assert size_of(ModelFolder().manifest.graph_inputs(strip, camera)) == (546, 168)
+    assert size_of(graph_inputs(ModelFolder().manifest, strip, camera)) == (546, 168)
 
 
 def test_the_stored_reference_still_holds(real_model):
@@ -68,7 +69,7 @@ def test_the_mixed_precision_graph_stays_close(real_model, street):
     import onnxruntime
 
     folder, sample = ModelFolder(real_model), street[0]
-    inputs = folder.manifest.graph_inputs(sample.rgb, sample.camera)
+    inputs = graph_inputs(folder.manifest, sample.rgb, sample.camera)
     full, mixed = (
         onnxruntime.InferenceSession(str(graph_file(folder, name))).run(OUTPUTS, inputs)
         for name in (ONNX_FULL, ONNX_MIXED)

@@ -13,6 +13,7 @@ from uq_perception import Estimator  # noqa: E402
 from uq_perception.inference.graph_files import graph_file  # noqa: E402
 from uq_perception.inference.onnx_graph import Graph  # noqa: E402
 from uq_perception.model.folder import FAST_MODEL, ONNX_INT8, ModelFolder, seal  # noqa: E402
+from uq_perception.model.inputs import graph_inputs
 from uq_perception.nets.network import load_network  # noqa: E402
 
 
@@ -49,7 +50,7 @@ def test_its_int8_graph_is_explicit_symmetric_and_safe():
 def test_a_frames_answer_does_not_depend_on_its_batch(street):
     model = ModelFolder("fast")
     graph = Graph(model, ONNX_INT8)
-    frames = [model.manifest.graph_inputs(one.rgb[:, 240:590], one.camera) for one in street]
+    frames = [graph_inputs(model.manifest, one.rgb[:, 240:590], one.camera) for one in street]
     both = graph({name: np.concatenate([one[name] for one in frames]) for name in frames[0]})
     for slot, one in enumerate(frames):
         assert np.abs(both["log_depth"][slot] - graph(one)["log_depth"][0]).mean() < 0.02

@@ -15,6 +15,7 @@ from uq_perception.inference import backends
 from uq_perception.inference.backends.runner import KEPT_SESSIONS, Job
 from uq_perception.inference.maps import ALL_MAPS, SOME_CONSTANTS, Request
 from uq_perception.model.folder import ModelFolder
+from uq_perception.model.inputs import graph_inputs
 from uq_perception.system.stopwatch import Stopwatch
 
 CALIBRATION = Path(__file__).parents[2] / "config" / "example_camera.yaml"
@@ -236,7 +237,7 @@ def test_a_batch_gives_each_frame_its_own_maps_or_is_given_up(device, tmp_path, 
         device.corrupt = lambda name, values: values[:1] if name == "log_depth" else values
     jobs = [
         Job(
-            model.manifest.graph_inputs(scene(n), CAMERA),
+            graph_inputs(model.manifest, scene(n), CAMERA),
             Request(frozenset(ALL_MAPS[n:]), size, SOME_CONSTANTS._replace(camera_sigma=n)),
             Stopwatch(),
         )

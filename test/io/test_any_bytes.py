@@ -21,6 +21,7 @@ from uq_perception.io.messages.cloud import cloud_xyz
 from uq_perception.io.messages.depth_image import image_depth_m
 from uq_perception.io.messages.image import image_rgb
 from uq_perception.model.folder import DEFAULT_MODEL
+from uq_perception.model.inputs import graph_inputs
 from uq_perception.model.manifest import read_manifest
 
 TRIALS, LIMIT_S, LIMIT_BYTES = 200, 3, 200e6
@@ -110,7 +111,7 @@ def test_a_manifest(rng, trial, tmp_path):
             manifest = read_manifest(tmp_path / "a")
             numbers = [*manifest.calibration.bounds(0.9), manifest.anomaly_threshold]
             assert np.isfinite(
-                [*numbers, *manifest.graph_inputs(scene(), CAMERA)["camera"][0]]
+                [*numbers, *graph_inputs(manifest, scene(), CAMERA)["camera"][0]]
             ).all()
 
 

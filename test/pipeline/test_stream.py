@@ -18,6 +18,7 @@ from uq_perception.geometry.mount import Mount
 from uq_perception.geometry.rectify import Lens, rectification
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
+from uq_perception.model.inputs import network_mount
 from uq_perception.model.manifest import write_manifest
 from uq_perception.pipeline.stream import CameraStream
 from uq_perception.planning.clouds import Clouds
@@ -177,14 +178,14 @@ def test_a_fitted_model_keeps_its_scale_and_is_levelled_only_as_in_fitting(chang
     pitched = road.camera(pitch_deg=5)
     rgb = road.painted(road.road_depth_m(pitched), LEVEL, 1.1)
     unlevelled = changed_model(depth_scale=1.0)
-    assert unlevelled.manifest.network_mount(Mount(1.65, 5, 3)) == Mount(1.65)
+    assert network_mount(unlevelled.manifest, Mount(1.65, 5, 3)) == Mount(1.65)
     for told in (PINHOLE, pitched):
         result = process(unlevelled, rgb, told)
         assert (result.prediction.trusted, result.calibrated) == (True, True)
         assert error_of(result, pitched) == pytest.approx(1.1, abs=0.01)
         assert len(Clouds(result).free_space()) > 500
     levelled = changed_model(depth_scale=1.0, mount=Mount(1.65, 5))
-    assert levelled.manifest.network_mount(Mount()) == Mount(1.65, 5)
+    assert network_mount(levelled.manifest, Mount()) == Mount(1.65, 5)
     assert process(levelled, rgb, PINHOLE).calibrated
     assert not process(levelled, rgb, road.camera(0.9, 5)).calibrated
 

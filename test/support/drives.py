@@ -13,7 +13,9 @@ from uq_perception.inference.backends.runner import Runner
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
 from uq_perception.model.graph import HORIZON_UNIT_PX, size_of
+from uq_perception.model.inputs import network_log_factor
 from uq_perception.pipeline.stream import CameraStream
+from uq_perception.planning.clouds import FREE_SPACE_NEEDS
 from uq_perception.tools.demo.street import CAMERA, Street
 
 LOW = replace(CAMERA, height_m=1.2, pitch_deg=4.0)
@@ -55,7 +57,7 @@ class FlawedNet(Runner):
         camera, truth_m = self.sample.camera, self.sample.depth_m
         truth_m = cv2.resize(truth_m, GRID, interpolation=cv2.INTER_NEAREST_EXACT)
         small = replace(camera, fy=camera.fy * inputs["image"].shape[1] / len(self.sample.rgb))
-        log_scale = inputs["camera"][0, 2] - self._manifest.log_metres_factor(small)
+        log_scale = inputs["camera"][0, 2] - network_log_factor(self._manifest, small)
         left = np.arange(GRID[0]) < GRID[0] // 2
         horizon = (camera.cy - camera.fy * math.tan(math.radians(camera.pitch_deg))) / 3
         high = np.arange(GRID[1])[:, None] < horizon
@@ -96,7 +98,7 @@ def results_of(samples, model_path, mount, saved=None):
     stream, results = CameraStream(LoadedModel(folder, net), saved=saved), []
     for net.sample in samples:
         frame = replace(net.sample.frame(), mount=mount)
-        results.append(stream.process(frame, ("depth", "uncertainty", "anomaly")))
+        results.append(stream.process(frame, FREE_SPACE_NEEDS))
     return results
 
 

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from uq_perception.model.folder import ModelFolder
+from uq_perception.model.inputs import graph_inputs
 from uq_perception.nets.network import load_network
 
 MEAN, STD = (
@@ -122,7 +123,7 @@ class Spoilt(torch.nn.Module):
     def __init__(self, sample):
         super().__init__()
         model = ModelFolder()
-        inputs = model.manifest.graph_inputs(sample.rgb, sample.camera)
+        inputs = graph_inputs(model.manifest, sample.rgb, sample.camera)
         self.network, self.camera = load_network(model), torch.from_numpy(inputs["camera"])
         self.shape = inputs["image"].shape[1:3]
 

@@ -3,15 +3,18 @@
 import cv2
 import numpy as np
 
-from uq_perception.core.depth_field import read, size_with, to_pixels
 from uq_perception.core.view import Outline
-from uq_perception.geometry.camera import pixel_rays, resized
-from uq_perception.geometry.images import image_size, resize_image
+from uq_perception.geometry.camera import pixel_rays, resized, to_pixels
+from uq_perception.geometry.images import image_size, interpolate, resize_image, size_with
 from uq_perception.geometry.road import RoadPlane
 from uq_perception.odometry.features import Texture
 
-PIXELS, COLUMNS = 16_000, 64
-MIN_FRAMES, MIN_HEIGHTS, MEMORY_FRAMES = 6, 6.0, 40  # the distance driven, in camera heights
+# All tuned on training drives.
+PIXELS = 16_000
+COLUMNS = 64
+MIN_FRAMES = 6
+MEMORY_FRAMES = 40
+MIN_HEIGHTS = 6.0  # the distance driven, in camera heights
 MIN_STEP_HEIGHTS = 0.15
 REACH_HEIGHTS = 6.5  # a bonnet hides no road beyond this
 NOISE = 0.5  # grey levels
@@ -46,20 +49,20 @@ class BonnetFinder:
         camera = resized(now.camera, image_size(now.grey), size)
         rays = pixel_rays(camera, np.arange(size[0]), np.arange(size[1]))
         back = np.linalg.inv(motion)
-        if (
-            back[2, 3] < 0
-        ):  # a rear camera's road comes out from under the boot, so run it backwards
-            before, now, back = now, before, motion
+        if back[2, 3] < 0:  # a rear camera's road comes out from under the boot: run it backwards
+            before, now = now, before
+            back = motion
         along_road = back[:3, :3] - np.outer(back[:3, 3], road.up) / road.camera_height_m
         then = cv2.transform(rays, along_road)
         places_px = to_pixels(camera, then[..., :2] / then[..., 2:].clip(min=0.1))
         earlier, later = (resize_image(one.grey, size).astype(np.float32) for one in (before, now))
         # Only fine detail counts, since a bright bonnet casts a halo that stays put too.
-        changes = (later - one for one in (earlier, read(earlier, places_px)))
+        changes = (later - one for one in (earlier, interpolate(earlier, places_px)))
         errors = [np.abs(change - cv2.blur(change, (3, 3))) for change in changes]
 
         if self._errors.shape[1:] != later.shape:
-            self._errors, self._frames = np.zeros((2, *later.shape), np.float32), 0
+            self._errors = np.zeros((2, *later.shape), np.float32)
+            self._frames = 0
         self._frames += 1
         self._driven_heights += step_heights
         share = 1 / min(self._frames, MEMORY_FRAMES)
@@ -77,7 +80,8 @@ class BonnetFinder:
         )
         evidence = np.log((road + NOISE) / (stayed + NOISE)).clip(-0.5, 1) - TOLL
         totals = np.where(drop > 0, evidence, -1).cumsum(axis=0)
-        tops, columns = totals.argmax(axis=0), np.arange(COLUMNS)
+        tops = totals.argmax(axis=0)
+        columns = np.arange(COLUMNS)
         found = (totals[tops, columns] > MIN_EVIDENCE) & (drop[tops, columns] > 1 / REACH_HEIGHTS)
         ahead = (drop > 0) & (drop < 1 / REACH_HEIGHTS)
         followed = (evidence * ahead).sum(axis=0) > FOLLOWING * ahead.sum(axis=0)

@@ -1,246 +1,284 @@
-"""All that one camera has measured of itself, and what that says of its mount and its speed."""
+"""Online calibration: what one camera learns of its mount, bonnet and intervals by driving.
+
+It estimates, and corrects nothing itself. It learns only from frames that have been judged.
+"""
 
 import math
 from collections import deque
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uq_perception.calibration.bonnet import BonnetFinder, Outline
-from uq_perception.calibration.height import MAX_GAP, MAX_LATE_S, HeightFilter
+from uq_perception.calibration.bonnet import BonnetFinder
+from uq_perception.calibration.height_gate import HeightGate, heights_differ
+from uq_perception.calibration.report import CalibrationReport, State
 from uq_perception.calibration.saved import SavedCalibration
-from uq_perception.calibration.tilt import MAX_GAP_DEG, MAX_ROLL_GAP_DEG, TiltFilter
-from uq_perception.depth.conformal import OnlineConformal
-from uq_perception.geometry.mount import MAX_HEIGHT_M, MAX_PITCH_DEG, Mount, tilt_deg
+from uq_perception.calibration.tilt import TiltFilter, orthogonal_to, tilts_differ
+from uq_perception.core.depth_field import DepthField
+from uq_perception.core.faults import Fault, Faults
+from uq_perception.core.frame import Frame
+from uq_perception.core.view import Outline, View
+from uq_perception.depth.conformal import CONFIDENCE, OnlineConformal, needed_factors
+from uq_perception.depth.motion import Motion, Step
+from uq_perception.depth.residuals import OUTLIER_SIGMAS
+from uq_perception.depth.scale import ScaleEstimate, ScaleEvidence, ScalePrior
+from uq_perception.depth.uncertainty import IntervalCheck, fused_sigma, height_sigma
+from uq_perception.geometry.camera import mount_of, mounted, view_angles_rad
+from uq_perception.geometry.mount import MAX_PITCH_DEG, Mount, tilt_deg
+from uq_perception.model.prior import ModelPrior
+from uq_perception.odometry.ego_motion import Points, heading_of, with_length
+from uq_perception.odometry.keyframes import is_moving
 
-# With nothing else to go by. A speed in km/h or mph would put a car's camera above this.
-USUAL_HEIGHT_M = 0.7, 2.75
-MAX_HEIGHT_GAP, MAX_HEIGHT_FACTOR = 0.15, 1.6  # past the first a height is wrong; then the speed
-MAX_DOUBT = math.log(1.4)  # a first height further than this from the expected one awaits proof
-SURE_FRAMES = 50  # after these, it is the speed that is wrong if the two part
-MAX_HELD_S = 2.0
-MIN_ROLL_DEG = 2.0  # less is not worth turning every frame for
-SCALE_FRAMES = 30
-DOUBTING_FRAMES = 3  # a bump takes fewer
-SAME_VIEW_RAD = 0.005
+
+@dataclass(frozen=True)
+class CalibratorTuning:
+    # Tuned on training drives.
+    daylight_grey: float = 65  # by night it is lamps that are tracked, which are no fair check
+    offset_frames: int = 30
+    max_misfit_frames: int = 3  # off the road's plane, in a row; a bump takes fewer
+    # Guessed.
+    same_view_rad: float = 0.005
+    along_the_axis: float = 0.7  # the cosine within which a camera looks forwards or backwards
+    roll_step_deg: float = 2.0  # less is not worth rotating every frame for
+    silence_s: float = 1.0
+    knock_notice_s: float = 10.0
 
 
-class SelfCalibration:
-    """Belongs to one field of view, on the mount that was `given` for it, with one `model`.
+TUNING = CalibratorTuning()
 
-    `assumed_m` is the height that the model takes when it is told none.
+
+class OnlineCalibrator:
+    """Belongs to the field of view and the given mount of `view`, and to one model.
+
+    Each frame is given to `begin`, `learn_mount` and `learn_errors`, in that order.
     """
 
-    def __init__(
+    def __init__(self, view: View, prior: ModelPrior, saved: SavedCalibration | None) -> None:
+        self._prior = prior
+        self._view_rad = view_angles_rad(view.camera, *view.size)
+        self._given = view.given_mount
+        self._saved = saved if saved and self._is_for(saved.view_rad, saved.given) else None
+        saved_m = self._saved.mount.height_m if self._saved else None
+        self._height = HeightGate(self._given.height_m, saved_m, prior.assumed_height_m)
+        self._tilt = TiltFilter()
+        self._bonnet = BonnetFinder()
+        self._conformal = OnlineConformal()
+        self._log_offsets: deque[float] = deque(maxlen=TUNING.offset_frames)
+        if self._saved and self._saved.model == prior.weights_id:
+            self._log_offsets.append(math.log(self._saved.scale))
+            self._conformal.factor = max(1.0, self._saved.interval_factor)
+        self._heard_s: float | None = None  # the time of the last speed
+        self._knock: tuple[float, float] | None = None  # when, and by how many degrees
+        self._state = State.OFF
+        if saved:
+            self._update_state()
+
+    def serves(self, view: View) -> bool:
+        return self._is_for(view_angles_rad(view.camera, *view.size), view.given_mount)
+
+    def begin(self, view: View) -> View:
+        """Returns the view on the mount, and with the bonnet, that have been measured so far."""
+        if view.frame.has_speed:
+            self._heard_s = view.frame.time_s
+            self._update_state()
+        if self._state is State.OFF:
+            return view
+        given = view.given_mount
+        mount = self._measured_mount()
+        if mount.roll_deg is not None:  # in steps, since each roll has its own warp
+            given_deg = given.roll_deg or 0
+            steps = math.trunc(
+                math.remainder(mount.roll_deg - given_deg, 360) / TUNING.roll_step_deg
+            )
+            roll_deg = math.remainder(given_deg + steps * TUNING.roll_step_deg, 360)
+            mount = replace(mount, roll_deg=roll_deg)
+        camera = mounted(view.camera, mount.with_defaults(given))
+        return replace(view, camera=camera, outline=() if view.bonnet else self._outline())
+
+    def learn_mount(self, motion: Motion | None) -> tuple[Motion | None, ScaleEvidence]:
+        """Returns the motion, unless it does not run along the road, and what it says of scale."""
+        if motion is None:
+            return None, ScaleEvidence()
+        if (step := motion.step) is None:
+            return motion, ScaleEvidence(motion.log_scale, held=True)
+        speed = None
+        if _teaches(motion):
+            self._learn_tilt(motion, step)
+            if not self._tilt.misfits:
+                speed = self._learn_from_road(motion, step)
+            self._update_state()
+        if self._tilt.misfits:
+            return None, ScaleEvidence()
+        return motion, ScaleEvidence(motion.log_scale, speed)
+
+    def scale_prior(self, frame: Frame, depth: DepthField) -> ScalePrior:
+        """Returns what is known of the scale of `depth`, which is still the network's own."""
+        moving = is_moving(frame)
+        sigma = height_sigma(
+            unknown_mount=depth.error.scale,
+            unconfirmed=self._unconfirmed(depth),
+            speed=(self._height.speed_sigma or 0) if moving else 0,
+            awaited=moving and self._prior.needs_mount and depth.camera.height_m is None,
+        )
+        return ScalePrior(self._log_offset(), self._prior.max_scale_sigma, sigma)
+
+    def learn_errors(
         self,
-        view_rad: tuple[float, ...],
-        given: Mount,
-        model: str,
-        assumed_m: float,
-        saved: SavedCalibration | None,
-    ) -> None:
-        self._assumed_m = assumed_m
-        self._view_rad, self._given, self._model = view_rad, given, model
-        self._saved = saved if saved and self.is_for(saved.view_rad, saved.given) else None
-        # One that was saved, or that has held for long. It stands in while the speed is no use.
-        self._settled_m = self._saved.mount.height_m if self._saved else None
-        self._lowest_m = self._settled_m  # of all the heights found
-        self._log_scales: deque[float] = deque(maxlen=SCALE_FRAMES)
-        self.heights, self.tilt = HeightFilter(), TiltFilter()
-        self.bonnet, self.conformal = BonnetFinder(), OnlineConformal()
-        if self._saved and self._saved.model == model:
-            self._log_scales.append(math.log(self._saved.scale))
-            self.conformal.factor = max(1.0, self._saved.interval_factor)
+        view: View,
+        depth: DepthField,
+        motion: Motion | None,
+        scale: ScaleEstimate,
+        faults: Faults,
+    ) -> CalibrationReport:
+        """Compares the corrected depth with the points that were held out of it, and reports."""
+        if self._state is State.OFF:
+            return CalibrationReport()
+        sound = self._height.speed_sigma is not None and faults.may_learn
+        points = None
+        if sound and motion and motion.step and _teaches(motion):
+            points = self._check_depth(depth, motion, motion.step, scale)
+            self._update_state()
+        checked = sound and self._state is State.CALIBRATED
+        support = None
+        if checked and motion and self._prior.knows_classes and _in_daylight(motion):
+            support = motion.support
+        own_faults = self._height.faults(self._unconfirmed(depth)) + self._notices(
+            view.frame.time_s
+        )
+        return CalibrationReport(
+            state=self._state,
+            intervals=IntervalCheck(self._conformal.factor, support),
+            faults=own_faults,
+            values=self._values(view, points),
+            points=points,
+            to_save=self._to_save() if checked and own_faults.trusted else None,
+        )
 
-    def is_for(self, view_rad: tuple[float, ...], given: Mount) -> bool:
-        same_view = np.abs(np.subtract(view_rad, self._view_rad)).max() < SAME_VIEW_RAD
+    def _update_state(self) -> None:
+        level = self._tilt.up is not None and self._tilt.misfits < TUNING.max_misfit_frames
+        if level and self._height.is_steady and self._conformal.checked:
+            self._state = State.CALIBRATED
+        else:
+            self._state = State.RESTORED if self._saved else State.CALIBRATING
+
+    def _learn_tilt(self, motion: Motion, step: Step) -> None:
+        heading = heading_of(motion.transform)
+        if motion.road is None and abs(heading[2]) < TUNING.along_the_axis:
+            return  # it says nothing of the pitch
+        up = motion.road.up if motion.road else mount_of(step.now.depth.camera).up
+        if knock_deg := self._tilt.add(heading, up):
+            # The rest was measured through the camera as it pointed before.
+            self._knock = step.now.time_s, knock_deg
+            self._saved = self._saved and self._saved.model_copy(update={"bonnet": ()})
+            self._log_offsets.clear()
+            self._bonnet = BonnetFinder()
+            self._conformal = OnlineConformal()
+
+    def _learn_from_road(self, motion: Motion, step: Step) -> float | None:
+        """Learns the bonnet and the height. Returns the log scale by a sound speed."""
+        if (road := step.road) is None:
+            return None
+        before, now = motion.before, step.now
+        transform = with_length(motion.transform, step.length)
+        self._bonnet.add(before.texture, now.texture, transform, road.plane)
+        height = road.height_under(orthogonal_to(heading_of(transform), road.plane.up))
+        heights_a_second = step.length / height / (now.time_s - before.time_s)
+        speed_m_s = (now.speed_m_s + before.speed_m_s) / 2
+        height_m = self._height.add(now.time_s, speed_m_s, heights_a_second)
+        return math.log(height_m / height) if height_m else None
+
+    def _check_depth(
+        self, depth: DepthField, motion: Motion, step: Step, scale: ScaleEstimate
+    ) -> Points:
+        """Learns the scale's offset and the conformal factor. Returns the points, in metres."""
+        told_m = depth.camera.height_m
+        on_measured_mount = told_m and not heights_differ(told_m, self._height.height_m)
+        if scale.log_offset is not None and on_measured_mount:
+            self._log_offsets.append(scale.log_offset)
+        points = step.points._replace(log_depth=step.points.log_depth + scale.log_scale)
+        sigma = fused_sigma(depth.error.local, motion.support)
+        bounds = self._prior.intervals.bounds(CONFIDENCE)
+        self._conformal.add(needed_factors(points.only(step.held_out), depth, sigma, bounds))
+        return points.only(step.residuals.misfit < 2 * OUTLIER_SIGMAS)
+
+    def _is_for(self, view_rad: tuple[float, ...], given: Mount) -> bool:
+        same_view = np.abs(np.subtract(view_rad, self._view_rad)).max() < TUNING.same_view_rad
         known = [[value is None for value in vars(one).values()] for one in (given, self._given)]
-        moved = _tilt_gap(given, self._given) or _height_gap(given, self._given)
-        return bool(same_view) and known[0] == known[1] and not moved
+        raised = heights_differ(given.height_m, self._given.height_m)
+        return bool(
+            same_view and known[0] == known[1] and not (raised or tilts_differ(given, self._given))
+        )
 
-    @property
-    def state(self) -> str:
-        if self.calibrated:
-            return "calibrated"
-        return "restored" if self._saved else "calibrating"
-
-    @property
-    def knows_the_scale(self) -> bool:
-        """Whether the speed has given a height, and still bears it out."""
-        return self._height_m is not None and self.heights.speed_is_sound
-
-    @property
-    def calibrated(self) -> bool:
-        in_place = self.tilt.up is not None and self.tilt.misfits < DOUBTING_FRAMES
-        has_height = self._height_m is not None and not self._spin
-        return in_place and has_height and self.conformal.checked
-
-    @property
-    def measured(self) -> Mount:
-        """What was measured since the start, or else what was saved."""
-        mount = Mount(self._height_m or self._settled_m)
-        if self.tilt.up is not None:
-            pitch_deg, roll_deg = tilt_deg(self.tilt.up)
+    def _measured_mount(self) -> Mount:
+        """Returns what was measured since the start, or else what was saved."""
+        mount = Mount(self._height.height_m or self._height.settled_m)
+        if self._tilt.up is not None:
+            pitch_deg, roll_deg = tilt_deg(self._tilt.up)
             pitch_deg = max(-MAX_PITCH_DEG, min(pitch_deg, MAX_PITCH_DEG))
             mount = Mount(mount.height_m, pitch_deg, roll_deg)
         return mount.with_defaults(self._saved.mount) if self._saved else mount
 
-    def mount_over(self, given: Mount) -> Mount:
-        """Returns the mount to run the network with."""
-        measured = self.measured
-        if measured.roll_deg is not None:
-            gap_deg = math.remainder(measured.roll_deg - (given.roll_deg or 0), 360)
-            # In steps, since each roll has its own warp.
-            roll_deg = (given.roll_deg or 0) + MIN_ROLL_DEG * math.trunc(gap_deg / MIN_ROLL_DEG)
-            measured = replace(measured, roll_deg=math.remainder(roll_deg, 360))
-        return measured.with_defaults(given)
-
-    @property
-    def outline(self) -> Outline:
-        if self.bonnet.outline is None:
+    def _outline(self) -> Outline:
+        if self._bonnet.outline is None:
             return self._saved.bonnet if self._saved else ()
-        return self.bonnet.outline
+        return self._bonnet.outline
 
-    @property
-    def scale(self) -> float:
-        """By which the network's depth is still off, once it is told the measured mount."""
-        usable = self._log_scales and self.measured.height_m
-        return math.exp(np.median(self._log_scales)) if usable else 1.0
+    def _log_offset(self) -> float:
+        usable = self._log_offsets and (self._height.height_m or self._height.settled_m)
+        return float(np.median(self._log_offsets)) if usable else 0.0
 
-    def doubt(self, in_use_m: float | None) -> float:
-        """Returns a sigma of log depth that spans the heights found so far and the expected one.
+    def _unconfirmed(self, depth: DepthField) -> float:
+        settled = self._state in (State.OFF, State.CALIBRATED)
+        return 0.0 if settled else self._height.span(depth.camera.height_m)
 
-        Wheels spin most as a vehicle pulls away, which is when the first height is measured.
-        """
-        if self.calibrated:
-            return 0.0
-        found_m = filter(None, (in_use_m, self._height_m, self._lowest_m))
-        return max((abs(math.log(m / self._expected_m)) for m in found_m), default=0.0)
+    def _notices(self, time_s: float) -> Faults:
+        faults = Faults()
+        if self._heard_s is not None and time_s - self._heard_s >= TUNING.silence_s:
+            cause = f"no speed has been stamped near a frame for {time_s - self._heard_s:.0f} s"
+            faults += Fault.SPEED_UNUSABLE.because(cause)
+        if self._knock and 0 <= time_s - self._knock[0] < TUNING.knock_notice_s:
+            cause = f"the camera has turned by {self._knock[1]:.1f} degrees, and is measured again"
+            faults += Fault.MOUNT_CHANGED.because(cause)
+        mount = self._measured_mount()
+        for other, word in ((self._given, "given"), (self._saved and self._saved.mount, "saved")):
+            if other and tilts_differ(mount, other):
+                faults += Fault.MOUNT_CHANGED.because(
+                    f"driving shows a pitch of {mount.pitch_deg:.1f} and a roll of "
+                    f"{mount.roll_deg:.1f} degrees, which is not the mount that was {word}"
+                )
+        return faults
 
-    def add_speed(self, time_s: float, speed_m_s: float, heights_a_second: float) -> float | None:
-        """Takes a frame. Returns the height by it alone, if the speed is believed."""
-        own_m = self.heights.add(time_s, speed_m_s, heights_a_second)
-        self._lowest_m = min(filter(None, (self._lowest_m, self._height_m)), default=None)
-        if self._settled_m is None and self.heights.agreeing >= SURE_FRAMES:
-            self._settled_m = self._height_m
-        return own_m if self.knows_the_scale else None
+    def _values(self, view: View, points: Points | None) -> dict[str, object]:
+        mount = self._measured_mount().rotated(view.lens.rotation_matrix.T)
+        figures = {f"measured_{name}": value for name, value in vars(mount).items()} | {
+            "measured_scale": math.exp(self._log_offset()),
+            "bonnet_share": float(np.mean(view.outline or 0)),
+            "interval_factor": self._conformal.factor,
+            "motion_coverage": self._conformal.coverage,
+        }
+        return {
+            "self_calibration": self._state.value,
+            **{name: round(value, 3) for name, value in figures.items() if value is not None},
+            "motion_points": len(points.xy) if points else 0,
+        }
 
-    def add_scale(self, log_scale: float) -> None:
-        self._log_scales.append(log_scale)
-
-    def knocked(self) -> None:
-        """Forgets what was measured through the camera as it pointed before."""
-        self._saved = self._saved and self._saved.model_copy(update={"bonnet": ()})
-        self._log_scales.clear()
-        self.bonnet, self.conformal = BonnetFinder(), OnlineConformal()
-
-    def to_save(self) -> SavedCalibration | None:
-        if not (self.calibrated and self.knows_the_scale) or self.wrong_height:
-            return None
+    def _to_save(self) -> SavedCalibration:
         return SavedCalibration(
             view_rad=self._view_rad,
             given=self._given,
-            mount=self.measured,
-            bonnet=self.outline,
-            model=self._model,
-            scale=float(np.clip(self.scale, 0.1, 10)),
-            interval_factor=self.conformal.factor,
+            mount=self._measured_mount(),
+            bonnet=self._outline(),
+            model=self._prior.weights_id,
+            scale=float(np.clip(math.exp(self._log_offset()), 0.1, 10)),
+            interval_factor=self._conformal.factor,
         )
 
-    @property
-    def wrong_speed(self) -> str | None:
-        """Why either the speed or the depth must be wrong, with no telling which."""
-        if (height_m := self.heights.height_m) is None:
-            return None
-        if self._height_m is None:
-            return (
-                f"by this speed the camera is {height_m:.1f} m above the road; "
-                "send metres a second, or give the camera's true height"
-            )
-        return self._spin or (self._parting if self.heights.agreeing < SURE_FRAMES else None)
 
-    @property
-    def poor_speed(self) -> str | None:
-        """What is wrong with the speed, where that does no harm."""
-        if self.heights.held_s > MAX_HELD_S:
-            return f"the speed has kept exactly one value for {self.heights.held_s:.0f} s"
-        if self.heights.height_m and abs(self.heights.late_s) > MAX_LATE_S:
-            return f"the speed seems to lag the picture by {self.heights.late_s:.1f} s"
-        return self._parting
-
-    @property
-    def wrong_height(self) -> str | None:
-        if not _height_gap(Mount(self._height_m), self._given):
-            return None
-        return (
-            f"by the vehicle's speed the camera is {self._height_m:.2f} m above the road, "
-            f"not {self._given.height_m:.2f} m; correct the height or the speed"
-        )
-
-    @property
-    def change(self) -> str | None:
-        """How the mount differs from that given or found before. The measured one is in use."""
-        if _height_gap(Mount(self._height_m), Mount(self._settled_m)):
-            return f"the camera is {self._height_m:.2f} m high, and was {self._settled_m:.2f} m"
-        measured, saved = self.measured, self._saved and self._saved.mount
-        for other, word in ((self._given, "given"), (saved, "saved")):
-            if other and _tilt_gap(measured, other):
-                return (
-                    f"driving shows a pitch of {measured.pitch_deg:.1f} and a roll of "
-                    f"{measured.roll_deg:.1f} degrees, which is not the mount that was {word}"
-                )
-        return None
-
-    @property
-    def _parting(self) -> str | None:
-        if abs(gap := self.heights.recent_gap) < MAX_GAP:
-            return None
-        return f"the speed is {math.exp(gap):.1f} times what the picture shows; do the wheels slip?"
-
-    @property
-    def _spin(self) -> str | None:
-        """Why a height is not believed yet: wheels that spin raise it, for seconds on end."""
-        height_m = self._height_m
-        if height_m is None or self.heights.agreeing >= SURE_FRAMES:
-            return None
-        for lower_m, gap in (self._lowest_m, MAX_HEIGHT_GAP), (self._expected_m, MAX_DOUBT):
-            if lower_m and height_m > lower_m * math.exp(gap):
-                return (
-                    f"by this speed the camera is {height_m:.2f} m high, not {lower_m:.2f} m, "
-                    "and that is not confirmed yet; do the wheels spin?"
-                )
-        return None
-
-    @property
-    def _expected_m(self) -> float:
-        return self._settled_m or self._given.height_m or self._assumed_m
-
-    @property
-    def _height_m(self) -> float | None:
-        """The height by the speed, if it is believable."""
-        low_m, high_m = USUAL_HEIGHT_M
-        if known_m := self._given.height_m or self._settled_m:
-            low_m, high_m = (
-                known_m / MAX_HEIGHT_FACTOR,
-                min(known_m * MAX_HEIGHT_FACTOR, MAX_HEIGHT_M),
-            )
-        height_m = self.heights.height_m
-        return height_m if height_m and low_m <= height_m <= high_m else None
+def _teaches(motion: Motion) -> bool:
+    """Whether the frames at both ends of a measured step were judged fit to learn from."""
+    return motion.step is not None and (motion.before.faults + motion.step.now.faults).may_learn
 
 
-def _height_gap(one: Mount, other: Mount) -> bool:
-    if one.height_m is None or other.height_m is None:
-        return False
-    return abs(math.log(one.height_m / other.height_m)) > MAX_HEIGHT_GAP
-
-
-def _tilt_gap(one: Mount, other: Mount) -> bool:
-    angles_deg = (
-        (one.pitch_deg, other.pitch_deg, MAX_GAP_DEG),
-        (one.roll_deg, other.roll_deg, MAX_ROLL_GAP_DEG),
-    )
-    return any(
-        abs(math.remainder(a - b, 360)) > limit
-        for a, b, limit in angles_deg
-        if a is not None and b is not None
-    )
+def _in_daylight(motion: Motion) -> bool:
+    keyframe = motion.step.now if motion.step else motion.before
+    return keyframe.texture.brightness > TUNING.daylight_grey

@@ -9,16 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-KEPT, LEAST, RECENT = 300, 3, 5
-SLOPE_S, MIN_SLOPE_S = 1.5, 0.3
+# All tuned on training drives, with faults of the speed simulated.
+KEPT_FRAMES = 300
+MIN_FRAMES = 3
+RECENT_FRAMES = 5
+SLOPE_S = 1.5  # over which the speed's growth is measured
+MIN_SLOPE_S = 0.3
 NOISE = 0.05  # of a frame's log height, as no road is flat
 STRETCH_S = 1.0  # frames that are closer than this share their noise
 SPEED_NOISE = 0.025  # of the log speed, such as by worn tyres
-USUAL_LATENESS_S, WORST_LATENESS_S = 0.3, 1.0  # for the estimate, and for the doubt in it
+USUAL_LATENESS_S = 0.3  # the prior for the estimate
+WORST_LATENESS_S = 1.0  # and for its sigma
 MAX_LATE_S = 0.6
 MAX_SIGMA = 0.075
-MAX_GAP = 0.15  # in log speed, between the vehicle and the road
-HELD_S, MAX_COUNT_STEP = 0.5, 0.05  # a coarse sensor holds a value too, but then moves on a little
+MAX_SPEED_GAP = 0.15  # in log speed, between the vehicle and the road
+HELD_S = 0.5
+MAX_COUNT_STEP = 0.05  # a coarse sensor holds a value too, but then moves on a little
 
 
 class _Sample(NamedTuple):
@@ -36,11 +42,13 @@ class HeightFilter:
     """
 
     def __init__(self) -> None:
-        self._speeds: deque[tuple[float, float]] = deque(maxlen=KEPT)
-        self._samples: deque[_Sample] = deque(maxlen=KEPT)
-        self._held: deque[_Sample] = deque(maxlen=KEPT)  # those of the latest value of the speed
+        self._speeds: deque[tuple[float, float]] = deque(maxlen=KEPT_FRAMES)
+        self._samples: deque[_Sample] = deque(maxlen=KEPT_FRAMES)
+        self._held: deque[_Sample] = deque(
+            maxlen=KEPT_FRAMES
+        )  # those of the latest value of the speed
         self._late_sigma_s = WORST_LATENESS_S
-        self._made_up_s = 0.0  # of the lateness
+        self._compensated_s = 0.0  # of the lateness
         self.height_m: float | None = None
         self.late_s = 0.0
         self.agreeing = 0
@@ -55,7 +63,7 @@ class HeightFilter:
 
     @property
     def speed_is_sound(self) -> bool:
-        steady = self.held_s < HELD_S and abs(self.recent_gap) < MAX_GAP
+        steady = self.held_s < HELD_S and abs(self.recent_gap) < MAX_SPEED_GAP
         return steady and abs(self.late_s) < MAX_LATE_S
 
     @property
@@ -74,12 +82,12 @@ class HeightFilter:
             self._held.clear()
         log_height = math.log(speed_m_s / heights_a_second)
         self._held.append(_Sample(time_s, speed_m_s, log_height, growth))
-        if len(self._samples) >= LEAST:
+        if len(self._samples) >= MIN_FRAMES:
             self._fit()
         if self.height_m is None or not self.speed_is_sound:
             return None
-        own_m = math.exp(log_height + self._made_up_s * growth)
-        return own_m if abs(math.log(own_m / self.height_m)) < MAX_GAP else None
+        own_m = math.exp(log_height + self._compensated_s * growth)
+        return own_m if abs(math.log(own_m / self.height_m)) < MAX_SPEED_GAP else None
 
     def _growth(self, time_s: float, speed_m_s: float) -> float | None:
         self._speeds.append((time_s, math.log(speed_m_s)))
@@ -103,11 +111,12 @@ class HeightFilter:
             covariance = np.linalg.inv(weighted @ terms + np.diag([0, USUAL_LATENESS_S**-2]))
             fitted = covariance @ weighted @ log_heights
         wary = np.linalg.inv(weighted @ terms + np.diag([0, WORST_LATENESS_S**-2]))
-        self._made_up_s, self.late_s = float(fitted[1]), float((wary @ weighted @ log_heights)[1])
+        self._compensated_s = float(fitted[1])
+        self.late_s = float((wary @ weighted @ log_heights)[1])
         self._late_sigma_s = math.sqrt(wary[1, 1] + self.late_s**2)
 
         gaps = log_heights - terms @ fitted
-        self.agreeing = int(np.count_nonzero(np.abs(gaps) < MAX_GAP))
-        self.recent_gap = float(np.median(gaps[-RECENT:]))
+        self.agreeing = int(np.count_nonzero(np.abs(gaps) < MAX_SPEED_GAP))
+        self.recent_gap = float(np.median(gaps[-RECENT_FRAMES:]))
         steady = covariance[0, 0] < MAX_SIGMA**2 and self.agreeing > 2 / 3 * len(gaps)
         self.height_m = math.exp(fitted[0]) if steady else None

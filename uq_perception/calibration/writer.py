@@ -17,7 +17,7 @@ class CalibrationWriter:
     def __init__(self, path: Path, complain: Callable[[str], None]) -> None:
         self._path = path
         self._complain = complain
-        self._thread = ThreadPoolExecutor(1, "uq_perception keeper")
+        self._thread = ThreadPoolExecutor(1, "uq_perception writer")
         self._unsaved: SavedCalibration | None = None
         self._saved_s = -math.inf
 
@@ -34,7 +34,8 @@ class CalibrationWriter:
     def _save(self) -> None:
         if self._unsaved:
             self._thread.submit(self._write, self._unsaved)
-        self._unsaved, self._saved_s = None, time.monotonic()
+        self._unsaved = None
+        self._saved_s = time.monotonic()
 
     def _write(self, calibration: SavedCalibration) -> None:
         try:

@@ -4,7 +4,8 @@ import numpy as np
 
 NAMES = ("other", "road", "roadside", "vehicle", "person", "sky")
 OTHER, ROAD, ROADSIDE, VEHICLE, PERSON, SKY = range(len(NAMES))
-UNLABELLED = 255
+UNLABELLED = 255  # in truth that has no label there, and from a model with no class head
+GROUND = (ROAD, ROADSIDE)
 
 _LABEL_IDS = {
     OTHER: range(11, 22),  # buildings, barriers, poles, signs and vegetation
@@ -14,6 +15,11 @@ _LABEL_IDS = {
     PERSON: (24, 25),
     SKY: (23,),
 }
+
+
+def may_be_road(numbers: np.ndarray) -> np.ndarray:
+    """Marks what a map of classes does not rule out as road."""
+    return (numbers == ROAD) | (numbers == UNLABELLED)
 
 
 def from_label_ids(label_ids: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A frame's depth on a small grid, on which all the work with motion is done."""
+"""A frame's depth and its error budget, which every correction takes and returns."""
 
 import math
 from dataclasses import dataclass
@@ -7,48 +7,44 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from uq_perception.geometry.camera import Camera, Size, pixel_rays
-from uq_perception.geometry.images import image_size
+from uq_perception.geometry.camera import Camera, Size, pixel_rays, resized, to_pixels
+from uq_perception.geometry.images import image_size, resize_map, size_with
 
-CELLS = 12_000
-FAR_M = 200.0  # stands in for the sky
-
-
-def size_with(pixels: int, size: Size) -> Size:
-    """Returns a size of the same shape with about this many pixels, but never a larger one."""
-    zoom = min(1.0, math.sqrt(pixels / math.prod(size)))
-    return max(2, round(zoom * size[0])), max(2, round(zoom * size[1]))
-
-
-def read(values: np.ndarray, xy_px: np.ndarray) -> np.ndarray:
-    """Interpolates a float32 map at N x 2 places, or at a whole h x w x 2 map of them."""
-    places = xy_px.astype(np.float32, copy=False)
-    if places.ndim == 2:
-        return read(values, places[:, None])[:, 0]
-    return cv2.remap(values, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
-
-def to_pixels(camera: Camera, xy: np.ndarray) -> np.ndarray:
-    """Returns the pixels of ... x 2 places on the plane z = 1."""
-    return xy * np.array([camera.fx, camera.fy], xy.dtype) + np.array(
-        [camera.cx, camera.cy], xy.dtype
-    )
-
-
-def to_plane(camera: Camera, xy_px: np.ndarray) -> np.ndarray:
-    """Returns the places on the plane z = 1 of ... x 2 pixels."""
-    return (xy_px - (camera.cx, camera.cy)) / (camera.fx, camera.fy)
+MAX_COARSE_CELLS = 16_000  # our own networks' grids are within this
+NEAR_M = 0.1
+FAR_M = 200.0
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
-    """Maps of h x w, all finite."""
+class ErrorBudget:
+    """Three standard deviations of log depth, which add in quadrature.
 
-    camera: Camera
+    `depth.uncertainty` says what each is made of.
+    """
+
+    local: np.ndarray  # float32 h x w: the network's own error
+    camera: np.ndarray  # float32 h x w: what an unfamiliar camera adds, where nothing has checked
+    scale: float  # common to the whole frame
+    averages_out: bool = True  # an object's range is known to be better than its pixels' `local`
+
+    @property
+    def total(self) -> np.ndarray:
+        return np.sqrt(np.square(self.local) + np.square(self.camera) + self.scale**2)
+
+    def resized(self, size: Size) -> "ErrorBudget":
+        local = resize_map(self.local, size)
+        return ErrorBudget(local, resize_map(self.camera, size), self.scale, self.averages_out)
+
+
+@dataclass(frozen=True, eq=False)
+class DepthField:
+    """Finite h x w maps on the network's own grid, over the rectified camera's whole view."""
+
+    camera: Camera  # of that grid, on the mount in use
     log_depth: np.ndarray  # float32 log metres
-    sigma: np.ndarray  # float32, of log depth, without what an unknown camera adds
-    solid: np.ndarray  # bool: neither sky nor hidden
-    still: np.ndarray  # bool: solid, and not known to be a vehicle or a person
+    error: ErrorBudget
+    valid: np.ndarray  # bool: neither sky nor hidden
+    static: np.ndarray  # bool: valid, and not seen as a vehicle, a person or an anomaly
 
     @property
     def size(self) -> Size:
@@ -56,7 +52,20 @@ class Sketch:
 
     @cached_property
     def rays(self) -> np.ndarray:
+        """h x w x 3, each with a z of 1."""
         return pixel_rays(self.camera, np.arange(self.size[0]), np.arange(self.size[1]))
+
+    @cached_property
+    def coarse(self) -> "DepthField":
+        """The field within a fixed size and range, so that geometry costs any net the same."""
+        size = size_with(MAX_COARSE_CELLS, self.size)
+        valid, static = (
+            cv2.resize(mask.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
+            for mask in (self.valid, self.static)
+        )
+        log_depth = resize_map(self.log_depth, size).clip(math.log(NEAR_M), math.log(FAR_M))
+        camera = resized(self.camera, self.size, size)
+        return DepthField(camera, log_depth, self.error.resized(size), valid, static)
 
     def cells(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the rows and columns in which N x 2 places on the plane z = 1 lie."""

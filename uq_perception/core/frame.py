@@ -1,10 +1,10 @@
 """What goes into a camera's stream."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
+from uq_perception.core.faults import NO_FAULTS, Faults
 from uq_perception.geometry.mount import UNKNOWN_MOUNT, Mount
 from uq_perception.geometry.planar_pose import PlanarPose
 from uq_perception.geometry.rectify import Lens
@@ -22,6 +22,14 @@ class Frame:
     stamp_ns: int | None = None  # without one, a frame is not compared with earlier ones
     received_ns: int | None = None  # by the stamp's clock; the default is at the stamp
     frame_id: str = ""
-    faults: Mapping[str, str] = field(default_factory=dict)  # that its sender knows of
+    faults: Faults = NO_FAULTS  # that its sender knows of
     speed_m_s: float | None = None  # the vehicle's at the stamp; negative when reversing
-    place: PlanarPose | None = None
+    place: PlanarPose | None = None  # of the camera on its vehicle
+
+    @property
+    def time_s(self) -> float:
+        return (self.stamp_ns or 0) / NS_PER_S
+
+    @property
+    def has_speed(self) -> bool:
+        return self.speed_m_s is not None and self.stamp_ns is not None

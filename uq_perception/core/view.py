@@ -6,7 +6,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from uq_perception.core.faults import NO_CALIBRATION, DroppedFrameError
+from uq_perception.core.faults import DroppedFrameError, Fault
 from uq_perception.core.frame import Frame
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera, Size, mounted
@@ -18,7 +18,7 @@ from uq_perception.geometry.rectify import Lens, rectification
 WHITE = 128
 MAX_BONNET_SHARE = 0.75
 MAX_HIDDEN_SHARE = 0.95
-NO_ANSWER = {"depth": np.nan, "uncertainty": np.nan, "epistemic": 1}  # the other maps get 0
+
 
 Margins = tuple[int, int, int]  # pixels at the left, right and bottom edge of the source image
 NO_MARGINS = (0, 0, 0)
@@ -59,60 +59,73 @@ class Bonnet:
 class View:
     """A rectified frame, of the same size as the raw one."""
 
+    frame: Frame
     rgb: np.ndarray  # uint8 H x W x 3
-    camera: Camera  # a pinhole, with its own mount
-    lens: Lens
-    bonnet: Bonnet | None
+    camera: Camera  # a pinhole, on the mount in use
+    bonnet: Bonnet | None = None
     outline: Outline = ()  # of a bonnet that was found by driving
+    blank: Margins = NO_MARGINS  # that the driver left unfilled
+
+    @property
+    def lens(self) -> Lens:
+        return self.frame.lens
+
+    @property
+    def given_mount(self) -> Mount:
+        """The rectified camera's mount, as the frame's sender gave it."""
+        return _rectified_mount(self.lens, self.frame.mount)
 
     @property
     def size(self) -> Size:
         return image_size(self.rgb)
 
-    def hidden(self, size: Size, blank: Margins = NO_MARGINS) -> np.ndarray | None:
+    def hidden(self, size: Size) -> np.ndarray | None:
         """Returns a bool map of `size` that is set where the scene does not show, if anywhere."""
-        return _hidden(self.lens, self.size, self.bonnet, blank, size, self.outline)
+        return _hidden(self.lens, self.size, self.bonnet, self.blank, size, self.outline)
 
 
 def rectified_camera(lens: Lens, mount: Mount) -> Camera:
     """Returns the lens's pinhole camera, mounted as it is when the source camera has `mount`."""
-    return mounted(
-        lens.pinhole, mount.rotated(lens.rotation_matrix) if lens.needs_rectifying else mount
-    )
+    return mounted(lens.pinhole, _rectified_mount(lens, mount))
+
+
+def _rectified_mount(lens: Lens, mount: Mount) -> Mount:
+    return mount.rotated(lens.rotation_matrix) if lens.needs_rectifying else mount
 
 
 def check_calibration(frame: Frame, bonnet: Bonnet | None = None) -> None:
     """Drops a frame whose calibration cannot be its own."""
-    lens, size = frame.lens, image_size(frame.rgb)
+    lens = frame.lens
+    size = image_size(frame.rgb)
     try:
         check_intrinsics(lens.source, size, cropped=lens.cropped)
         if lens.needs_rectifying:
             check_intrinsics(lens.pinhole, size, cropped=True)
-        rectified_camera(lens, frame.mount)
+        _rectified_mount(lens, frame.mount)
         hidden = _hidden(lens, size, bonnet, NO_MARGINS, (32, 32), ())
         if hidden is not None and hidden.mean() > MAX_HIDDEN_SHARE:
             raise PerceptionError("rectifying leaves next to nothing: K, D, R and P do not agree")
     except PerceptionError as error:
-        raise DroppedFrameError(NO_CALIBRATION, error) from None
+        raise DroppedFrameError(Fault.NO_INTRINSICS, error) from None
 
 
 def rectify(frame: Frame, bonnet: Bonnet | None = None) -> View:
+    """Undistorts a frame, once its intrinsics have been checked."""
     check_calibration(frame, bonnet)
-    lens, size, rgb = frame.lens, image_size(frame.rgb), np.ascontiguousarray(frame.rgb)
+    lens = frame.lens
+    rgb = np.ascontiguousarray(frame.rgb)
     if lens.needs_rectifying:
-        rgb = rectification(lens, size, size)(rgb)
-    return View(rgb, rectified_camera(lens, frame.mount), lens, bonnet)
+        rgb = rectification(lens, image_size(rgb), image_size(rgb))(rgb)
+    return View(frame, rgb, rectified_camera(lens, frame.mount), bonnet)
 
 
-@lru_cache(maxsize=64)  # several sizes, for each of eight cameras
+@lru_cache(maxsize=128)  # several sizes, for each of eight cameras
 def _hidden(
     lens: Lens, size: Size, bonnet: Bonnet | None, blank: Margins, map_size: Size, outline: Outline
 ) -> np.ndarray | None:
     if outline:
-        others, found = (
-            _hidden(lens, size, bonnet, blank, map_size, ()),
-            outline_mask(outline, map_size),
-        )
+        others = _hidden(lens, size, bonnet, blank, map_size, ())
+        found = outline_mask(outline, map_size)
         return found if others is None else found | others
     has_border = lens.needs_rectifying and not lens.covering
     if not (bonnet or any(blank) or has_border):
@@ -124,10 +137,3 @@ def _hidden(
         warp = rectification(lens, size, size)
         hidden = warp.nearest(hidden) | (warp.unseen & has_border)
     return cv2.resize(hidden.view(np.uint8) * np.uint8(255), map_size) > 0
-
-
-def blank_out(maps: dict[str, np.ndarray], hidden: np.ndarray | None) -> None:
-    """Withdraws every answer where the bool H x W map is set, in place."""
-    if hidden is not None:
-        for name, values in maps.items():
-            np.copyto(values, values.dtype.type(NO_ANSWER.get(name, 0)), where=hidden)

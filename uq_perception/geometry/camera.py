@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, asdict, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
@@ -70,7 +70,7 @@ def mount_of(camera: Camera) -> Mount:
 
 def mounted(camera: Camera, mount: Mount) -> Camera:
     """Returns the same intrinsics on this mount."""
-    return replace(camera, **asdict(mount))
+    return replace(camera, **vars(mount))
 
 
 def matrix(camera: Camera) -> np.ndarray:
@@ -121,6 +121,17 @@ def pixel_rays(camera: Camera, columns: np.ndarray, rows: np.ndarray) -> np.ndar
     rays[..., 0] = (columns - camera.cx) / camera.fx
     rays[..., 1] = (rows[:, None] - camera.cy) / camera.fy
     return rays
+
+
+def to_pixels(camera: Camera, xy: np.ndarray) -> np.ndarray:
+    """Returns the pixels of ... x 2 places on the plane z = 1."""
+    focal_px = np.array([camera.fx, camera.fy], xy.dtype)
+    return xy * focal_px + np.array([camera.cx, camera.cy], xy.dtype)
+
+
+def to_plane(camera: Camera, xy_px: np.ndarray) -> np.ndarray:
+    """Returns the places on the plane z = 1 of ... x 2 pixels."""
+    return (xy_px - (camera.cx, camera.cy)) / (camera.fx, camera.fy)
 
 
 def view_angles_rad(camera: Camera, width: int, height: int) -> tuple[float, ...]:

@@ -1,5 +1,7 @@
 """The size of an image, and resizing it."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -17,3 +19,22 @@ def resize_image(rgb: np.ndarray, size: Size) -> np.ndarray:
         half = ((rgb.shape[1] + 1) // 2, (rgb.shape[0] + 1) // 2)
         rgb = cv2.resize(rgb, half, interpolation=cv2.INTER_LINEAR)
     return cv2.resize(rgb, size, interpolation=cv2.INTER_LINEAR)
+
+
+def resize_map(values: np.ndarray, size: Size) -> np.ndarray:
+    """Resizes a float32 map bilinearly. One of that size already is not copied."""
+    return values if image_size(values) == size else cv2.resize(values, size)
+
+
+def size_with(pixels: int, size: Size) -> Size:
+    """Returns a size of the same shape with about this many pixels, but never a larger one."""
+    zoom = min(1.0, math.sqrt(pixels / math.prod(size)))
+    return max(2, round(zoom * size[0])), max(2, round(zoom * size[1]))
+
+
+def interpolate(values: np.ndarray, xy_px: np.ndarray) -> np.ndarray:
+    """Reads a float32 map bilinearly at N x 2 pixels, or at a whole h x w x 2 map of them."""
+    places = xy_px.astype(np.float32, copy=False)
+    if places.ndim == 2:
+        return interpolate(values, places[:, None])[:, 0]
+    return cv2.remap(values, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

@@ -1,11 +1,12 @@
 """Turns a rolled frame upright for the network, and its maps back.
 
 Pitch needs no warp. The network is told the horizon's row, which gives a flat road exactly the
-depth that it has, and resamples nothing. A turn about the optical axis changes no pixel's depth.
+depth that it has, and resamples nothing. A roll changes no pixel's depth.
 """
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from uq_perception.geometry.camera import Camera, Size, matrix, mounted, resized
@@ -32,31 +33,26 @@ class Levelling:
     def level(self, rgb: np.ndarray) -> np.ndarray:
         return warp(rgb) if (warp := self.warp) else rgb
 
-    def upright_map_size(self, map_size: Size) -> Size:
-        """Returns the size of an upright map that is as fine as the frame's at `map_size`."""
-        if self.lens is None:
-            return map_size
-        zoom = max(map_size[0] / self.size[0], map_size[1] / self.size[1])
-        return max(1, round(zoom * self.upright_size[0])), max(
-            1, round(zoom * self.upright_size[1])
-        )
-
-    def restore(self, values: np.ndarray, map_size: Size) -> np.ndarray:
-        """Returns a map of the upright frame on the frame's own grid, at `map_size`."""
+    def restore(self, values: np.ndarray, *, nearest: bool = False) -> np.ndarray:
+        """Returns a float32 map of the upright frame over the frame itself, on as fine a grid."""
         if self.lens is None:
             return values
-        back = Lens(
-            resized(self.lens.pinhole, self.upright_size, image_size(values)),
-            resized(self.lens.source, self.size, map_size),
-            tuple(self.lens.rotation_matrix.T.ravel().tolist()),
+        map_size = image_size(values)
+        zoom = max(np.divide(map_size, self.upright_size))
+        width, height = (max(2, round(zoom * side)) for side in self.size)
+        upright = matrix(resized(self.lens.pinhole, self.upright_size, map_size))
+        own = matrix(resized(self.lens.source, self.size, (width, height)))
+        upright_from_own = upright @ self.lens.rotation_matrix @ np.linalg.inv(own)
+        flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR)
+        return cv2.warpAffine(
+            values, upright_from_own[:2], (width, height), None, flags, cv2.BORDER_REPLICATE
         )
-        return rectification(back, image_size(values), map_size).nearest(values)
 
     def restore_vectors(self, planes: np.ndarray) -> np.ndarray:
-        """Returns C x h x w planes of the upright frame as h x w x C on the frame's own grid."""
+        """Returns C x h x w planes of the upright frame as h x w x C over the frame itself."""
         channels, rows, columns = planes.shape
         numbers = np.arange(rows * columns, dtype=np.float32).reshape(rows, columns)
-        return planes.reshape(channels, -1).T[self.restore(numbers, (columns, rows)).astype(int)]
+        return planes.reshape(channels, -1).T[self.restore(numbers, nearest=True).astype(int)]
 
 
 def levelling(camera: Camera, size: Size) -> Levelling:
@@ -64,12 +60,13 @@ def levelling(camera: Camera, size: Size) -> Levelling:
     roll_deg = ROLL_STEP_DEG * round((camera.roll_deg or 0) / ROLL_STEP_DEG)
     if not roll_deg:
         return Levelling(size, camera, size, None)
-    turn = rotation_about(2, roll_deg)
+    rotation = rotation_about(2, roll_deg)
     corners = [[x - 0.5, y - 0.5, 1] for x in (0, size[0]) for y in (0, size[1])]
-    reach_px = (corners @ np.linalg.inv(matrix(camera)).T @ turn.T)[:, :2] * (camera.fx, camera.fy)
+    rays = corners @ np.linalg.inv(matrix(camera)).T @ rotation.T
+    reach_px = rays[:, :2] * (camera.fx, camera.fy)
     cx, cy = (-reach_px.min(axis=0) - 0.5).tolist()
     width, height = np.ptp(reach_px, axis=0).round().astype(int).tolist()
     upright = replace(camera, cx=cx, cy=cy, roll_deg=0.0)
     source, pinhole = (mounted(one, UNKNOWN_MOUNT) for one in (camera, upright))
-    lens = Lens(source, pinhole, tuple(turn.ravel().tolist()))
+    lens = Lens(source, pinhole, tuple(rotation.ravel().tolist()))
     return Levelling(size, upright, (width, height), lens)

@@ -1,11 +1,13 @@
-"""The frame sizes and intrinsics that are served. Others are refused by name."""
+"""The depths, frame sizes and intrinsics that are served. Other frames are refused by name."""
 
 import math
 
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera, Size, view_angles_rad
 
-MAX_LONG_SIDE_PX, MAX_SHORT_SIDE_PX = 8192, 4320
+MAX_DEPTH_M = 80.0  # to which depth is trained, scored and made into points and objects
+MAX_LONG_SIDE_PX = 8192
+MAX_SHORT_SIDE_PX = 4320
 MIN_SIDE_PX = 8
 MAX_OFF_AXIS_DEG = 86.0
 RESIZED_BY = ((0.2, 0.7), (1.4, 5.0))  # factors that no lens is decentred by

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import lru_cache
 
 import cv2
@@ -63,9 +63,8 @@ class Mount:
 
     def with_defaults(self, other: "Mount") -> "Mount":
         """Returns this mount, with its unknown parts taken from `other`."""
-        return replace(
-            other, **{n: value for n, value in asdict(self).items() if value is not None}
-        )
+        known = {name: value for name, value in vars(self).items() if value is not None}
+        return replace(other, **known)
 
     def base_from_camera(self) -> np.ndarray:
         """Returns the 4 x 4 pose of the optical frame over the road; unknown parts count as 0."""

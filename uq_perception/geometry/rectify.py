@@ -26,8 +26,9 @@ class Lens:
     def __post_init__(self) -> None:
         if self.rotation == IDENTITY:
             return
-        turn = self.rotation_matrix
-        if not (np.allclose(turn @ turn.T, np.eye(3), atol=0.01) and np.linalg.det(turn) > 0):
+        rotation = self.rotation_matrix
+        orthonormal = np.allclose(rotation @ rotation.T, np.eye(3), atol=0.01)
+        if not (orthonormal and np.linalg.det(rotation) > 0):
             raise PerceptionError(f"the rectification matrix R is no rotation: {self.rotation}")
 
     @property

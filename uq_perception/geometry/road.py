@@ -9,10 +9,14 @@ import numpy as np
 from uq_perception.geometry.mount import Mount
 
 # Lengths are in camera heights, so that the search is the same whatever the scale is.
-REACH_AHEAD, REACH_ASIDE, TOLERANCE = 12.0, 2.0, 0.03
+REACH_AHEAD = 12.0
+REACH_ASIDE = 2.0
+TOLERANCE = 0.03
 MAX_TILT_DEG = 30.0
-POINTS, TRIALS = 400, 160
-MIN_POINTS, MIN_SUPPORT = 60, 0.3
+POINTS = 400
+TRIALS = 160
+MIN_POINTS = 60
+MIN_SUPPORT = 0.3
 _TRIPLES = np.random.default_rng(0).integers(POINTS, size=(3, TRIALS))
 
 
@@ -24,6 +28,9 @@ class RoadPlane:
     def height_m(self, points: np.ndarray) -> np.ndarray:
         """Returns how high ... x 3 points lie above the plane."""
         return points @ self.up.astype(points.dtype) + self.camera_height_m
+
+    def scaled(self, log_scale: float) -> "RoadPlane":
+        return RoadPlane(self.up, self.camera_height_m * math.exp(log_scale))
 
 
 class RoadFit(NamedTuple):
@@ -59,9 +66,8 @@ def fit_road(points_m: np.ndarray, weights: np.ndarray, mount: Mount) -> RoadFit
     heights_m = -(ups * a).sum(axis=1, keepdims=True)
     plausible = ups @ mount.up > math.cos(math.radians(MAX_TILT_DEG))
     gaps_m = np.c_[ups, heights_m].astype("f4") @ np.c_[points_m, np.ones(POINTS)].T.astype("f4")
-    on_planes = np.abs(gaps_m, out=gaps_m) < (TOLERANCE * heights_m * plausible[:, None]).astype(
-        "f4"
-    )
+    tolerances_m = (TOLERANCE * heights_m * plausible[:, None]).astype("f4")
+    on_planes = np.abs(gaps_m, out=gaps_m) < tolerances_m
     on_road = on_planes[on_planes.view(np.uint8).sum(axis=1, dtype=np.uint16).argmax()]
     for _ in range(2):
         if on_road.mean() < MIN_SUPPORT:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from uq_perception.core.faults import NO_CALIBRATION, DroppedFrameError
+from uq_perception.core.faults import DroppedFrameError, Fault
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size, camera_from_fov, mount_of, mounted
 from uq_perception.geometry.images import image_size
@@ -48,7 +48,7 @@ class CameraFlags:
             if lens := self.lens(image_size(sample.rgb)):
                 sample = replace(sample, camera=lens.source, lens=lens)
         except PerceptionError as error:
-            raise DroppedFrameError(NO_CALIBRATION, f"{sample.name}: {error}") from None
+            raise DroppedFrameError(Fault.NO_INTRINSICS, f"{sample.name}: {error}") from None
         if sample.camera is None:
             return sample
         return replace(

@@ -9,9 +9,14 @@ from uq_perception.model.manifest import Manifest, read_manifest, write_manifest
 from uq_perception.system.file_cache import sha256
 
 DEFAULT_MODEL = Path(__file__).parent.parent / "default_model"
-FAST, FAST_MODEL = "fast", DEFAULT_MODEL.with_name("fast_model")
-MANIFEST, WEIGHTS, REFERENCE = "manifest.json", "weights.safetensors", "reference.npz"
-ONNX_FULL, ONNX_MIXED, ONNX_INT8 = "model.onnx", "model_mixed.onnx", "model_int8.onnx"
+FAST = "fast"
+FAST_MODEL = DEFAULT_MODEL.with_name("fast_model")
+MANIFEST = "manifest.json"
+WEIGHTS = "weights.safetensors"
+REFERENCE = "reference.npz"
+ONNX_FULL = "model.onnx"
+ONNX_MIXED = "model_mixed.onnx"
+ONNX_INT8 = "model_int8.onnx"
 GRAPHS = {"mixed": ONNX_MIXED, "fp32": ONNX_FULL, "int8": ONNX_INT8}  # by precision
 SHORTCUT = "shortcut.safetensors"
 DEPTH_NET = "depth_net.onnx"
@@ -45,7 +50,7 @@ class ModelFolder:
     @property
     def graphs(self) -> list[str]:
         """The names of the ONNX files that an export holds."""
-        return [ONNX_FULL, ONNX_MIXED] + [ONNX_INT8] * self.manifest.fast
+        return [ONNX_FULL, ONNX_MIXED, ONNX_INT8] if self.manifest.fast else [ONNX_FULL, ONNX_MIXED]
 
     def file(self, name: str) -> Path:
         path = self.path / name

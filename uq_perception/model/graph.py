@@ -17,7 +17,7 @@ Outputs are float32 1 x 1 x h x w maps, each on its own grid over the whole imag
     novelty        1 x 2: the frame's distance from all training frames, and from those with depth
 
 From architecture 2 on there are also:
-    class_id           the likeliest of `model.classes`, sky aside
+    class_id           the likeliest of `core.classes`, sky aside
     class_probability  that this is right or, where it is sky, that it is sky
     soil_logit         positive where dirt on the lens hides the scene
     orientation        1 x 2: how far the horizon seems to lie below the camera's, in
@@ -46,16 +46,21 @@ REVISION = 3  # raise when the same weights would export to another graph
 INPUTS = ("image", "camera")
 OUTPUTS = ("log_depth", "log_scale", "epistemic", "sky_logit", "anomaly_score", "novelty")
 SCENE_OUTPUTS = ("class_id", "class_probability", "soil_logit", "orientation")
-AGREEMENT, MIN_AGREEMENT = "agreement", 0.6
+AGREEMENT = "agreement"
+MIN_AGREEMENT = 0.6  # guessed
 VECTORS = ("novelty", "orientation", AGREEMENT)
 FEATURES = "features"
 HORIZON_UNIT_PX = 60.0
 # The ends of depth_net.onnx. Its output is float32 1 x 1 x h x w, in metres unless it is relative.
-NET_IMAGE, NET_CAMERA, NET_DEPTH = "net_image", "net_camera", "net_depth"
+NET_IMAGE = "net_image"
+NET_CAMERA = "net_camera"
+NET_DEPTH = "net_depth"
 PATCH_PX = 14
 BEST_ZOOM = 1.1  # over the canonical focal length: the middle of what training shows
-ASPECTS, ZOOM_BY_ASPECT = (1.65, 2.2), (1.45, 1.05)  # training zooms in to make its tall views
-STRETCH_WEIGHT, LEVELLED_STRETCH_WEIGHT = 3.0, 0.8
+ASPECTS = (1.65, 2.2)
+ZOOM_BY_ASPECT = (1.45, 1.05)  # training zooms in to make its tall views
+STRETCH_WEIGHT = 3.0
+LEVELLED_STRETCH_WEIGHT = 0.8
 
 Tensors = dict[str, np.ndarray]
 

@@ -16,8 +16,8 @@ from pydantic import (
 
 from uq_perception.errors import PerceptionError
 
-OTHER_VIEW_RAD = (0.05, 0.1)  # a view this far from the calibrated ones starts, then is, another
-STEPS_A_SIGMA, TABLE_STEPS = 64, 512
+STEPS_A_SIGMA = 64
+TABLE_STEPS = 512
 STORED = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
@@ -27,7 +27,7 @@ class IntervalTable(BaseModel):
     model_config = STORED
 
     sigma_per_scale: PositiveFloat
-    shift_start: float  # the frame's distance from the depth training data at which doubt begins
+    shift_start: float  # the frame's distance from the depth training data at which drift begins
     shift_gain: NonNegativeFloat  # sigma for each unit of distance past that
     views_rad: list[tuple[float, float, float, float]] = Field(min_length=1)  # `view_angles_rad`
     other_camera_sigma: NonNegativeFloat  # for a camera that it was not measured on
@@ -45,11 +45,6 @@ class IntervalTable(BaseModel):
         if not 0 <= self.probabilities[0] < 0.5 < self.probabilities[-1] <= 1:
             raise ValueError("probabilities must lie from 0 to 1, on both sides of a half")
         return self
-
-    def strangeness(self, view_rad: Sequence[float]) -> float:
-        """Returns 0 for a field of view that was calibrated, rising to 1 for another."""
-        gap_rad = np.abs(np.subtract(self.views_rad, view_rad)).max(axis=1).min()
-        return float(np.interp(gap_rad, OTHER_VIEW_RAD, (0, 1)))
 
     def percent_under(self, sigmas: np.ndarray) -> np.ndarray:
         """Returns the int8 chance, in per cent, that the truth lies under these many sigmas."""

@@ -1,12 +1,9 @@
 """manifest.json: everything about a model that is not in its graph."""
 
 import json
-import math
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, NamedTuple
 
-import numpy as np
 from pydantic import (
     BaseModel,
     Field,
@@ -16,20 +13,16 @@ from pydantic import (
 )
 
 from uq_perception.errors import PerceptionError
-from uq_perception.geometry.camera import Camera, Size, horizon_row, resized
-from uq_perception.geometry.images import image_size, resize_image
+from uq_perception.geometry.camera import Size
 from uq_perception.geometry.limits import MAX_LONG_SIDE_PX
 from uq_perception.geometry.mount import MAX_HEIGHT_M, UNKNOWN_MOUNT, Mount
 from uq_perception.model import graph
-from uq_perception.model.graph import Tensors
 from uq_perception.model.interval_table import STORED, IntervalTable
 from uq_perception.system.text_files import read_text
 
 FORMAT_VERSION = 2
 ARCHITECTURE: Final = 2  # that `train` makes
 PROTOTYPES = (1536, 512)
-# A mount this far from the calibrated one starts to be, then is, another.
-OTHER_LOG_HEIGHT, OTHER_TILT_DEG = (0.05, 0.15), (1.5, 3.0)
 
 Side = Annotated[int, Field(gt=0, le=MAX_LONG_SIDE_PX)]
 PatchedSide = Annotated[Side, Field(multiple_of=graph.PATCH_PX)]
@@ -93,7 +86,10 @@ class Manifest(BaseModel):
 
     def with_depth_net(self, use: DepthNetUse) -> "Manifest":
         outputs = [name for name in self.outputs if name not in (graph.AGREEMENT, graph.FEATURES)]
-        outputs += [graph.AGREEMENT] * bool(use.relative) + [graph.FEATURES] * self.has_features
+        if use.relative:
+            outputs.append(graph.AGREEMENT)
+        if self.has_features:
+            outputs.append(graph.FEATURES)
         return self.changed(
             depth_net_size=use.size,
             depth_net_takes_camera=use.takes_camera,
@@ -103,7 +99,7 @@ class Manifest(BaseModel):
 
     @property
     def fitted(self) -> bool:
-        """Whether `fit` measured the scale on one camera, so that nothing else may change it."""
+        """Whether `fit` measured the scale on one camera, against truth."""
         return self.depth_scale is not None
 
     @property
@@ -119,87 +115,6 @@ class Manifest(BaseModel):
     def camera_length(self) -> int:
         """How many numbers the graph's `camera` input holds."""
         return 4 if self.reads_the_scene else 3
-
-    def network_mount(self, given: Mount) -> Mount:
-        """Returns the mount to level a frame by.
-
-        A fitted model's scale and intervals hold for frames that are levelled as its own were.
-        So an angle that `fit` was not told is left alone, and one that it was told is the default.
-        """
-        if not self.fitted:
-            return given
-        mount = given.with_defaults(self.mount)
-        return Mount(
-            mount.height_m,
-            None if self.mount.pitch_deg is None else mount.pitch_deg,
-            None
-            if self.mount.pitch_deg is None and self.mount.roll_deg is None
-            else mount.roll_deg,
-        )
-
-    def strangeness(self, view_rad: Sequence[float], mount: Mount) -> float:
-        """Returns 0 where nothing tells a camera from the calibrated one, rising to 1."""
-        own = self.mount if self.fitted else self.mount.with_defaults(Mount(self.height_m, 0, 0))
-        shares = [self.calibration.strangeness(view_rad)]
-        if mount.height_m and own.height_m:
-            gap = abs(math.log(mount.height_m / own.height_m))
-            shares.append(float(np.interp(gap, OTHER_LOG_HEIGHT, (0, 1))))
-        if mount.pitch_deg is not None and own.pitch_deg is not None:
-            gap = abs(mount.pitch_deg - own.pitch_deg)
-            shares.append(float(np.interp(gap, OTHER_TILT_DEG, (0, 1))))
-        return max(shares)
-
-    def camera_sigma(self, view_rad: Sequence[float], mount: Mount) -> float:
-        """Returns what a strange camera, and what is unknown of its mount, add to the sigma."""
-        calibration = self.calibration
-        strangeness = self.strangeness(view_rad, mount)
-        # A field of view alone does not say which vehicle it is, unless the model was made for one.
-        unknown = strangeness if self.fitted or self.architecture == 1 else 1.0
-        return math.hypot(
-            strangeness * calibration.other_camera_sigma,
-            unknown * calibration.unknown_height_sigma * (mount.height_m is None),
-            unknown * calibration.unknown_pitch_sigma * (mount.pitch_deg is None),
-        )
-
-    def is_calibrated_for(self, view_rad: Sequence[float], mount: Mount) -> bool:
-        """Whether the intervals were measured on this field of view and on this mount."""
-        known = self.fitted or (mount.height_m is not None and mount.pitch_deg is not None)
-        return known and self.calibration.drives > 0 and not self.strangeness(view_rad, mount)
-
-    def log_metres_factor(self, camera: Camera) -> float:
-        """Returns the log of metres over canonical depth, for an image at network size."""
-        if self.depth_scale is None:
-            return graph.log_metres_factor(camera, self.focal_px, self.height_m)
-        scale = self.depth_scale
-        if self.depth_net_relative and camera.height_m and self.mount.height_m:
-            scale *= camera.height_m / self.mount.height_m
-        return math.log(camera.fy / self.focal_px * scale)
-
-    def input_size(self, camera: Camera, frame: Size) -> Size:
-        levelled = self.reads_the_scene or camera.pitch_deg is not None
-        return graph.input_size(self.input_sizes, frame, camera, self.focal_px, levelled=levelled)
-
-    def graph_inputs(self, rgb: np.ndarray, camera: Camera) -> Tensors:
-        """Returns the graph's inputs for an upright pinhole frame of H x W x 3."""
-        size = self.input_size(camera, image_size(rgb))
-        small = resized(camera, image_size(rgb), size)
-        camera_row = [small.cx, horizon_row(small), self.log_metres_factor(small)]
-        return self.inputs_at(size, rgb, [*camera_row, camera.pitch_deg is None], camera)
-
-    def inputs_at(
-        self, size: Size, rgb: np.ndarray, camera_row: list[float], camera: Camera
-    ) -> Tensors:
-        """Returns the inputs at one size, of a frame whose own intrinsics are `camera`."""
-        inputs: Tensors = {
-            "image": resize_image(rgb, size)[None],
-            "camera": np.array([camera_row[: self.camera_length]], np.float32),
-        }
-        if self.depth_net_size:
-            inputs[graph.NET_IMAGE] = resize_image(rgb, self.depth_net_size)[None]
-            if self.depth_net_takes_camera:
-                its = resized(camera, image_size(rgb), self.depth_net_size)
-                inputs[graph.NET_CAMERA] = np.array([[its.fx, its.fy, its.cx, its.cy]], np.float32)
-        return inputs
 
 
 def read_manifest(path: Path) -> Manifest:

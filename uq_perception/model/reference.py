@@ -9,6 +9,7 @@ import numpy as np
 from uq_perception.geometry.camera import Size, camera_from_fov
 from uq_perception.geometry.images import image_size
 from uq_perception.model.graph import Tensors
+from uq_perception.model.inputs import inputs_at
 from uq_perception.model.manifest import Manifest
 
 THUMBNAIL = (24, 12)
@@ -18,7 +19,7 @@ PICTURE_FOV_DEG = 80
 
 def probe_inputs(manifest: Manifest, picture: np.ndarray, size: Size) -> Tensors:
     camera = camera_from_fov(PICTURE_FOV_DEG, *image_size(picture))
-    return manifest.inputs_at(size, picture, [size[0] / 2, 0.46 * size[1], 0, 1], camera)
+    return inputs_at(manifest, size, picture, [size[0] / 2, 0.46 * size[1], 0, 1], camera)
 
 
 def thumbnails(tensors: Tensors) -> Tensors:

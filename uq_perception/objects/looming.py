@@ -1,4 +1,4 @@
-"""Measures how a thing moved and grew between two pictures, which needs no depth."""
+"""Looming: how an object moved and grew between two pictures, which needs no depth."""
 
 import math
 from typing import NamedTuple
@@ -8,21 +8,25 @@ import numpy as np
 
 from uq_perception.geometry.box import Box
 
-PATCH_PX = 96  # a thing is followed at about this size, whatever its own
+PATCH_PX = 96  # an object is followed at about this size, whatever its own
 MARGIN = 0.5  # of its size, around it
-CORNERS, MIN_CORNERS, RETURN_PX = 40, 6, 0.5
-MIN_SIGMA, SIGMA_PER_GROWTH = 0.003, 0.15
+CORNERS = 40
+MIN_CORNERS = 6
+RETURN_PX = 0.5
+MIN_SIGMA = 0.003  # this and the next are guessed
+SIGMA_PER_GROWTH = 0.15
 
 
 class Looming(NamedTuple):
-    box: Box  # where the thing is now
+    box: Box  # where the object is now
     log_growth: float  # which is the fall in its log range
     sigma: float
 
 
 def follow(before: np.ndarray, now: np.ndarray, box: Box, mask: np.ndarray) -> Looming | None:
-    """Follows corners on a thing's mask from one grey picture to the next, if enough hold."""
-    (width, height), (x, y) = box.size, box.centre
+    """Follows corners on an object's mask from one grey picture to the next, if enough hold."""
+    width, height = box.size
+    x, y = box.centre
     zoom = min(2.0, PATCH_PX / math.sqrt(width * height))
     reach = MARGIN * math.sqrt(width * height) + 8
     left, top = max(0, round(box.left - reach)), max(0, round(box.top - reach))
@@ -48,7 +52,8 @@ def follow(before: np.ndarray, now: np.ndarray, box: Box, mask: np.ndarray) -> L
     starts, ends = starts[held, 0], ends[held, 0]
     if (growth := _growth(starts, ends)) is None:
         return None
-    scale, centre = math.exp(growth[0]), zoom * np.array([x - left, y - top])
+    scale = math.exp(growth[0])
+    centre = zoom * np.array([x - left, y - top])
     x, y = np.median(ends - scale * (starts - centre), axis=0) / zoom + (left, top)
     return Looming(Box.around(float(x), float(y), scale * width, scale * height), *growth)
 
@@ -56,7 +61,7 @@ def follow(before: np.ndarray, now: np.ndarray, box: Box, mask: np.ndarray) -> L
 def _growth(starts: np.ndarray, ends: np.ndarray) -> tuple[float, float] | None:
     """Returns the median log growth between N x 2 corners that are far apart, and its sigma.
 
-    Only heights count: a thing that is passed, or that turns, also changes its width.
+    Only heights count: an object that is passed, or that turns, also changes its width.
     """
     old, new = (one[:, None, 1] - one[:, 1] for one in (starts, ends))
     apart = (old > max(0.4 * old.max(), 8)) & (new > 0)

@@ -1,4 +1,4 @@
-"""Follows things from frame to frame, for an id, a steady range and a time to collision."""
+"""Tracks objects from frame to frame, for an id, a steady range and a time to collision."""
 
 import itertools
 import math
@@ -32,10 +32,10 @@ class Bounded(NamedTuple):
 
 
 class TrackedObject(NamedTuple):
-    """A thing as it is in this frame. All bounds have the stream's `confidence`."""
+    """An object as it is in this frame. All bounds have the stream's `confidence`."""
 
     id: int
-    kind: int  # a key of `objects.NAMES`
+    kind: int  # a key of `detection.NAMES`
     score: float
     box: Box  # in the maps' pixels
     sigma: float  # of the log range
@@ -50,6 +50,35 @@ class TrackedObject(NamedTuple):
     @property
     def label(self) -> str:
         return "{} {:.1f} m ({:.1f} to {:.1f})".format(NAMES[self.kind], *self.range_m)
+
+
+class TrackState(NamedTuple):
+    """What the filter holds of an object in one frame, before it is given bounds."""
+
+    id: int
+    seen: Detection
+    ranged: RangeEstimate  # filtered
+    closing_hz: float  # the closing speed over the range
+    sigma_hz: float
+
+    def described(self, confidence: float, *, trusted: bool) -> TrackedObject:
+        ranged = self.ranged if trusted else self.ranged.untrusted()
+        range_m, lower_m, upper_m = ranged.bounded(confidence)
+        seen_m = self.seen.ranged.range_m  # the filter may lag, but its bounds always hold this
+        sigmas = NormalDist().inv_cdf((1 + confidence) / 2)
+        closing_m_s = self.closing_hz * range_m
+        spread_m_s = sigmas * math.hypot(self.sigma_hz * range_m, closing_m_s * ranged.sigma)
+        rates_hz = (self.closing_hz + side * sigmas * self.sigma_hz for side in (0, 1, -1))
+        return TrackedObject(
+            id=self.id,
+            kind=self.seen.kind,
+            score=self.seen.score,
+            box=self.seen.box,
+            sigma=ranged.sigma,
+            range_m=Bounded(range_m, min(lower_m, seen_m), max(upper_m, seen_m)),
+            closing_m_s=Bounded(closing_m_s, closing_m_s - spread_m_s, closing_m_s + spread_m_s),
+            time_to_collision_s=Bounded(*(1 / hz if hz > 0 else math.inf for hz in rates_hz)),
+        )
 
 
 @dataclass(eq=False)
@@ -71,33 +100,39 @@ class ObjectTracker:
 
     def update(
         self,
-        sightings: Sequence[Detection],
+        detections: Sequence[Detection],
         rgb: np.ndarray,
         stamp_ns: int | None,
-        confidence: float,
-    ) -> tuple[TrackedObject, ...]:
-        """Returns one object for each sighting. `rgb` is on the maps' grid."""
+        *,
+        trusted: bool,
+    ) -> tuple[TrackState, ...]:
+        """Returns one track for each detection. `rgb` is on the maps' grid."""
         grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
         time_s = -math.inf if stamp_ns is None else stamp_ns / NS_PER_S
         if 0 < time_s - self._time_s <= MAX_GAP_S and grey.shape == self._grey.shape:
             self._advance(grey, time_s)
         else:
             self._tracks = []
-        self._grey, self._time_s = grey, time_s
+        self._grey = grey
+        self._time_s = time_s
 
-        matches, objects = self._matches(sightings), []
-        for number, seen in enumerate(sightings):
+        matches = self._matches(detections)
+        states = []
+        for number, seen in enumerate(detections):
+            ranged = seen.ranged if trusted else seen.ranged.untrusted()
             if (track := matches.get(number)) is None:
-                track = _Track(next(self._ids), seen, time_s, RangeFilter(seen.ranged))
+                track = _Track(next(self._ids), seen, time_s, RangeFilter(ranged))
                 self._tracks.append(track)
-            elif track.filter.fits(seen.ranged):
-                track.filter.update(seen.ranged)
+            elif track.filter.fits(ranged):
+                track.filter.update(ranged)
             else:
-                track.filter = RangeFilter(seen.ranged)
-            track.seen, track.seen_s = seen, time_s
-            objects.append(_described(track, confidence))
+                track.filter = RangeFilter(ranged)
+            track.seen = seen
+            track.seen_s = time_s
+            filtered = RangeEstimate(track.filter.range_m, track.filter.sigma)
+            states.append(TrackState(track.id, seen, filtered, *track.filter.closing_hz))
         self._tracks = [one for one in self._tracks if time_s - one.seen_s <= MAX_UNSEEN_S]
-        return tuple(objects)
+        return tuple(states)
 
     def _advance(self, grey: np.ndarray, time_s: float) -> None:
         for track in self._tracks:
@@ -108,11 +143,11 @@ class ObjectTracker:
         whole = Box.whole(image_size(grey))
         self._tracks = [track for track in self._tracks if track.seen.box.overlap(whole)]
 
-    def _matches(self, sightings: Sequence[Detection]) -> dict[int, _Track]:
-        """Returns the track of each sighting that has one, by its number."""
-        likeness = np.zeros((len(sightings), len(self._tracks)))
+    def _matches(self, detections: Sequence[Detection]) -> dict[int, _Track]:
+        """Returns the track of each detection that has one, by its number."""
+        likeness = np.zeros((len(detections), len(self._tracks)))
         for (row, seen), (column, track) in itertools.product(
-            enumerate(sightings), enumerate(self._tracks)
+            enumerate(detections), enumerate(self._tracks)
         ):
             gap = abs(math.log(seen.ranged.range_m / track.filter.range_m))
             overlap = seen.box.overlap(track.seen.box)
@@ -120,24 +155,3 @@ class ObjectTracker:
                 likeness[row, column] = overlap * max(0, 1 - gap / math.log(MAX_RANGE_RATIO))
         pairs = zip(*linear_sum_assignment(likeness, maximize=True), strict=True)
         return {int(row): self._tracks[column] for row, column in pairs if likeness[row, column]}
-
-
-def _described(track: _Track, confidence: float) -> TrackedObject:
-    seen, state = track.seen, track.filter
-    range_m, lower_m, upper_m = RangeEstimate(state.range_m, state.sigma).bounded(confidence)
-    # The filter may lag, but its bounds always hold what this frame shows.
-    lower_m, upper_m = min(lower_m, seen.ranged.range_m), max(upper_m, seen.ranged.range_m)
-    sigmas, (closing_hz, sigma_hz) = NormalDist().inv_cdf((1 + confidence) / 2), state.closing_hz
-    closing_m_s = closing_hz * range_m
-    spread_m_s = sigmas * math.hypot(sigma_hz * range_m, closing_m_s * state.sigma)
-    rates_hz = closing_hz, closing_hz + sigmas * sigma_hz, closing_hz - sigmas * sigma_hz
-    return TrackedObject(
-        id=track.id,
-        kind=seen.kind,
-        score=seen.score,
-        box=seen.box,
-        sigma=state.sigma,
-        range_m=Bounded(range_m, lower_m, upper_m),
-        closing_m_s=Bounded(closing_m_s, closing_m_s - spread_m_s, closing_m_s + spread_m_s),
-        time_to_collision_s=Bounded(*(1 / rate if rate > 0 else math.inf for rate in rates_hz)),
-    )

@@ -1,4 +1,4 @@
-"""How the camera moved between two frames, and so how far away the tracked patches are."""
+"""The camera's motion between two frames, by robust Gauss-Newton, and triangulation by it."""
 
 import math
 from collections.abc import Iterator
@@ -7,21 +7,26 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from uq_perception.core.depth_field import Sketch
+from uq_perception.core.depth_field import DepthField
 from uq_perception.odometry.features import Tracks
 
-MIN_TRACKS, MAX_TRACKS = 40, 400
+# All tuned on training drives.
+MIN_TRACKS = 40
+MAX_TRACKS = 400
 # What moves less, as an angle or against the distance driven, is on the vehicle or keeps pace.
-STILL_RAD, STILL_SHARE = 0.001, 0.1
-SOFTNESS = (12.0, 6.0, 3.0, 2.0, 1.5, 1.5)  # the sigmas at which a track counts half, by round
+MIN_FLOW_RAD = 0.001
+MIN_FLOW_SHARE = 0.1
+CAUCHY_SCALES = (12.0, 6.0, 3.0, 2.0, 1.5, 1.5)  # of the robust loss, in sigmas, for each step
 CLEAR_INLIER_SHARE = 0.85  # with which no other start is tried
-INLIER_SIGMAS, MIN_INLIER_SHARE = 3.0, 0.55
+INLIER_SIGMAS = 3.0
+MIN_INLIER_SHARE = 0.55
 MIN_DEPTH_SIGMA = 0.08
-MAX_POINT_SIGMA, MIN_POINT_SIGMA = 0.25, 0.02
+MAX_POINT_SIGMA = 0.25
+MIN_POINT_SIGMA = 0.02
 
 
 class Points(NamedTuple):
-    """N things that the later frame sees, with the distance driven as the unit of length."""
+    """N triangulated points in the later frame, with the distance driven as the unit of length."""
 
     xy: np.ndarray  # N x 2, on the plane z = 1
     log_depth: np.ndarray
@@ -50,33 +55,36 @@ def heading_of(motion: np.ndarray) -> np.ndarray:
 
 
 def find_motion(
-    tracks: Tracks, sketch: Sketch, guess: np.ndarray | None, driven_m: float
+    tracks: Tracks, field: DepthField, guess: np.ndarray | None, driven_m: float
 ) -> np.ndarray | None:
-    """Returns the 4 x 4 later camera from the earlier, in the units of the earlier's `sketch`.
+    """Returns the 4 x 4 later camera from the earlier, in the units of the earlier's `field`.
 
     An essential matrix alone can explain lights at night by a car that goes backwards. Here each
     track must also fit its depth, as far as that is known. It is None unless most tracks agree.
     """
-    cells = sketch.cells(tracks.before)
-    depth = np.exp(sketch.log_depth[cells]).astype(float)
+    cells = field.cells(tracks.before)
+    depth = np.exp(field.log_depth[cells]).astype(float)
     flow_rad = np.linalg.norm(tracks.now - tracks.before, axis=1)
     step = driven_m if guess is None else np.linalg.norm(guess[:3, 3])
-    moves = (flow_rad > STILL_RAD) & (flow_rad * depth > STILL_SHARE * step)
-    chosen = np.flatnonzero(sketch.still[cells] & moves)
+    moves = (flow_rad > MIN_FLOW_RAD) & (flow_rad * depth > MIN_FLOW_SHARE * step)
+    chosen = np.flatnonzero(field.static[cells] & moves)
     if len(chosen) < MIN_TRACKS:
         return None
     chosen = chosen[:: math.ceil(len(chosen) / MAX_TRACKS)]
-    tracks, depth = tracks.only(chosen), depth[chosen]
+    tracks = tracks.only(chosen)
+    depth = depth[chosen]
     xyz = np.c_[tracks.before * depth[:, None], depth]
-    sigma = np.hypot(sketch.sigma[cells][chosen], MIN_DEPTH_SIGMA)
+    sigma = np.hypot(field.error.local[cells][chosen], MIN_DEPTH_SIGMA)
 
-    best, most = None, max(MIN_TRACKS, MIN_INLIER_SHARE * len(chosen))
+    best = None
+    most = max(MIN_TRACKS, MIN_INLIER_SHARE * len(chosen))
     for start in _starts(xyz, tracks.now, guess, driven_m):
         motion = start
-        for softness in SOFTNESS:
-            motion, misfit = _refined(motion, xyz, sigma, tracks, softness)
+        for cauchy_scale in CAUCHY_SCALES:
+            motion, misfit = _refined(motion, xyz, sigma, tracks, cauchy_scale)
         if (agreeing := np.count_nonzero(misfit < INLIER_SIGMAS)) >= most and motion[:3, 3].any():
-            best, most = motion, int(agreeing)
+            best = motion
+            most = int(agreeing)
         if most >= CLEAR_INLIER_SHARE * len(chosen):
             break
     return best
@@ -89,7 +97,7 @@ def _starts(
     if guess is not None:
         yield guess
     yield _motion(np.zeros(3), np.array([0, 0, -driven_m]))
-    found, turn, shift, _ = cv2.solvePnPRansac(
+    found, rotation_rad, translation, _ = cv2.solvePnPRansac(
         xyz,
         now,
         np.eye(3),
@@ -98,13 +106,14 @@ def _starts(
         reprojectionError=0.01,
         flags=cv2.SOLVEPNP_AP3P,
     )
-    if found and np.isfinite([turn, shift]).all():
-        yield _motion(turn, shift)
+    if found and np.isfinite([rotation_rad, translation]).all():
+        yield _motion(rotation_rad, translation)
 
 
-def _motion(turn_rad: np.ndarray, shift: np.ndarray) -> np.ndarray:
+def _motion(rotation_rad: np.ndarray, translation: np.ndarray) -> np.ndarray:
     motion = np.eye(4)
-    motion[:3, :3], motion[:3, 3] = cv2.Rodrigues(turn_rad)[0], shift.ravel()
+    motion[:3, :3] = cv2.Rodrigues(rotation_rad)[0]
+    motion[:3, 3] = translation.ravel()
     return motion
 
 
@@ -115,7 +124,7 @@ def _inverse(matrices: np.ndarray) -> np.ndarray:
 
 
 def _refined(
-    motion: np.ndarray, xyz: np.ndarray, sigma: np.ndarray, tracks: Tracks, softness: float
+    motion: np.ndarray, xyz: np.ndarray, sigma: np.ndarray, tracks: Tracks, cauchy_scale: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Takes one robust Gauss-Newton step. Also returns each track's misfit, in sigmas."""
     moved = xyz @ motion[:3, :3].T + motion[:3, 3]
@@ -127,9 +136,11 @@ def _refined(
     error = tracks.now - seen
     pull = (information @ error[..., None])[..., 0]
     square = (pull * error).sum(axis=1)
-    weight = 1 / (1 + square / softness**2)
+    weight = 1 / (1 + square / cauchy_scale**2)
 
-    (x, y), w, zero = seen.T, nearness[:, 0], np.zeros(len(seen))
+    x, y = seen.T
+    w = nearness[:, 0]
+    zero = np.zeros(len(seen))
     by_motion = [[-x * y, 1 + x * x, -y, w, zero, -x * w], [-1 - y * y, x * y, x, zero, w, -y * w]]
     jacobian = np.array(by_motion).transpose(2, 0, 1)
     weighted = (jacobian * weight[:, None, None]).reshape(-1, 6).T
@@ -139,12 +150,12 @@ def _refined(
 
 
 def triangulate(tracks: Tracks, motion: np.ndarray) -> Points:
-    """Returns the tracks that move as a still thing would, and enough to be placed."""
-    shift = motion[:3, 3] / np.linalg.norm(motion[:3, 3])
-    turned = np.c_[tracks.before, np.ones(len(tracks.before))] @ motion[:3, :3].T
-    at_infinity = turned[:, :2] / turned[:, 2:]
-    # A thing is seen this far from where infinity is, times one over its depth.
-    parallax = shift[:2] - at_infinity * shift[2]
+    """Returns the tracks that move as a static point would, and enough to be placed."""
+    translation = motion[:3, 3] / np.linalg.norm(motion[:3, 3])
+    rotated = np.c_[tracks.before, np.ones(len(tracks.before))] @ motion[:3, :3].T
+    at_infinity = rotated[:, :2] / rotated[:, 2:]
+    # A point is seen this far from where infinity is, times one over its depth.
+    parallax = translation[:2] - at_infinity * translation[2]
     information = _inverse(tracks.covariance)
     pull = (information @ parallax[..., None])[..., 0]
     precision = (pull * parallax).sum(axis=1) + 1e-9

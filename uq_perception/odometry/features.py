@@ -1,4 +1,4 @@
-"""Follows small patches from one frame to the next, and says how well each is placed."""
+"""Feature tracking by pyramidal Lucas-Kanade, with a covariance for each track."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from uq_perception.core.depth_field import Sketch, read, size_with, to_pixels, to_plane
-from uq_perception.geometry.camera import Camera, resized
-from uq_perception.geometry.images import image_size
+from uq_perception.core.depth_field import DepthField
+from uq_perception.geometry.camera import Camera, resized, to_pixels, to_plane
+from uq_perception.geometry.images import image_size, interpolate, size_with
 
 PIXELS = 130_000
 PATCHES = 900  # cells of the frame, each of which gives at most one
 WINDOW_PX = 9  # a smaller one is slower, as OpenCV works on eight pixels at a time
 MIN_CONTRAST = 1.5  # grey levels a pixel
 MAX_RETURN_PX = 0.7  # by which a patch that is followed back may miss its start
-MIN_NOISE, NOISE_GAIN = 1.5, 3.0  # grey levels; and for errors that a window's pixels share
+MIN_NOISE = 1.5  # grey levels
+NOISE_GAIN = 3.0  # for errors that a window's pixels share
 FLOOR_PX = 0.1
 
 
@@ -52,18 +53,19 @@ class Tracks(NamedTuple):
 NO_TRACKS = Tracks(np.zeros((0, 2)), np.zeros((0, 2)), np.zeros((0, 2, 2)))
 
 
-def track(before: Texture, now: Texture, sketch: Sketch, guess: np.ndarray | None) -> Tracks:
-    """Follows the solid parts of the earlier frame, whose depth `sketch` is.
+def track(before: Texture, now: Texture, field: DepthField, guess: np.ndarray | None) -> Tracks:
+    """Follows the valid parts of the earlier frame, whose depth `field` is.
 
     The near road grows too fast for a patch to be recognised. So the later frame is first warped
     back by that depth and a `guess` at the 4 x 4 motion, and only what is left is searched for.
     """
-    size, camera = image_size(before.grey), before.camera
-    starts_px, structure = _patches(before, sketch)
+    size = image_size(before.grey)
+    camera = before.camera
+    starts_px, structure = _patches(before, field)
     if not len(starts_px):
         return NO_TRACKS
-    expected_px = None if guess is None else cv2.resize(_expected_px(sketch, guess, camera), size)
-    target = now.grey if expected_px is None else read(now.grey, expected_px)
+    expected_px = None if guess is None else cv2.resize(_expected_px(field, guess, camera), size)
+    target = now.grey if expected_px is None else interpolate(now.grey, expected_px)
     search: dict[str, Any] = {
         "winSize": (WINDOW_PX, WINDOW_PX),
         "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.05),
@@ -79,7 +81,7 @@ def track(before: Texture, now: Texture, sketch: Sketch, guess: np.ndarray | Non
     missed_px = np.linalg.norm(back_px - starts_px, axis=1)
     kept = np.logical_and(found, found_back).ravel() & (missed_px < MAX_RETURN_PX)
     if expected_px is not None:
-        ends_px = read(expected_px, np.nan_to_num(ends_px))
+        ends_px = interpolate(expected_px, np.nan_to_num(ends_px))
     margin_px = WINDOW_PX // 2
     kept &= ((ends_px > margin_px) & (ends_px < np.subtract(size, margin_px + 1))).all(axis=1)
 
@@ -94,10 +96,10 @@ def track(before: Texture, now: Texture, sketch: Sketch, guess: np.ndarray | Non
     )
 
 
-def _patches(texture: Texture, sketch: Sketch) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the N x 2 best pixel of each solid cell, and its N x 2 x 2 sum of squared slopes."""
+def _patches(texture: Texture, field: DepthField) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the N x 2 best pixel of each valid cell, and its N x 2 x 2 structure tensor."""
     width, height = image_size(texture.grey)
-    side = max(4, round(np.sqrt(width * height * sketch.solid.mean() / PATCHES)))
+    side = max(4, round(np.sqrt(width * height * field.valid.mean() / PATCHES)))
     rows, columns = height // side, width // side
     strength = np.abs(cv2.Laplacian(cv2.blur(texture.grey, (3, 3)), cv2.CV_16S, ksize=3))
     strength = strength[: rows * side, : columns * side]
@@ -106,7 +108,7 @@ def _patches(texture: Texture, sketch: Sketch) -> tuple[np.ndarray, np.ndarray]:
     xy = np.c_[cell_columns * side + best % side, cell_rows * side + best // side]
     reach = WINDOW_PX // 2 + 1
     xy = xy[((xy >= reach) & (xy < np.subtract((width, height), reach))).all(axis=1)]
-    xy = xy[sketch.solid[sketch.cells(to_plane(texture.camera, xy))]]
+    xy = xy[field.valid[field.cells(to_plane(texture.camera, xy))]]
     if not len(xy):
         return xy, np.zeros((0, 2, 2))
 
@@ -120,9 +122,9 @@ def _patches(texture: Texture, sketch: Sketch) -> tuple[np.ndarray, np.ndarray]:
     return xy[clear].astype(np.float32), structure[clear]
 
 
-def _expected_px(sketch: Sketch, motion: np.ndarray, camera: Camera) -> np.ndarray:
+def _expected_px(field: DepthField, motion: np.ndarray, camera: Camera) -> np.ndarray:
     """Returns where each cell would be seen if it stood still, blurred so as to tear no patch."""
-    nearness = cv2.blur(np.exp(-sketch.log_depth) * sketch.solid, (7, 3))
+    nearness = cv2.blur(np.exp(-field.log_depth) * field.valid, (7, 3))
     motion = motion.astype(np.float32)
-    moved = cv2.transform(np.dstack([sketch.rays, nearness]), motion[:3])
+    moved = cv2.transform(np.dstack([field.rays, nearness]), motion[:3])
     return to_pixels(camera, moved[..., :2] / moved[..., 2:].clip(min=0.2))

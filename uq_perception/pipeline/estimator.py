@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from uq_perception.core.frame import Frame
-from uq_perception.core.view import blank_out
+from uq_perception.core.maps import MAPS, drawn, each
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera, Size, mount_of, mounted
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.limits import check_frame_size
 from uq_perception.geometry.mount import UNKNOWN_MOUNT
-from uq_perception.geometry.rectify import Warp, covering_lens, unrectification
+from uq_perception.geometry.rectify import Lens, covering_lens, unrectification
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
 from uq_perception.objects import ranging
-from uq_perception.pipeline.prediction import MAPS, Prediction, maps_of
+from uq_perception.pipeline.prediction import Prediction
+from uq_perception.pipeline.render import blank_out
 from uq_perception.pipeline.stream import CameraStream
 
 # What else each name in `outputs=` is made from.
@@ -27,7 +28,7 @@ NEEDS = {name: {name} for name in MAPS} | {
     "depth": {"depth", "sky"},
     "uncertainty": {"uncertainty", "depth", "sky"},
     "interval": {"uncertainty", "depth", "sky"},
-    "range_of": {*ranging.NEEDS, "sky"},
+    "range_of": {*ranging.NEEDS, "uncertainty", "sky"},
     "anomaly": {"anomaly", "anomaly_score"},
     "novelty": set(),
     "unfamiliar": set(),
@@ -72,15 +73,19 @@ class Estimator:
         prediction = CameraStream(self._model).process(frame, wanted, (width, height)).prediction
         if not lens.needs_rectifying:
             return prediction
-        return _warped(prediction, unrectification(lens, size, (width, height)))
+        return _on_source_grid(prediction, lens, size, (width, height))
 
 
-def _warped(prediction: Prediction, warp: Warp) -> Prediction:
-    maps: dict[str, Any] = {
-        name: warp.nearest(values) for name, values in maps_of(prediction).items()
-    }
+def _on_source_grid(prediction: Prediction, lens: Lens, size: Size, map_size: Size) -> Prediction:
+    """Warps a prediction from the pinhole's grid back to that of the distorted frame."""
+    warp = unrectification(lens, size, map_size)
+    maps = each(prediction, warp.nearest)
     blank_out(maps, warp.unseen)
-    return replace(prediction, **maps)
+    error = prediction._error
+    coarse = unrectification(lens, size, image_size(error.local))
+    error = replace(error, local=coarse(error.local), camera=coarse(error.camera))
+    changes: dict[str, Any] = drawn(maps)
+    return replace(prediction, **changes, _error=error)
 
 
 def _checked_size(rgb: np.ndarray, camera: Camera) -> Size:

@@ -5,41 +5,99 @@ from functools import cached_property
 
 import numpy as np
 
+from uq_perception.calibration.report import CalibrationReport, State
+from uq_perception.calibration.saved import SavedCalibration
+from uq_perception.core.depth_field import DepthField
+from uq_perception.core.faults import Fault, Faults
+from uq_perception.core.maps import Maps, bounds_m, drawn
 from uq_perception.core.view import View
+from uq_perception.depth.scale import ScaleEstimate
 from uq_perception.geometry.camera import Camera, Size, resized
 from uq_perception.geometry.images import resize_image
-from uq_perception.geometry.planar_pose import PlanarPose
-from uq_perception.geometry.road import RoadPlane
-from uq_perception.model.interval_table import IntervalTable
-from uq_perception.objects.tracker import TrackedObject
-from uq_perception.pipeline.driving import MotionReport
-from uq_perception.pipeline.prediction import Prediction, bounds_m
+from uq_perception.geometry.mount import UNKNOWN_MOUNT
+from uq_perception.model.outputs import NetworkOutput
+from uq_perception.model.prior import ModelPrior
+from uq_perception.objects.tracker import TrackedObject, TrackState
+from uq_perception.pipeline.checks.road import Road
+from uq_perception.pipeline.prediction import Prediction
+from uq_perception.pipeline.settings import StreamSettings
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """One frame's prediction, and the geometry that it lies in. The rest is made when read."""
+    """One frame's estimates and faults.
+
+    All that depends on trust is worked out from `faults` when it is read, so a fault that is found
+    later, and added by `with_faults`, has its whole effect.
+    """
 
     view: View
     size: Size  # of the maps
-    prediction: Prediction
-    road: RoadPlane | None  # in the rectified camera's frame
-    up: np.ndarray  # a unit vector in that frame, for where there is no road
-    depth_scale: float  # by which the road corrected the network's depth
-    shared_sigma: float  # the part of every pixel's sigma of log depth that `road` moves with
-    calibrated: bool  # the intervals were measured on this camera and mount
-    confidence: float  # of `lower_m` and `upper_m`
-    calibration: IntervalTable
-    roadside_is_free: bool = False  # a flat pavement or verge counts as free space
-    motion: MotionReport | None = None  # once the stream has had a speed
-    place: PlanarPose | None = None  # of the camera on its vehicle
-    objects: tuple[TrackedObject, ...] = ()  # nearest first, if they were asked for
-    features: np.ndarray | None = None  # the encoder's, as float32 h x w x C, likewise
+    output: NetworkOutput
+    depth: DepthField
+    maps: Maps
+    road: Road
+    scale: ScaleEstimate
+    calibration: CalibrationReport
+    tracks: tuple[TrackState, ...]
+    faults: Faults
+    prior: ModelPrior
+    settings: StreamSettings
+    lidar_agrees: bool | None = None  # with the intervals, where a LiDAR has scored them
+
+    def with_faults(self, faults: Faults) -> "Result":
+        return replace(self, faults=self.faults + faults)
+
+    @property
+    def trusted(self) -> bool:
+        return self.faults.trusted
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether the frame is trusted, with intervals that were measured on this camera."""
+        if not self.trusted:
+            return False
+        if self.lidar_agrees is not None:
+            return self.lidar_agrees
+        if self.calibration.state is State.CALIBRATED:
+            return True
+        measured_on = self.prior.was_measured_on(self.output.view_rad, self.view.given_mount)
+        return measured_on and Fault.MOUNT_CHANGED not in self.faults
+
+    @property
+    def to_save(self) -> SavedCalibration | None:
+        """The self-calibration, if it is complete and this frame bears it out."""
+        return self.calibration.to_save if self.trusted else None
+
+    @cached_property
+    def objects(self) -> tuple[TrackedObject, ...]:
+        """Nearest first, if they were asked for."""
+        confidence = self.settings.confidence
+        return tuple(track.described(confidence, trusted=self.trusted) for track in self.tracks)
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        """The frame as users see it."""
+        faults = self.faults
+        maps = drawn(self.maps)
+        if not self.prior.knows_classes:
+            maps = {name: values for name, values in maps.items() if not name.startswith("class")}
+        contradicted = Fault.MOUNT_MISMATCH in faults and self.view.frame.mount != UNKNOWN_MOUNT
+        return Prediction(
+            **maps,
+            novelty=self.output.novelty,
+            unfamiliar=Fault.UNFAMILIAR in faults or Fault.NOT_UPRIGHT in faults or contradicted,
+            trusted=self.trusted,
+            faults=faults.objections.by_label(),
+            _intervals=self.prior.intervals,
+            _error=self.depth.error,
+            _input_size=self.view.size,
+        )
 
     @cached_property
     def sigmas(self) -> tuple[float, float]:
         """The distances of `lower_m` and `upper_m` from the depth, in standard deviations."""
-        return self.calibration.bounds(self.confidence)
+        return self.prior.intervals.bounds(self.settings.confidence)
 
     @cached_property
     def camera(self) -> Camera:
@@ -53,7 +111,7 @@ class Result:
 
     @cached_property
     def _bounds_m(self) -> list[np.ndarray]:
-        return bounds_m(self.prediction.depth, self.prediction.uncertainty, self.sigmas)
+        return bounds_m(self.maps.depth, self.maps.uncertainty, self.sigmas)
 
     @property
     def lower_m(self) -> np.ndarray:
@@ -62,7 +120,3 @@ class Result:
     @property
     def upper_m(self) -> np.ndarray:
         return self._bounds_m[1]
-
-    def with_fault(self, kind: str, cause: str) -> "Result":
-        faults = {**self.prediction.faults, kind: cause}
-        return replace(self, prediction=replace(self.prediction, faults=faults))

@@ -8,8 +8,10 @@ import cv2
 import numpy as np
 
 from uq_perception.core import classes
+from uq_perception.core.maps import bounds_m, thinned, thinning_step
 from uq_perception.geometry.camera import Camera, pixel_rays
-from uq_perception.pipeline.prediction import bounds_m
+from uq_perception.geometry.images import image_size, resize_map
+from uq_perception.geometry.limits import MAX_DEPTH_M
 from uq_perception.pipeline.result import Result
 
 # `rgb` is PCL's packing, which RViz reads: the bytes blue, green, red, 0 seen as one float32.
@@ -17,13 +19,16 @@ POINT = np.dtype([(name, "<f4") for name in ("x", "y", "z", "rgb", "uncertainty"
 NEEDS = ("depth", "uncertainty", "anomaly")
 FREE_SPACE_NEEDS = (*NEEDS, "classes")
 MAX_POINTS = 60_000
-MAX_DEPTH_M, OBSTACLE_RANGE_M, FREE_RANGE_M = 80.0, 40.0, 25.0
+# All of these limits are guessed.
+OBSTACLE_RANGE_M = 40.0
+FREE_RANGE_M = 25.0
 OBSTACLE_HEIGHT_M = (0.25, 3.0)
-FLAT_M, CERTAINLY_FLAT_M = 0.15, 0.4
+FLAT_M = 0.15
+CERTAINLY_FLAT_M = 0.4  # also at the lower bound of its depth
 MAX_GRADE = 0.2
 MIN_VIEW_ANGLE_RAD = 0.07
 MAX_PULL = 0.1  # share of its range by which uncertainty may bring an obstacle nearer
-NEAR_PULL_M = 0.6  # is allowed at any range: a thing whose foot is out of view is hard to place
+NEAR_PULL_M = 0.6  # is allowed at any range: an object whose foot is out of view is hard to place
 PULL_SHARES = np.array([1, 0.5, 0], np.float32)
 FREE_MARGIN_RAD = 0.02  # beside an obstacle, whose outline the network blurs
 
@@ -43,28 +48,30 @@ class Clouds:
     def __init__(self, result: Result) -> None:
         self._result = result
         width, height = result.size
-        step = math.ceil(math.sqrt(width * height / MAX_POINTS))
+        step = thinning_step(result.size, MAX_POINTS)
         every = np.s_[step // 2 :: step]
-        prediction = result.prediction
-        self._rays = pixel_rays(result.camera, np.arange(width)[every], np.arange(height)[every])
-        camera, first = result.camera, step // 2
+        maps = thinned(result.maps, step)
+        camera = result.camera
+        first = step // 2
+        self._rays = pixel_rays(camera, np.arange(width)[every], np.arange(height)[every])
         self.camera = Camera(
             camera.fx / step,
             camera.fy / step,
             (camera.cx - first) / step,
             (camera.cy - first) / step,
         )
-        self._ray_step = (step / result.camera.fy, step / result.camera.fx)
+        self._ray_step = (step / camera.fy, step / camera.fx)
         self._every = every
-        self._classes = None if prediction.classes is None else prediction.classes[every, every]
-        self._sigma_m = prediction.uncertainty[every, every]
-        self._depth_m = np.where(np.isnan(self._sigma_m), np.nan, prediction.depth[every, every])
+        self._plane = result.road.plane
+        self._classes = maps.classes
+        self._sigma_m = maps.uncertainty
+        self._depth_m = np.where(np.isnan(self._sigma_m), np.nan, maps.depth)
         self._lower_m = bounds_m(self._depth_m, self._sigma_m, result.sigmas[:1])[0]
-        if result.road:
-            self._rise = self._rays @ result.road.up.astype(np.float32)  # for a metre of depth
+        if self._plane:
+            self._rise = self._rays @ self._plane.up.astype(np.float32)  # for a metre of depth
         # An anomaly smaller than the step must not fall between the chosen pixels.
         spread = np.ones((step, step), np.uint8)
-        self._anomaly = cv2.dilate(prediction.anomaly.view(np.uint8), spread)[every, every] > 0
+        self._anomaly = cv2.dilate(result.maps.anomaly.view(np.uint8), spread)[every, every] > 0
 
     def points(self) -> np.ndarray:
         """Returns every surface, without the false ramps that interpolation draws across edges.
@@ -85,7 +92,7 @@ class Clouds:
     def obstacles(self) -> np.ndarray:
         """Returns what stands above the road or is anomalous, from where it seems to a bit nearer.
 
-        Neighbouring pixels take turns at the ends and the middle of that stretch, so that a thing
+        Neighbouring pixels take turns at the ends and the middle of that stretch, so that an object
         is marked both cautiously and where it most likely is.
         """
         rows, columns = (np.arange(count, dtype=np.int16) for count in self._depth_m.shape)
@@ -107,11 +114,9 @@ class Clouds:
 
     def standing(self) -> Standing:
         """Returns the obstacles, less a road that merely rises over the plane."""
-        where = self._is_obstacle
-        if self._classes is not None:
-            climb_m, run_m = (np.gradient(one, axis=0) for one in (self._height_m, self._depth_m))
-            gentle = np.abs(climb_m) < MAX_GRADE * np.abs(run_m)
-            where = where & ~(gentle & (self._classes == classes.ROAD) & ~self._anomaly)
+        climb_m, run_m = (np.gradient(one, axis=0) for one in (self._height_m, self._depth_m))
+        gentle = np.abs(climb_m) < MAX_GRADE * np.abs(run_m)
+        where = self._is_obstacle & ~(gentle & (self._classes == classes.ROAD) & ~self._anomaly)
         depth_m = self._depth_m[where]
         return Standing(
             points_m=self._rays[where] * depth_m[:, None],
@@ -124,21 +129,22 @@ class Clouds:
     def open_road(self) -> np.ndarray:
         """Which pixels of `camera` show road that is surely flat. None do in an untrusted frame."""
         result = self._result
-        if result.road is None or not result.prediction.trusted:
+        if self._plane is None or not result.trusted:
             return np.zeros(self._depth_m.shape, bool)
-        # An error that the road shares with the pixel does not lift the pixel off the road.
-        own_variance = np.square(self._sigma_m / self._depth_m) - result.shared_sigma**2
-        own_lower_m = self._depth_m * np.exp(result.sigmas[0] * np.sqrt(own_variance.clip(min=0)))
-        flat = (
-            (np.abs(self._height_m) < FLAT_M)
-            & (self._height_at(own_lower_m) < CERTAINLY_FLAT_M)
+        # A plane that was fitted to the depth shares all but its local error, so only that can lift
+        # a pixel off the road.
+        error = result.depth.error
+        sigma = resize_map(error.local if result.road.seen else error.total, image_size(self._rays))
+        drivable = classes.may_be_road(self._classes)
+        if result.settings.roadside_is_free:
+            drivable |= self._classes == classes.ROADSIDE
+        return (
+            drivable
+            & (np.abs(self._height_m) < FLAT_M)
+            & (self._height_at(self._depth_m * np.exp(result.sigmas[0] * sigma)) < CERTAINLY_FLAT_M)
             & (self._depth_m < FREE_RANGE_M)
             & ~self._anomaly
         )
-        if self._classes is not None:
-            roadside = (self._classes == classes.ROADSIDE) & result.roadside_is_free
-            flat &= (self._classes == classes.ROAD) | roadside
-        return flat
 
     @cached_property
     def _cautious_m(self) -> np.ndarray:
@@ -153,8 +159,8 @@ class Clouds:
     @cached_property
     def _is_obstacle(self) -> np.ndarray:
         in_range = self._cautious_m < OBSTACLE_RANGE_M
-        if self._result.road is None:  # it may lie anywhere below the camera
-            above_camera_m = self._rays @ self._result.up * self._cautious_m
+        if self._plane is None:  # it may lie anywhere below the camera
+            above_camera_m = self._rays @ self._result.road.up * self._cautious_m
             return in_range & (above_camera_m < OBSTACLE_HEIGHT_M[1])
         raised = self._height_m > OBSTACLE_HEIGHT_M[0]
         # Overhead only if it is so at both ranges: uncertainty never removes an obstacle.
@@ -162,9 +168,9 @@ class Clouds:
         return in_range & (raised | self._anomaly) & (lowest_m < OBSTACLE_HEIGHT_M[1])
 
     def _height_at(self, depth_m: np.ndarray) -> np.ndarray:
-        if (road := self._result.road) is None:
+        if self._plane is None:
             return np.full(depth_m.shape, np.nan)
-        return self._rise * depth_m + road.camera_height_m
+        return self._rise * depth_m + self._plane.camera_height_m
 
     def _cloud(self, depth_m: np.ndarray, keep: np.ndarray) -> np.ndarray:
         cloud = np.zeros(np.count_nonzero(keep), POINT)

@@ -7,30 +7,35 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from uq_perception.core.faults import image_is_live
 from uq_perception.geometry.camera import matrix
 from uq_perception.geometry.planar_pose import PlanarPose, road_from_camera
 from uq_perception.geometry.poses import transformed
+from uq_perception.geometry.road import RoadPlane
 from uq_perception.pipeline.result import Result
 from uq_perception.planning.clouds import OBSTACLE_RANGE_M, Clouds
 
 NEAREST_M = 0.3
-CELL_M, CELLS = 0.2, 400  # a side of the grid, whose middle is the frame's origin
+CELL_M = 0.2
+CELLS = 400  # a side of the grid, whose middle is the frame's origin
 _FIRST_M = (0.5 - CELLS / 2) * CELL_M
 BASE_FROM_CELL = np.array([[CELL_M, 0, _FIRST_M], [0, CELL_M, _FIRST_M], [0, 0, 0], [0, 0, 1]])
-UNKNOWN, OCCUPIED = -1, 50  # per cent
+UNKNOWN = -1
+OCCUPIED = 50  # per cent
 BEAM_RAD = math.radians(0.5)  # unless the pixels are further apart
-SURFACE_STEP, RING_STEP = 0.05, 0.015  # of log range
+SURFACE_STEP = 0.05  # of log range
+RING_STEP = 0.015
 MIN_SURFACE_M = 0.1  # of height, across a whole beam
-# How far behind a surface the grid goes on, before it calls the rest hidden.
-BEHIND_PROBABILITY, BEHIND_M, BEHIND_SHARE = 0.9, (0.4, 1.5), 0.1
+# How far behind a surface the grid goes on, before it calls the rest hidden. Guessed.
+BEHIND_PROBABILITY = 0.9
+BEHIND_M = (0.4, 1.5)
+BEHIND_SHARE = 0.1
 BESIDE_CELLS = 5
 CLEAR_M = 20.0  # a beam has no return only if it crosses open road this far away
 RINGS_M = NEAREST_M * np.exp(np.arange(0, math.log(50 / NEAREST_M), RING_STEP, dtype=np.float32))
 
 
-class Scan(NamedTuple):
-    """Beams from right to left. As in REP 117, +inf is clear, -inf too near, and NaN unknown."""
+class PlanarScan(NamedTuple):
+    """A laser scan from right to left: +inf is clear, -inf too near, NaN unknown (REP 117)."""
 
     first_rad: float
     step_rad: float
@@ -54,22 +59,22 @@ class Surfaces(NamedTuple):
 
 
 class TopDownView:
-    """Its frame is the vehicle's where the result has a `place`, or else the road frame."""
+    """Projects one frame's obstacles into a laser scan and an occupancy grid.
+
+    They lie in the vehicle's frame where the camera's place on it is known, or else the road frame.
+    """
 
     def __init__(self, result: Result, clouds: Clouds) -> None:
         self._result = result
         self._clouds = clouds
-        self._place = result.place or PlanarPose()
+        self._place = result.view.frame.place or PlanarPose()
         self._standing = clouds.standing()
         pixel_rad = 1 / min(clouds.camera.fx, clouds.camera.fy)
         self._beam_count = round(math.tau / max(BEAM_RAD, 1.05 * pixel_rad))
         self._beam_rad = math.tau / self._beam_count
-        up, height_m = (
-            (result.road.up, result.road.camera_height_m) if result.road else (result.up, 0)
-        )
-        self.road_from_rectified = road_from_camera(
-            up, result.view.lens.rotation_matrix[:, 2], height_m
-        )
+        plane = result.road.plane or RoadPlane(result.road.up, 0)
+        forward = result.view.lens.rotation_matrix[:, 2]
+        self.road_from_rectified = road_from_camera(plane.up, forward, plane.camera_height_m)
         self.base_from_rectified = self._place.base_from_road() @ self.road_from_rectified
 
     @property
@@ -80,9 +85,9 @@ class TopDownView:
         return pose
 
     @cached_property
-    def scan(self) -> Scan | None:
+    def scan(self) -> PlanarScan | None:
         """The nearest obstacle in each beam. A range also clears, so it needs a trusted frame."""
-        if not self._result.prediction.trusted:
+        if not self._result.trusted:
             return None
         angles_rad = np.arange(self._beam_count) * self._beam_rad - math.pi
         crossed_m = np.arange(CLEAR_M, OBSTACLE_RANGE_M - 1, 1.0)[:, None]
@@ -95,7 +100,7 @@ class TopDownView:
         ranges_m[ranges_m < NEAREST_M] = -np.inf
         in_view = self._beams_in_view()
         first_rad = in_view[0] * self._beam_rad - math.pi
-        return Scan(float(first_rad), self._beam_rad, ranges_m.take(in_view, mode="wrap"))
+        return PlanarScan(float(first_rad), self._beam_rad, ranges_m.take(in_view, mode="wrap"))
 
     @cached_property
     def occupancy(self) -> np.ndarray:
@@ -104,7 +109,7 @@ class TopDownView:
         That is the chance that a surface seen in its direction lies at the cell or nearer. A cell
         is under OCCUPIED only where open road was seen.
         """
-        if not image_is_live(self._result.prediction.faults):
+        if not self._result.faults.image_is_live:
             return np.full((CELLS, CELLS), UNKNOWN, np.int8)
         polar = self._polar_percent()
         percent = polar[_polar_of_cells(self._place, self._beam_count)]
@@ -142,7 +147,8 @@ class TopDownView:
     def _polar_percent(self) -> np.ndarray:
         """Returns int8 beams x rings around the camera."""
         polar = np.zeros((self._beam_count, len(RINGS_M)), np.int8)
-        surfaces, errors = self._surfaces(self.road_from_rectified), self._result.calibration
+        surfaces = self._surfaces(self.road_from_rectified)
+        errors = self._result.prior.intervals
         if not len(surfaces.beams):
             return polar
         range_m, sigma = (one.astype(np.float32)[:, None] for one in surfaces[1:])
@@ -173,7 +179,8 @@ class TopDownView:
 
     def _beams_in_view(self) -> np.ndarray:
         """Returns the beams that may meet anything in view, in steps that jitter does not move."""
-        camera, (rows, columns) = self._clouds.camera, self._clouds.open_road.shape
+        camera = self._clouds.camera
+        rows, columns = self._clouds.open_road.shape
         corners = [[x, y, 1] for x in (0, columns - 1) for y in (0, rows - 1)]
         ahead, left, _ = self.road_from_rectified[:3, :3] @ np.linalg.solve(
             matrix(camera), np.transpose(corners)
@@ -192,10 +199,10 @@ def _cells(
     ranges_m: np.ndarray, angles_rad: np.ndarray, origin: tuple[float, ...] = (0, 0)
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the grid's rows and columns at these ranges and angles from an x and y."""
-    x_m, y_m = origin[0] + ranges_m * np.cos(angles_rad), origin[1] + ranges_m * np.sin(angles_rad)
-    return np.floor(y_m / CELL_M + CELLS / 2).astype(int), np.floor(
-        x_m / CELL_M + CELLS / 2
-    ).astype(int)
+    x_m = origin[0] + ranges_m * np.cos(angles_rad)
+    y_m = origin[1] + ranges_m * np.sin(angles_rad)
+    rows, columns = (np.floor(one / CELL_M + CELLS / 2).astype(int) for one in (y_m, x_m))
+    return rows, columns
 
 
 @lru_cache(maxsize=16)

@@ -15,7 +15,7 @@ from std_msgs.msg import Header
 
 from uq_perception.calibration.saved import SavedCalibration, read_saved
 from uq_perception.calibration.writer import CalibrationWriter
-from uq_perception.core.faults import BAD_FRAME
+from uq_perception.core.faults import Fault
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.core.view import Bonnet
 from uq_perception.errors import PerceptionError
@@ -27,7 +27,7 @@ from uq_perception.pipeline.stream import CameraStream
 from uq_perception.ros.conversions import status_message
 from uq_perception.ros.detections import DetectionRanger
 from uq_perception.ros.frames import FrameReader
-from uq_perception.ros.health import NOT_SAVED, Engine, Health, Report
+from uq_perception.ros.health import Engine, Health, Report
 from uq_perception.ros.image_input import ImageInput, packed_kinds
 from uq_perception.ros.inbox import Inbox
 from uq_perception.ros.lidar_check import LidarCheck
@@ -144,11 +144,11 @@ class CameraTopics:
     def match(self) -> None:
         for subscription in self._inputs:
             if cause := subscription.match():
-                self.fault("incompatible QoS", cause)
+                self.fault(Fault.INCOMPATIBLE_QOS, cause)
 
-    def fault(self, kind: str, detail: str) -> None:
+    def fault(self, kind: Fault, detail: str) -> None:
         if self.health.fault(kind, detail):
-            self._node.get_logger().warning(self.labelled(f"{kind}: {detail}"))
+            self._node.get_logger().warning(self.labelled(f"{kind.label}: {detail}"))
 
     def labelled(self, text: str) -> str:
         return f"{self.name}: {text}" if self.name else text
@@ -177,7 +177,7 @@ class CameraTopics:
         if not (file := self._settings().self_calibration_file):
             return None
         path = Path(file).expanduser()
-        self._keeper = CalibrationWriter(path, partial(self.fault, NOT_SAVED))
+        self._keeper = CalibrationWriter(path, partial(self.fault, Fault.NOT_SAVED))
         return read_saved(path)
 
     def _subscribe(self, ranger: DetectionRanger | None) -> None:
@@ -212,11 +212,11 @@ class CameraTopics:
             arrivals = self._images.arrivals(message)
         except PerceptionError as error:
             self.health.count("dropped")
-            self.fault(BAD_FRAME, str(error))
+            self.fault(Fault.BAD_FRAME, str(error))
             return
         for arrival in arrivals:
             self._tf.notice(self.name, arrival.message)
             if self._inbox.put_frame(arrival):
                 self.health.count("skipped")
                 text = "frames come faster than they are served; the newest wins"
-                self.health.fault("overload", text)
+                self.health.fault(Fault.OVERLOAD, text)

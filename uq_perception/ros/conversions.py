@@ -12,7 +12,7 @@ from uq_perception.io.messages.camera_info import CameraInfo, camera_info_fields
 from uq_perception.io.messages.cloud import cloud_fields
 from uq_perception.io.messages.image import image_fields
 from uq_perception.planning.clouds import OBSTACLE_RANGE_M
-from uq_perception.planning.top_down import CELL_M, NEAREST_M, Scan
+from uq_perception.planning.top_down import CELL_M, NEAREST_M, PlanarScan
 from uq_perception.ros.health import Report
 
 
@@ -31,7 +31,7 @@ def cloud_message(header: Header, points: np.ndarray) -> msg.PointCloud2:
     return _filled(msg.PointCloud2, header, cloud_fields(points, msg.PointField))
 
 
-def scan_message(header: Header, scan: Scan) -> msg.LaserScan:
+def scan_message(header: Header, scan: PlanarScan) -> msg.LaserScan:
     message = msg.LaserScan(
         header=header,
         angle_min=scan.first_rad,

@@ -6,41 +6,43 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from uq_perception.core.depth_field import ErrorBudget
+from uq_perception.core.faults import Fault
 from uq_perception.core.frame import NS_PER_S
+from uq_perception.core.maps import Maps, each, thinned, thinning_step
 from uq_perception.geometry.box import Box, rectified_box
 from uq_perception.geometry.camera import Camera, Size, resized
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.projection import MAX_SKEW_S
 from uq_perception.geometry.rectify import Lens
 from uq_perception.io.messages.header import stamp_ns
-from uq_perception.model.graph import Tensors
 from uq_perception.objects import ranging
 from uq_perception.objects.box3d import box3d_of
-from uq_perception.objects.ranging import FrameSigma, range_in
-from uq_perception.pipeline.prediction import frame_sigma_of, maps_of
+from uq_perception.objects.ranging import range_in
 from uq_perception.pipeline.result import Result
 from uq_perception.ros.object_messages import detection
 from uq_perception.ros.optional import messages_of
 
 KEPT_MESSAGES, KEPT_FRAMES, KEPT_PIXELS = 60, 10, 150_000
 MAX_BOXES = 300
-UNUSABLE = "detections unusable"
 
 
 class _Seen(NamedTuple):
     header: Any
-    maps: Tensors  # thinned
+    maps: Maps  # thinned
     camera: Camera  # of those maps
     lens: Lens
     input_size: Size
     trusted: bool
-    frame_sigma: FrameSigma
+    error: ErrorBudget
 
 
 class DetectionRanger:
     """Answers each Detection2DArray once the frame of its stamp is served, whichever came first."""
 
-    def __init__(self, publisher: Any, fault: Callable[[str, str], None]) -> None:
+    def __init__(self, publisher: Any, fault: Callable[[Fault, str], None]) -> None:
         self._publisher = publisher
         self._fault = fault
         self._lock = threading.Lock()
@@ -56,7 +58,8 @@ class DetectionRanger:
     def put_boxes(self, message: Any) -> None:
         if len(message.detections) > MAX_BOXES:
             self._fault(
-                UNUSABLE, f"{len(message.detections)} boxes are over the limit of {MAX_BOXES}"
+                Fault.DETECTIONS_UNUSABLE,
+                f"{len(message.detections)} boxes are over the limit of {MAX_BOXES}",
             )
         elif self.needs:
             with self._lock:
@@ -65,23 +68,13 @@ class DetectionRanger:
                 self._answer()
 
     def put_frame(self, header: Any, result: Result) -> None:
-        maps = maps_of(result.prediction)
-        if not (self.needs and {"depth", "uncertainty"} <= maps.keys()):
+        wanted = {name: getattr(result.maps, name) for name in self.needs}
+        if not wanted or any(values is None for values in wanted.values()):
             return
-        step = math.ceil(math.sqrt(math.prod(result.size) / KEPT_PIXELS))
-        every = slice(step // 2, None, step)
-        maps = {name: maps[name][every, every].copy() for name in ranging.NEEDS if name in maps}
+        maps = each(thinned(Maps(**wanted), thinning_step(result.size, KEPT_PIXELS)), np.copy)
         view = result.view
-        camera = resized(view.camera, view.size, image_size(maps["depth"]))
-        seen = _Seen(
-            header,
-            maps,
-            camera,
-            view.lens,
-            view.size,
-            result.prediction.trusted,
-            frame_sigma_of(result.prediction),
-        )
+        camera = resized(view.camera, view.size, image_size(maps.depth))
+        seen = _Seen(header, maps, camera, view.lens, view.size, result.trusted, result.depth.error)
         with self._lock:
             if self._frames and stamp_ns(seen) < stamp_ns(self._frames[-1]):
                 self._frames.clear()
@@ -90,7 +83,10 @@ class DetectionRanger:
             self._missed += self._heard
             heard, self._heard = self._heard, False
             if heard and self._missed > KEPT_FRAMES:
-                self._fault(UNUSABLE, f"none is stamped within {MAX_SKEW_S} s of a recent frame")
+                self._fault(
+                    Fault.DETECTIONS_UNUSABLE,
+                    f"none is stamped within {MAX_SKEW_S} s of a recent frame",
+                )
 
     def _answer(self) -> None:
         for _ in range(len(self._waiting) if self._frames else 0):
@@ -112,9 +108,9 @@ def _ranged(message: Any, seen: _Seen) -> Any:
     for given in message.detections:
         if not (box := rectified_box(_upright(given.bbox), seen.lens, seen.input_size)):
             continue
-        box = box.resized(seen.input_size, image_size(seen.maps["depth"]))
-        if math.isfinite((ranged := range_in(seen.maps, seen.frame_sigma, box)).range_m):
-            ranged = ranged if seen.trusted else ranged.doubted()
+        box = box.resized(seen.input_size, image_size(seen.maps.depth))
+        if math.isfinite((ranged := range_in(seen.maps, seen.error, box)).range_m):
+            ranged = ranged if seen.trusted else ranged.untrusted()
             solid = box3d_of(box, ranged, seen.camera, seen.lens)
             hypotheses = [one.hypothesis for one in given.results] or [vision.ObjectHypothesis()]
             answer.detections.append(detection(answer.header, given.id, hypotheses, solid))

@@ -4,12 +4,7 @@ import time
 
 from rclpy.clock import Clock, ROSClock
 
-from uq_perception.core.faults import (
-    BAD_FRAME,
-    NO_CALIBRATION,
-    NO_TRANSFORM,
-    DroppedFrameError,
-)
+from uq_perception.core.faults import NO_FAULTS, DroppedFrameError, Fault
 from uq_perception.core.frame import NS_PER_S, Frame
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.images import image_size
@@ -50,22 +45,27 @@ class FrameReader:
         try:
             rgb = image_rgb(message) if video_frame is None else frame_rgb(video_frame)
         except PerceptionError as error:
-            raise DroppedFrameError(BAD_FRAME, error) from None
+            raise DroppedFrameError(Fault.BAD_FRAME, error) from None
         try:
             info = self._file_info or self._inbox.info_for(arrival, image_size(rgb))
             if info is None:
                 raise PerceptionError("no camera_info has arrived, and camera_info_url is not set")
             lens = info.lens(image_size(rgb), rectified=parameters.rectified)
         except PerceptionError as error:
-            raise DroppedFrameError(NO_CALIBRATION, error) from None
-        named, mount, place, faults = frame_id(message), parameters.mount, parameters.place, {}
+            raise DroppedFrameError(Fault.NO_INTRINSICS, error) from None
+        named, mount, place, faults = (
+            frame_id(message),
+            parameters.mount,
+            parameters.place,
+            NO_FAULTS,
+        )
         try:
             if (own := self._tf.own_frame(message.header, self._topic, info.baseline_m)) != named:
                 message.header.frame_id = own
             if parameters.asks_tf:
                 mount, place = self._tf.mount(parameters.base_frame, own)
         except PerceptionError as error:
-            faults[NO_TRANSFORM] = str(error)
+            faults = Fault.NO_TRANSFORM.because(str(error))
         return Frame(
             rgb=rgb,
             lens=lens,

@@ -7,38 +7,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from uq_perception.core import faults as trust
+from uq_perception.core.faults import Fault, Faults, Level
 
-OK, WARN, ERROR = 0, 1, 2
-INTERNAL_ERROR = "internal error"
-NOT_SAVED = "calibration not saved"
-LEVELS = {  # the likeliest root cause first
-    "backend failure": ERROR,
-    INTERNAL_ERROR: ERROR,
-    "building": WARN,
-    "incompatible QoS": ERROR,
-    "no image": ERROR,
-    trust.NO_CALIBRATION: ERROR,
-    trust.FROZEN: ERROR,
-    trust.BLINDED: ERROR,
-    trust.MIXED_CAMERAS: ERROR,
-    trust.WRONG_CLOCK: ERROR,
-    trust.BAD_FRAME: WARN,
-    trust.STALE: WARN,
-    trust.NO_TRANSFORM: WARN,
-    trust.SPEED_MISMATCH: WARN,
-    trust.MOUNT_MISMATCH: WARN,
-    trust.UNFAMILIAR: WARN,
-    trust.NO_SCALE: WARN,
-    trust.MOUNT_CHANGED: WARN,
-    trust.SPEED_UNUSABLE: WARN,
-    NOT_SAVED: WARN,
-    "low coverage": WARN,
-    "lidar unusable": WARN,
-    "detections unusable": WARN,
-    "fallback": WARN,
-    "overload": WARN,
-}
 MEMORY_S = 2.0  # how long a fault is reported after it was last seen
 SILENCE_S = HANG_S = 2.0
 
@@ -57,18 +27,17 @@ class Engine(NamedTuple):
     last_run_s: float = -math.inf  # for any camera: a frame that waits its turn has not hung
 
 
-def summarise(faults: dict[str, str], values: dict[str, object]) -> Report:
-    """Makes a report whose message is 'kind: detail' for each fault."""
-    kinds = [kind for kind in LEVELS if kind in faults]
-    message = "; ".join(f"{kind}: {faults[kind]}" for kind in kinds)
-    return Report(max((LEVELS[kind] for kind in kinds), default=OK), message or "ok", values)
+def summarise(faults: Faults, values: dict[str, object]) -> Report:
+    """Makes a report whose message is 'label: cause' for each fault."""
+    message = "; ".join(f"{label}: {cause}" for label, cause in faults.by_label().items())
+    return Report(faults.level, message or "ok", values)
 
 
 class Health:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        self._faults: dict[str, tuple[float, str]] = {}
+        self._faults: dict[Fault, tuple[float, str]] = {}
         self._counts = Counter(dict.fromkeys(("received", "served", "skipped", "dropped"), 0))
         self._values: dict[str, object] = {}
         self._state = "unconfigured"
@@ -83,7 +52,7 @@ class Health:
             self._heard_s = self._clock()
             self._faults.clear()
 
-    def fault(self, kind: str, detail: str) -> bool:
+    def fault(self, kind: Fault, detail: str) -> bool:
         """Notes a fault, and says whether it is a new one."""
         with self._lock:
             new = kind not in self._current()
@@ -108,24 +77,26 @@ class Health:
             counts = {f"frames_{outcome}": count for outcome, count in self._counts.items()}
             values: dict[str, object] = {"state": self._state, **counts, **self._values}
             if self._state != "active":
-                return Report(WARN, f"not active: {self._state}", values)
-            if now_s - self._heard_s > SILENCE_S and "incompatible QoS" not in faults:
-                faults["no image"] = f"nothing on {self._topic} for {now_s - self._heard_s:.0f} s"
+                return Report(Level.WARN, f"not active: {self._state}", values)
+            if now_s - self._heard_s > SILENCE_S and Fault.INCOMPATIBLE_QOS not in faults:
+                faults[Fault.NO_IMAGE] = (
+                    f"nothing on {self._topic} for {now_s - self._heard_s:.0f} s"
+                )
             if engine.fallback:
-                faults["fallback"] = engine.fallback
+                faults[Fault.FALLBACK] = engine.fallback
             if engine.building:
-                faults["building"] = f"{engine.building}; no frame is served until it is ready"
+                faults[Fault.BUILDING] = f"{engine.building}; no frame is served until it is ready"
                 self._built_s = now_s
             elif (
                 busy_since_s is not None
                 and now_s - max(busy_since_s, self._built_s, engine.last_run_s) > HANG_S
             ):
-                faults["backend failure"] = (
+                faults[Fault.BACKEND_FAILURE] = (
                     f"inference has not returned for {now_s - busy_since_s:.0f} s"
                 )
-            return summarise(faults, values)
+            return summarise(Faults(tuple(faults.items())), values)
 
-    def _current(self) -> dict[str, str]:
+    def _current(self) -> dict[Fault, str]:
         now_s = self._clock()
         return {
             kind: text for kind, (at_s, text) in self._faults.items() if now_s - at_s < MEMORY_S

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from uq_perception.core.faults import NO_FAULTS, Fault, Faults
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.geometry.camera import Camera, Size
+from uq_perception.geometry.limits import MAX_DEPTH_M
 from uq_perception.geometry.poses import transformed
 from uq_perception.geometry.projection import MAX_SKEW_S, visible
 from uq_perception.io.messages.cloud import cloud_xyz
 from uq_perception.io.messages.header import frame_id, stamp_ns
 from uq_perception.pipeline.result import Result
-from uq_perception.planning.clouds import MAX_DEPTH_M
 
 NEEDS = ("depth", "uncertainty")
 KEPT_SCANS, KEPT_FRAMES, KEPT_PIXELS = 20, 10, 150_000
@@ -70,13 +71,13 @@ class LidarCheck:
         self._heard_s = self._clock()
         self._arrived.append(cloud)
 
-    def update(self, image: Any, result: Result) -> tuple[dict[str, object], dict[str, str]]:
+    def update(self, image: Any, result: Result) -> tuple[dict[str, object], Faults]:
         """Scores the scans that now have their frame. Returns the window's figures, and faults."""
         if not self.listening:
             self._scores.clear()
-            return {}, {}
+            return {}, NO_FAULTS
         self._keep(image, result)
-        faults = {}
+        faults = NO_FAULTS
         while self._arrived:
             self._waiting.append(self._arrived.popleft())
         for _ in range(len(self._waiting)):
@@ -87,16 +88,16 @@ class LidarCheck:
             try:
                 self._score(cloud)
             except Exception as error:  # a check must never cost a frame
-                faults["lidar unusable"] = str(error)
+                faults = Fault.LIDAR_UNUSABLE.because(str(error))
         if self._clock() - self._scored_s > SILENCE_S:
             self._scores.clear()
             cause = f"no scan is stamped within {MAX_SKEW_S} s of a frame and has points in view"
-            faults.setdefault("lidar unusable", cause)
+            faults = faults or Fault.LIDAR_UNUSABLE.because(cause)
         if not self._scores:
             return {}, faults
         coverage, abs_rel, promise = np.mean(self._scores, axis=0).tolist()
         if self.intervals_hold is False:
-            faults["low coverage"] = (
+            faults += Fault.LOW_COVERAGE.because(
                 f"the {promise:.0%} interval holds {coverage:.0%} of the LiDAR's returns; "
                 "check the calibration and TF, or `fit` a model to this camera"
             )
@@ -117,7 +118,7 @@ class LidarCheck:
             size=result.size,
             step=step,
             maps_m=kept,
-            confidence=result.confidence,
+            confidence=result.settings.confidence,
         )
         self._frames.append(seen)
 

@@ -15,12 +15,12 @@ from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackRet
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
+from uq_perception.core.faults import Fault
 from uq_perception.errors import PerceptionError
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
 from uq_perception.ros import rig
 from uq_perception.ros.camera import CameraTopics
-from uq_perception.ros.health import INTERNAL_ERROR
 from uq_perception.ros.odometry import KINDS
 from uq_perception.ros.optional import missing_topics
 from uq_perception.ros.parameters import LIVE, Parameters
@@ -179,7 +179,7 @@ class PerceptionNode(LifecycleNode):
         causes = [cause for one in self._shared_inputs if (cause := one.match())]
         for camera in self._cameras:
             for cause in causes:
-                camera.fault("incompatible QoS", cause)
+                camera.fault(Fault.INCOMPATIBLE_QOS, cause)
             camera.match()
 
     def _on_scan(self, message: PointCloud2) -> None:
@@ -199,4 +199,4 @@ class PerceptionNode(LifecycleNode):
                 self._diagnostics.publish(DiagnosticArray(header=header, status=statuses))
             except Exception as error:  # one bad report must not end them all
                 for camera in self._cameras:
-                    camera.fault(INTERNAL_ERROR, repr(error))
+                    camera.fault(Fault.INTERNAL_ERROR, repr(error))

@@ -86,7 +86,9 @@ def markers_message(header: Header, result: Result) -> Any:
             text += "\nlevel in {:.1f} s ({:.1f} to {:.1f})".format(*thing.time_to_collision_s)
         above = _pose(
             solid.centre_m
-            + result.up @ result.view.lens.rotation_matrix * (solid.size_m[1] / 2 + TEXT_HEIGHT_M)
+            + result.road.up
+            @ result.view.lens.rotation_matrix
+            * (solid.size_m[1] / 2 + TEXT_HEIGHT_M)
         )
         ends = [_pose(solid.centre_m * one / range_m).position for one in (lower_m, upper_m)]
         markers += [

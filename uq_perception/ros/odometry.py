@@ -9,7 +9,7 @@ from typing import Any
 from geometry_msgs.msg import TwistStamped, TwistWithCovarianceStamped
 from nav_msgs.msg import Odometry
 
-from uq_perception.core.faults import SPEED_UNUSABLE, Faults
+from uq_perception.core.faults import NO_FAULTS, Fault, Faults
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.core.speeds import SpeedLog
 from uq_perception.io.messages.header import stamp_ns
@@ -60,5 +60,6 @@ class Speeds:
         with self._changed:
             offset_s = (self._entries[0][0] - frame_ns) / NS_PER_S if self._entries else 0
         if abs(offset_s) < FAR_OFF_S:
-            return {}
-        return {SPEED_UNUSABLE: f"the last speed is stamped {offset_s:+.1f} s from the frame"}
+            return NO_FAULTS
+        cause = f"the last speed is stamped {offset_s:+.1f} s from the frame"
+        return Fault.SPEED_UNUSABLE.because(cause)

@@ -10,11 +10,10 @@ from nav_msgs.msg import OccupancyGrid
 from sensor_msgs.msg import CameraInfo, Image, LaserScan, PointCloud2
 from std_msgs.msg import Header
 
-from uq_perception.core.faults import image_is_live
+from uq_perception.core.maps import MAPS
 from uq_perception.io.messages.camera_info import camera_info_of
 from uq_perception.io.messages.cloud import as_xyzirc
 from uq_perception.io.messages.depth_image import in_millimetres
-from uq_perception.pipeline.prediction import MAPS
 from uq_perception.pipeline.result import Result
 from uq_perception.pipeline.stream import OBJECTS
 from uq_perception.planning import clouds
@@ -51,7 +50,7 @@ class Answer:
     def ground_header(self) -> Header:
         """In `base_frame` if the camera's place in it is known, or else in the road frame."""
         own = self.header.frame_id.lstrip("/") + ROAD_SUFFIX
-        frame = self.parameters.base_frame.lstrip("/") if self.result.place else own
+        frame = self.parameters.base_frame.lstrip("/") if self.result.view.frame.place else own
         return Header(stamp=self.header.stamp, frame_id=frame)
 
 
@@ -127,7 +126,10 @@ OUTPUTS = {
     "tracks": Output(PointCloud2, _OBJECTS, _tracks, needs_sight=True),
     "image": _image((), lambda answer: answer.result.rgb),
     "preview": _image(MAPS, lambda answer: preview(answer.result.rgb, answer.result.prediction)),
-    "planner_view": _image(_OBJECTS, lambda answer: planner_view(answer.result, answer.ground)),
+    "planner_view": _image(
+        (OBJECTS, *clouds.FREE_SPACE_NEEDS),
+        lambda answer: planner_view(answer.result, answer.ground),
+    ),
 }
 if vision := messages_of("vision_msgs"):
     OUTPUTS["objects"] = Output(
@@ -146,7 +148,7 @@ if visualization := messages_of("visualization_msgs"):
 
 def output_messages(names: Collection[str], answer: Answer) -> Iterator[tuple[str, Any]]:
     """Yields the name and message of each topic that has one for this frame."""
-    sees = image_is_live(answer.result.prediction.faults)
+    sees = answer.result.faults.image_is_live
     for name in names:
         output = OUTPUTS[name]
         if (sees or not output.needs_sight) and (message := output.message(answer)) is not None:

@@ -1,17 +1,18 @@
 """Two threads that serve frames: one estimates, while the other publishes the frame before."""
 
+import math
 import queue
 import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from uq_perception.calibration.writer import CalibrationWriter
-from uq_perception.core.faults import STALE, DroppedFrameError
+from uq_perception.core.faults import NO_FAULTS, DroppedFrameError, Fault, Faults
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.inference.backends.runner import compiling
 from uq_perception.pipeline.result import Result
@@ -19,7 +20,7 @@ from uq_perception.pipeline.stream import CameraStream
 from uq_perception.ros import lidar_check
 from uq_perception.ros.detections import DetectionRanger
 from uq_perception.ros.frames import FrameReader
-from uq_perception.ros.health import HANG_S, INTERNAL_ERROR, Health, Report, summarise
+from uq_perception.ros.health import HANG_S, Health, Report, summarise
 from uq_perception.ros.inbox import Arrival, Inbox
 from uq_perception.ros.outputs import FROM_ABOVE, OUTPUTS, Answer, output_messages
 from uq_perception.ros.parameters import Parameters
@@ -38,7 +39,7 @@ class Ports:
     status_listeners: Callable[[], int]
     diagnostics_listeners: Callable[[], int]
     publish_status: Callable[[Any, Report], None]
-    fault: Callable[[str, str], None]
+    fault: Callable[[Fault, str], None]
     parameters: Callable[[], Parameters]
     now_ns: Callable[[], int]
     lidar: lidar_check.LidarCheck
@@ -54,8 +55,8 @@ class _Job:
     watch: Stopwatch = field(default_factory=Stopwatch)
     received_ns: int = 0
     result: Result | None = None  # stays so for a dropped frame
-    failure: dict[str, str] = field(default_factory=dict)  # why it was dropped
-    warnings: dict[str, str] = field(default_factory=dict)
+    failure: Faults = NO_FAULTS  # why it was dropped
+    warnings: Faults = NO_FAULTS
 
 
 def any_worker_running() -> bool:
@@ -99,9 +100,9 @@ class Worker:
                 if not self._estimate(job):
                     continue
             except DroppedFrameError as error:
-                job.failure = {error.kind: str(error)}
+                job.failure = error.kind.because(str(error))
             except Exception as error:
-                job.failure = {"backend failure": str(error)}
+                job.failure = Fault.BACKEND_FAILURE.because(str(error) or repr(error))
             finally:
                 self._health.busy(working=False)
             self._done.join()  # so that a slow publisher skips frames and builds no backlog
@@ -143,7 +144,7 @@ class Worker:
                     self._publish(job, job.result)
             except Exception as error:
                 with suppress(Exception):  # the fault is noted first, for /diagnostics
-                    self._report_dropped(job, {INTERNAL_ERROR: repr(error)})
+                    self._report_dropped(job, Fault.INTERNAL_ERROR.because(repr(error)))
             self._done.task_done()
 
     def _publish(self, job: _Job, result: Result) -> None:
@@ -152,9 +153,10 @@ class Worker:
         job.watch.lap("queued")
         waited_s = (ports.now_ns() - job.received_ns) / NS_PER_S
         if waited_s > ports.parameters().max_frame_age + HANG_S:  # as for an engine's build
-            result = result.with_fault(STALE, f"the frame was answered after {waited_s:.0f} s")
+            cause = f"the frame was answered after {waited_s:.0f} s"
+            result = result.with_faults(Fault.STALE.because(cause))
         answer, published = Answer(message.header, result, ports.parameters()), []
-        if not result.place and any(name in job.topics for name in FROM_ABOVE):
+        if not result.view.frame.place and any(name in job.topics for name in FROM_ABOVE):
             ports.announce(
                 message.header, answer.ground_header.frame_id, answer.ground.camera_from_road
             )
@@ -168,33 +170,32 @@ class Worker:
         job.watch.lap("publish")
 
         figures, lidar_faults = ports.lidar.update(message, result)
-        checked, warnings = ports.lidar.intervals_hold, job.warnings | lidar_faults
-        if motion := result.motion:
-            figures, warnings = figures | motion.values, motion.warnings | warnings
-            if ports.keeper and motion.to_save:
-                ports.keeper.offer(motion.to_save)
+        result = replace(result, lidar_agrees=ports.lidar.intervals_hold)
+        figures |= result.calibration.values
+        if ports.keeper and result.to_save:
+            ports.keeper.offer(result.to_save)
         latency_ms = round(1000 * (time.monotonic() - job.arrival.arrived_s), 1)
         self._health.count("served", latency_ms=latency_ms, **figures)
         values = {
-            "trusted": result.prediction.trusted,
-            "calibrated": result.calibrated if checked is None else checked,
+            "trusted": result.trusted,
+            "calibrated": result.calibrated,
             "novelty": round(result.prediction.novelty, 4),
             "unfamiliar": result.prediction.unfamiliar,
-            "depth_scale": round(result.depth_scale, 3),
+            "depth_scale": round(math.exp(result.scale.log_scale), 3),
             "latency_ms": latency_ms,
             **{f"{stage}_ms": round(job.watch.stages_ms[stage], 1) for stage in STAGES},
             "outputs": " ".join(published),
             **figures,
         }
-        self._report(job, {**result.prediction.faults, **warnings}, values)
+        self._report(job, result.faults + job.warnings + lidar_faults, values)
 
-    def _report_dropped(self, job: _Job, faults: dict[str, str]) -> None:
+    def _report_dropped(self, job: _Job, faults: Faults) -> None:
         self._health.count("dropped")
         self._report(job, faults, {"trusted": False, "calibrated": False})
 
-    def _report(self, job: _Job, faults: dict[str, str], values: dict[str, object]) -> None:
+    def _report(self, job: _Job, faults: Faults, values: dict[str, object]) -> None:
         if self._inbox.closed:
             return
-        for kind, detail in faults.items():
+        for kind, detail in faults:
             self._ports.fault(kind, detail)
         self._ports.publish_status(job.arrival.message.header, summarise(faults, values))

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from uq_perception.core.faults import DroppedFrameError
+from uq_perception.core.maps import MAPS
 from uq_perception.core.view import check_calibration
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.io.sample import Sample
-from uq_perception.pipeline.prediction import MAPS
 from uq_perception.pipeline.result import Result
 from uq_perception.pipeline.settings import StreamSettings
 from uq_perception.pipeline.stream import CameraStream

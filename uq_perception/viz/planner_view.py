@@ -44,9 +44,9 @@ def measured_mount(status: Mapping[str, Any]) -> list[str]:
 
 def _settling(result: Result) -> str:
     """Says what self-calibration has found so far, if it runs."""
-    if result.motion is None:
+    if not result.calibration.values:
         return ""
-    values = result.motion.values
+    values = result.calibration.values
     found = measured_mount(values)
     if "interval_factor" in values:
         found.append(f"intervals x {values['interval_factor']:.2f}")

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from uq_perception.pipeline.checks.relative import check_scale
 
 from support.stand_ins import EXPORTS, by_red, write_stand_in
 from uq_perception import PerceptionError
@@ -15,9 +16,9 @@ from uq_perception.inference.onnx_graph import open_session
 from uq_perception.learning.onnx_import.convention import PRESETS, Convention
 from uq_perception.learning.onnx_import.third_party import read_onnx, wrap
 from uq_perception.model.folder import ModelFolder
+from uq_perception.model.inputs import network_log_factor
 from uq_perception.model.manifest import DepthNetUse
 from uq_perception.nets.relative import aligned
-from uq_perception.pipeline.checks.relative import check_scale
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # of tracing
 
@@ -82,5 +83,5 @@ def test_only_a_relative_nets_scale_follows_the_cameras_height(street):
     camera, higher = street[0].camera, replace(street[0].camera, height_m=3.3)
     for relative, factor in ((None, 1), ("inverse", 2)):
         manifest = fitted.with_depth_net(DepthNetUse((14, 14), relative=relative))
-        gap = manifest.log_metres_factor(higher) - manifest.log_metres_factor(camera)
+        gap = network_log_factor(manifest, higher) - network_log_factor(manifest, camera)
         assert np.exp(gap) == pytest.approx(factor)

@@ -16,6 +16,7 @@ from uq_perception import Estimator  # noqa: E402
 from uq_perception.inference.onnx_graph import Graph  # noqa: E402
 from uq_perception.model.folder import ModelFolder  # noqa: E402
 from uq_perception.model.graph import stacked  # noqa: E402
+from uq_perception.model.inputs import graph_inputs
 from uq_perception.nets.methods.registry import METHODS  # noqa: E402
 from uq_perception.nets.network import load_network  # noqa: E402
 from uq_perception.tools.demo.street import open_street  # noqa: E402
@@ -55,7 +56,7 @@ def test_a_method_gives_an_ordinary_model_folder(name, data, cli, street, tmp_pa
     assert np.all((lower > 0) & (lower <= ours.depth[~ours.sky]) & (lower < upper))
     assert 0 <= ours.epistemic.min() < ours.epistemic.max() <= 1
 
-    inputs = model.manifest.graph_inputs(sample.rgb, sample.camera)
+    inputs = graph_inputs(model.manifest, sample.rgb, sample.camera)
     graph = Graph(model)
     pair = graph(stacked([inputs | {"image": inputs["image"] // 2}, inputs]))
     for output, values in graph(inputs).items():

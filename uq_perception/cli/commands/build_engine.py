@@ -10,6 +10,7 @@ from uq_perception.geometry.mount import Mount
 from uq_perception.inference.prebuild import build_and_test
 from uq_perception.io.messages.calibration_file import read_calibration
 from uq_perception.model.folder import ModelFolder
+from uq_perception.model.inputs import network_mount, network_size
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,10 +27,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     model = ModelFolder(arguments.model)
     info = read_calibration(arguments.camera_info)
-    mount = model.manifest.network_mount(Mount(None, arguments.camera_pitch, arguments.camera_roll))
+    mount = network_mount(
+        model.manifest, Mount(None, arguments.camera_pitch, arguments.camera_roll)
+    )
     pinhole = info.lens(info.image_size, rectified=False).pinhole
     level = levelling(mounted(pinhole, mount), info.image_size)
-    size = model.manifest.input_size(level.upright, level.upright_size)
+    size = network_size(model.manifest, level.upright, level.upright_size)
     for line in build_and_test(
         model, size, level.upright_map_size(info.image_size), arguments.cameras, arguments.out
     ):

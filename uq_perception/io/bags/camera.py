@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from uq_perception.core.faults import NO_CALIBRATION, DroppedFrameError
+from uq_perception.core.faults import DroppedFrameError, Fault
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.core.speeds import SpeedLog
 from uq_perception.errors import PerceptionError
@@ -127,7 +127,7 @@ class BagCamera:
             info = self.info(picture, size)
             lens = info.lens(size, rectified=not self._flags.raw) if info else None
         except PerceptionError as error:
-            raise DroppedFrameError(NO_CALIBRATION, f"{self.path}: {error}") from None
+            raise DroppedFrameError(Fault.NO_INTRINSICS, f"{self.path}: {error}") from None
         return Sample(
             name=str(stamp),
             rgb=rgb,

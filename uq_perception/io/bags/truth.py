@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from uq_perception.core.faults import NO_TRANSFORM, DroppedFrameError
+from uq_perception.core.faults import DroppedFrameError, Fault
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.projection import MAX_SKEW_S
@@ -68,7 +68,7 @@ class _Truth:
             transform = transforms.between(own, sample.stamp_ns or 0, theirs, then_ns)
         except PerceptionError as error:
             cause = f"{error}; or do without, by --truth-topic none"
-            raise DroppedFrameError(NO_TRANSFORM, cause) from None
+            raise DroppedFrameError(Fault.NO_TRANSFORM, cause) from None
         return replace(sample, scan=Scan(np.pad(xyz_m, ((0, 0), (0, 1))), transform))
 
     def _lifted(self, depth_m: np.ndarray) -> np.ndarray:

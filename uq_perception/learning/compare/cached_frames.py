@@ -13,11 +13,15 @@ from uq_perception.learning.train.folds import can_measure
 from uq_perception.learning.train.views import Recipe, draw_points
 from uq_perception.model.folder import ModelFolder
 from uq_perception.model.graph import Tensors
+from uq_perception.model.inputs import graph_inputs
 from uq_perception.tools.evaluate.corruptions import NAMES, Condition, corrupt
 from uq_perception.tools.evaluate.depth_scores import scored_pixels
 from uq_perception.tools.evaluate.run import with_some_camera
 
-VALIDATION, CLEAN, SKY, UNLABELLED = "validation", "test", "sky", "unlabelled"
+VALIDATION = "validation"
+CLEAN = "test"
+SKY = "sky"
+UNLABELLED = "unlabelled"
 SEVERITIES = (1, 3, 5)
 
 
@@ -33,7 +37,9 @@ class ScoringPlans:
     """Orders views with their tokens, plain and mirrored, and the points that are scored."""
 
     def __init__(self, seed: int, validation_drives: Collection[str]) -> None:
-        self._seed, self._drives, self._numbers = seed, validation_drives, count()
+        self._seed = seed
+        self._drives = validation_drives
+        self._numbers = count()
         self._manifest = ModelFolder().manifest  # for the input sizes, which all methods share
 
     def validation(self, sample: Sample, _: Generator) -> Iterator[Order]:
@@ -65,8 +71,9 @@ class ScoringPlans:
         if (points := draw_points(where_m, rng)) is None:
             return None
         rgb = corrupt(sample.rgb, condition, self._seed) if condition else sample.rgb
-        inputs = self._manifest.graph_inputs(rgb, with_some_camera(sample).required_camera)
-        image, camera = inputs["image"][0], inputs["camera"][0, :3]
+        inputs = graph_inputs(self._manifest, rgb, with_some_camera(sample).required_camera)
+        image = inputs["image"][0]
+        camera = inputs["camera"][0, :3]
         mirrored = image[:, ::-1].copy()
         return {"image": image, "mirrored_image": mirrored, "camera": camera, "points": points}
 

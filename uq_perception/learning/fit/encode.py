@@ -18,6 +18,7 @@ from uq_perception.learning.train.cache import Order, View, load_batch
 from uq_perception.learning.train.error_stage import DepthCache
 from uq_perception.learning.train.views import Recipe, draw_points, flipped
 from uq_perception.model.graph import NET_DEPTH, NET_IMAGE, Tensors
+from uq_perception.model.inputs import graph_inputs
 from uq_perception.model.manifest import Manifest
 from uq_perception.nets.encoder import normalise
 from uq_perception.nets.network import Heads
@@ -46,7 +47,7 @@ class FitPlan:
     def _view(self, sample: Sample, recipe: Recipe, rng: Generator) -> Tensors:
         """Returns what our own graph is fed, and the truth as a training view's points."""
         sample = flipped(sample) if recipe.flip else sample
-        inputs = self.manifest.graph_inputs(sample.rgb, sample.required_camera)
+        inputs = graph_inputs(self.manifest, sample.rgb, sample.required_camera)
         if recipe.degrade:  # once, so that both nets see the same fault
             pictures = {name: inputs[name][0] for name in inputs.keys() & {"image", NET_IMAGE}}
             spoilt = relight(max(pictures.values(), key=np.size), rng, degrade=True)
@@ -81,7 +82,8 @@ def store_depths(
         inputs = tokens, normalise(image), camera, *third_party
         if isinstance(heads.depth, RelativeDepth):
             predicted, share = heads.depth.align(*inputs)
-            shares += [share.item()] * view.recipe.plain
+            if view.recipe.plain:
+                shares.append(share.item())
         else:
             predicted = heads.depth(*inputs)
         depths.store(view, predicted, camera)

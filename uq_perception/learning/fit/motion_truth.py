@@ -1,6 +1,8 @@
 """Depth truth for a drive that has none, triangulated from the vehicle's own motion."""
 
+import copy
 import logging
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -20,8 +22,11 @@ from uq_perception.tools.streams import Streams
 
 MOTION = "motion"  # as a sample's `truth`
 PEEKED_FRAMES = 50
-MAX_SIGMA, MIN_POINTS = 0.07, 60
-MAX_ABOVE_ROAD_M, ON_ROAD_M, ROAD_REACH_M = 4.0, 0.1, 25.0
+MAX_SIGMA = 0.07
+MIN_POINTS = 60
+MAX_ABOVE_ROAD_M = 4.0
+ON_ROAD_M = 0.1
+ROAD_REACH_M = 25.0
 
 log = logging.getLogger(__name__)
 
@@ -41,17 +46,17 @@ def with_motion_truth(source: Source, model: LoadedModel, most: int) -> Source:
 
     They come rectified, on the mount that was found. If there are none, it gives plain frames.
     """
-    streams, cause = Streams(model), "the vehicle moves too little, or too little can be tracked"
+    streams = Streams(_taking_any_scene(model))
+    cause = "the vehicle moves too little, or too little can be tracked"
     found: dict[int, tuple[np.ndarray, tuple[str, str]]] = {}
     mounts: dict[tuple[str, str], Mount] = {}
     for number, sample in enumerate(tqdm(source, "triangulating", unit="frame")):
         result = streams.process(sample, names=("depth",))
-        if result.motion is None:
-            continue
-        cause = next(iter((result.motion.faults | result.motion.warnings).values()), cause)
-        if result.motion.to_save and len(xyz_m := _measured_m(result)):
+        cause = next(iter(result.faults.by_label().values()), cause)
+        if result.calibration.to_save and len(xyz_m := _measured_m(result)):
             camera = sample.drive, sample.camera_name
-            found[number], mounts[camera] = (xyz_m, camera), mount_of(result.view.camera)
+            found[number] = xyz_m, camera
+            mounts[camera] = mount_of(result.view.camera)
     if not found:
         log.warning("the motion of %s gives no depth: %s", source.name, cause)
         return source.thinned(most)
@@ -62,12 +67,21 @@ def with_motion_truth(source: Source, model: LoadedModel, most: int) -> Source:
     def read() -> Iterator[Sample]:
         for number, raw in enumerate(source):
             if number in chosen:
-                sample, (xyz_m, name) = rectified(raw), found[number]
-                camera, size = mounted(sample.required_camera, mounts[name]), image_size(sample.rgb)
+                sample = rectified(raw)
+                xyz_m, name = found[number]
+                camera = mounted(sample.required_camera, mounts[name])
+                size = image_size(sample.rgb)
                 depth_m = depth_map(in_frame(xyz_m, camera, size), size)
                 yield replace(sample, camera=camera, depth_m=depth_m, truth=MOTION)
 
     return Source(source.name, len(chosen), read)
+
+
+def _taking_any_scene(model: LoadedModel) -> LoadedModel:
+    """Calibration learns nothing from an unfamiliar scene, but those are what `fit` is for."""
+    model = copy.copy(model)
+    model.prior = replace(model.prior, novelty_threshold=math.inf)
+    return model
 
 
 def _measured_m(result: Result) -> np.ndarray:
@@ -76,7 +90,8 @@ def _measured_m(result: Result) -> np.ndarray:
     What can be tracked is mostly leaves and edges, high up. Fitted to that alone, a model's scale
     is that of the treetops. So those are left out, and the road that the points placed is added.
     """
-    points, road = result.motion and result.motion.points, result.road
+    points = result.calibration.points
+    road = result.road.plane
     if not (points and road):
         return np.zeros((0, 3))
     xy, log_depth, _ = points.only(points.sigma < MAX_SIGMA)

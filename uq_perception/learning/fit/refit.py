@@ -8,6 +8,7 @@ from functools import cached_property
 
 import torch
 
+from uq_perception.depth.uncertainty import camera_sigma, unknown_mount_sigma
 from uq_perception.geometry.camera import Camera, mounted
 from uq_perception.geometry.mount import median_mount
 from uq_perception.learning.fit import caution, scale
@@ -28,7 +29,9 @@ from uq_perception.learning.train.folds import split
 from uq_perception.learning.train.held_out_scores import Figures, depth_figures, scene_figures
 from uq_perception.learning.train.loop import Run
 from uq_perception.learning.train.prototypes import k_means, sample_features
+from uq_perception.model.inputs import network_log_factor
 from uq_perception.model.manifest import Manifest
+from uq_perception.model.prior import prior_of
 from uq_perception.nets.anomaly import Anomaly
 from uq_perception.nets.network import Heads
 
@@ -69,15 +72,18 @@ class Refit:
 
     def _anomaly(self, seen: Sequence[View]) -> Anomaly:
         """Returns the anomaly model with these frames' features added to what is normal."""
-        rng, anomaly = self.run.rng("prototypes"), copy.deepcopy(self.heads.anomaly)
+        rng = self.run.rng("prototypes")
+        anomaly = copy.deepcopy(self.heads.anomaly)
         local = k_means(sample_features(_plain(seen), rng, self.run.device), LOCAL_PROTOTYPES, rng)
-        groups, group = list(anomaly.prototypes.split(anomaly.counts)), 0 if self.with_depth else 1
+        groups = list(anomaly.prototypes.split(anomaly.counts))
+        group = 0 if self.with_depth else 1
         groups[group] = torch.cat([groups[group], local])
         anomaly.set_prototypes(*groups)
         return anomaly
 
     def _fitted(self, stage: str, seen: Sequence[View]) -> Fitted:
-        depths, errors = self.depths, self.heads.errors
+        depths = self.depths
+        errors = self.heads.errors
         if not self.with_depth:
             return Fitted(errors, self._anomaly(seen), depths)
         if self.correct_scale:
@@ -100,12 +106,16 @@ class Refit:
 
     def before(self) -> list[Figures]:
         """Scores the base model, without its road check. Its intervals suit only its own net."""
-        base, figures = self.base, []
+        base = self.base
+        figures = []
         canonical = Camera(base.focal_px, base.focal_px, 0, 0)
         for one in self._unfitted:
-            shift = base.log_metres_factor(mounted(canonical, one.view.mount)) * self.same_net
+            shift = (
+                network_log_factor(base, mounted(canonical, one.view.mount)) if self.same_net else 0
+            )
             points = one.points._replace(errors=one.points.errors - shift)
-            sigma = base.camera_sigma(one.view.view_rad, one.view.mount)
+            camera = prior_of(base), one.view.view_rad, one.view.mount
+            sigma = math.hypot(camera_sigma(*camera), unknown_mount_sigma(*camera))
             figures.append(self._figures(replace(one, points=points), base, self.same_net, sigma))
         return figures
 
@@ -123,14 +133,12 @@ class Refit:
         return [self._figures(view, manifest) for view, manifest in judged]
 
     def _figures(
-        self, view: HeldOut, manifest: Manifest, intervals: bool = True, camera_sigma: float = 0.0
+        self, view: HeldOut, manifest: Manifest, intervals: bool = True, sigma: float = 0.0
     ) -> Figures:
         figures = scene_figures(view, manifest.anomaly_threshold, manifest.novelty_threshold)
         if not self.with_depth:
             return figures
-        return (
-            depth_figures(view, manifest.calibration if intervals else None, camera_sigma) | figures
-        )
+        return depth_figures(view, manifest.calibration if intervals else None, sigma) | figures
 
     def _calibrated(self, results: list[HeldOut]) -> Manifest:
         """Calibrates on held-out frames, with caution.
@@ -138,7 +146,8 @@ class Refit:
         Stretches of one recording are more alike than tomorrow's streets will be, so no limit on
         novelty becomes stricter than the base model's.
         """
-        base, (anomaly, novelty) = self.base.calibration, thresholds(results)
+        base = self.base.calibration
+        anomaly, novelty = thresholds(results)
         calibration = base.model_copy(update={"drives": 0})
         if self.with_depth:
             own = calibrate(results)
@@ -159,8 +168,10 @@ class Refit:
     def finish(self, results: list[list[HeldOut]]) -> Manifest:
         """Fits `heads` to every frame, and returns their manifest."""
         pooled = [view for part in results for view in part]
-        manifest, fitted = self._calibrated(pooled), self._fitted("all stretches", self.views)
-        self.heads.errors, self.heads.anomaly = fitted.errors, fitted.anomaly
+        manifest = self._calibrated(pooled)
+        fitted = self._fitted("all stretches", self.views)
+        self.heads.errors = fitted.errors
+        self.heads.anomaly = fitted.anomaly
         if self.with_depth:
             calibrate_epistemic(self.heads.errors, pooled)
             manifest = manifest.changed(

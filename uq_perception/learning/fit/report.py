@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
-from uq_perception.core.faults import UNFAMILIAR
+from uq_perception.core.faults import Fault
 from uq_perception.learning.train.calibration import HeldOut
 from uq_perception.learning.train.held_out_scores import Figures, covered, depths_m
 from uq_perception.learning.train.licence import as_lines
@@ -60,7 +60,7 @@ def _evidence(judged: Sequence[tuple[HeldOut, Manifest]]) -> Evidence:
                 inside = covered(one.points, one.shift, manifest.calibration)
                 standing = find_standing(places, truth_m, view.view_rad, view.mount)
                 points = Points(places, depth_m, truth_m, inside, standing)
-        faults = [UNFAMILIAR] * (one.novelty > manifest.novelty_threshold)
+        faults = [Fault.UNFAMILIAR.label] * (one.novelty > manifest.novelty_threshold)
         evidence.add(f"Frame {view.frame + 1} of those used", rgb, points, faults)
     return evidence
 

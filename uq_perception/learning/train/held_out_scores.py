@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from uq_perception.core.depth_field import ErrorBudget
+from uq_perception.depth.uncertainty import local_sigma
 from uq_perception.learning.train.calibration import AtPoints, HeldOut
 from uq_perception.learning.train.views import MAX_DEPTH_M
 from uq_perception.model.interval_table import IntervalTable
@@ -23,7 +25,8 @@ def depth_figures(
 ) -> Figures:
     """Scores a view's depth and, given a calibration, its intervals."""
     depth_m, truth_m = depths_m(view.points)
-    accuracy, relative = depth_accuracy(depth_m, truth_m), np.abs(depth_m / truth_m - 1)
+    accuracy = depth_accuracy(depth_m, truth_m)
+    relative = np.abs(depth_m / truth_m - 1)
     figures = {name: accuracy[name] for name in ("d1", "abs_rel", "median_scale")}
     figures["ause_rel_by_depth"] = sparsification(relative, depth_m).ause
     if calibration is None:
@@ -41,8 +44,8 @@ def spreads(
     points: AtPoints, shift: float, calibration: IntervalTable, camera_sigma: float = 0.0
 ) -> np.ndarray:
     """Returns the standard deviation of log depth that the node would give at each point."""
-    drift = calibration.shift_gain * max(0.0, shift - calibration.shift_start)
-    return np.hypot(calibration.sigma_per_scale * points.scales, np.hypot(drift, camera_sigma))
+    local = local_sigma(calibration, points.scales, shift)
+    return ErrorBudget(local, np.full_like(local, camera_sigma), scale=0).total
 
 
 def covered(

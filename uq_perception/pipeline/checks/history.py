@@ -7,10 +7,10 @@ import zlib
 from collections import deque
 from collections.abc import Hashable
 
-from uq_perception.core.faults import FROZEN, MIXED_CAMERAS, STALE, WRONG_CLOCK, Faults
+from uq_perception.core.faults import NO_FAULTS, Fault, Faults
 from uq_perception.core.frame import NS_PER_S, Frame
 
-FROZEN_S = 1.5
+FROZEN_S = 1.5  # guessed
 FROZEN_FRAMES = 3
 DRIVER_BUFFERS = 32  # the longest cycle of old frames that is noticed
 
@@ -47,7 +47,7 @@ class CameraHistory:
 
     def check(self, frame: Frame, max_age_s: float) -> Faults:
         if frame.stamp_ns is None:
-            return {}
+            return NO_FAULTS
         now_ns = frame.stamp_ns if frame.received_ns is None else frame.received_ns
         if now_ns < self._last_ns:
             self._forget()
@@ -57,20 +57,21 @@ class CameraHistory:
             self._frame_id = frame.frame_id
         if frame.frame_id != self._frame_id:
             cause = f"the frame_id is {frame.frame_id!r}, but this camera's is {self._frame_id!r}"
-            return faults | {MIXED_CAMERAS: cause}
+            return faults + Fault.MIXED_CAMERAS.because(cause)
         if self._stamps.stuck(frame.stamp_ns, now_ns):
-            faults[FROZEN] = "the stamp does not advance"
+            faults += Fault.FROZEN.because("the stamp does not advance")
         if self._pictures.stuck(zlib.crc32(frame.rgb[::8].tobytes()), now_ns):
-            faults[FROZEN] = "the same pictures keep arriving"
+            faults += Fault.FROZEN.because("the same pictures keep arriving")
         return faults
 
 
 def _timing_faults(stamp_ns: int, now_ns: int, max_age_s: float) -> Faults:
     age_s = (now_ns - stamp_ns) / NS_PER_S
     if age_s > max_age_s:
-        return {STALE: f"frames arrive {age_s:.1f} s old (for a bag, set use_sim_time)"}
+        cause = f"frames arrive {age_s:.1f} s old (for a bag, set use_sim_time)"
+        return Fault.STALE.because(cause)
     if age_s >= -max_age_s:
-        return {}
+        return NO_FAULTS
     if now_ns == 0:
-        return {WRONG_CLOCK: "use_sim_time is set, but nothing has come on /clock"}
-    return {WRONG_CLOCK: f"frames are stamped {-age_s:.1f} s ahead of the clock"}
+        return Fault.WRONG_CLOCK.because("use_sim_time is set, but nothing has come on /clock")
+    return Fault.WRONG_CLOCK.because(f"frames are stamped {-age_s:.1f} s ahead of the clock")

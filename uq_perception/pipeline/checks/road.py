@@ -1,77 +1,99 @@
-"""Holds the road that the network sees against the mount that it was told."""
+"""Fits a plane to the road that the network sees, and compares it with the mount."""
 
 import math
 import statistics
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from uq_perception.core.faults import MOUNT_MISMATCH, Faults
-from uq_perception.geometry.camera import Camera, mount_of, pixel_rays
+from uq_perception.core.depth_field import DepthField
+from uq_perception.core.faults import NO_FAULTS, Fault, Faults
+from uq_perception.core.view import View
+from uq_perception.depth.motion import Motion
+from uq_perception.depth.scale import ScaleEstimate, ScaleMeasurement
+from uq_perception.geometry.camera import mount_of
 from uq_perception.geometry.mount import MAX_PITCH_DEG, Mount, tilt_deg
 from uq_perception.geometry.road import RoadFit, RoadPlane, fit_road
-
-MAX_CORRECTION = 1.4
-# Of the road's log height: on a perfect plane, and more for the share of points that are off it.
-NOISE, CLUTTER_NOISE = 0.02, 0.5
-CLEAR_SUPPORT = 0.5  # of a plane that may contradict the mount
-MAX_PITCH_GAP_DEG = 4.0
-MAX_ROLL_GAP_DEG = 6.0
-MAX_SKY_BELOW = 0.3  # share of the pixels well under the horizon; a wet bonnet mirrors some sky
-BELOW_HORIZON_RAD = math.radians(5)
+from uq_perception.model.outputs import NetworkOutput
+from uq_perception.model.prior import ModelPrior
 
 
-class RoadCheck(NamedTuple):
-    scale: float  # by which to multiply the depth
-    road: RoadPlane | None  # in the depth so scaled
-    faults: Faults
-    up: np.ndarray  # by the mount, or by the horizon that the network saw
-    seen: bool = False  # the road was fitted to the depth, and is not just the mount's
+@dataclass(frozen=True)
+class RoadLimits:
+    """All guessed."""
+
+    flat_sigma: float = 0.02  # of the road's log height, on a perfect plane
+    clutter_sigma: float = 0.5  # more, for the share of points that are off it
+    clear_support: float = 0.5  # of a plane that may contradict the mount
+    max_height_factor: float = 1.4
+    max_pitch_gap_deg: float = 4.0
+    max_roll_gap_deg: float = 6.0
+    max_sky_below: float = 0.3  # of the cells well under the horizon; a wet bonnet mirrors some
+    below_horizon_rad: float = math.radians(5)
 
 
-def check_road(
-    thumbnail: np.ndarray, camera: Camera, *, fitted: bool, seen_pitch_deg: float | None = None
-) -> RoadCheck:
-    """Finds the road in an h x w x 2 map of depth and error scale, for which `camera` is.
+LIMITS = RoadLimits()
+MAX_CELLS = 6000  # that are searched
 
-    Where no road shows, as behind a lorry, the mount is taken at its word. A `fitted` model's scale
-    was measured against truth, so the road does not change it, and it needs no pitch. The pitch
-    that the network saw stands in for an unknown one.
+
+class Road(NamedTuple):
+    """Where the road lies, in the rectified camera's frame."""
+
+    up: np.ndarray  # a unit vector, by the mount or by the horizon that the network saw
+    plane: RoadPlane | None
+    seen: bool = False  # the plane was fitted to the depth, and is not just the mount's
+    scale: ScaleMeasurement | None = None  # that puts it at the known height
+    faults: Faults = NO_FAULTS
+
+    def in_metres(self, scale: ScaleEstimate, motion: Motion | None) -> "Road":
+        """Returns the road as it lies in the corrected depth."""
+        if motion and motion.road and not self.faults:
+            return self._replace(plane=motion.road.scaled(scale.log_scale), seen=True)
+        if self.plane and self.seen:
+            return self._replace(plane=self.plane.scaled(scale.log_scale))
+        return self
+
+
+def find_road(depth: DepthField, output: NetworkOutput, view: View, prior: ModelPrior) -> Road:
+    """Finds the road in the network's own depth.
+
+    Where none shows, as behind a lorry, the mount is taken at its word. The pitch that the network
+    saw stands in for an unknown one.
     """
-    mount = mount_of(camera)
-    if mount.pitch_deg is None and seen_pitch_deg is not None:
-        mount = replace(mount, pitch_deg=np.clip(seen_pitch_deg, -MAX_PITCH_DEG, MAX_PITCH_DEG))
-    depth_m, error_scale = thumbnail.reshape(-1, 2).T
-    rows, columns = map(np.arange, thumbnail.shape[:2])
-    rays = pixel_rays(camera, columns, rows).reshape(-1, 3)
-    given = RoadPlane(mount.up, mount.height_m) if mount.height_m else None
+    given = mount_of(depth.camera).with_defaults(prior.default_mount)
+    mount = given
+    if mount.pitch_deg is None and output.pitch_deg is not None:
+        mount = replace(mount, pitch_deg=np.clip(output.pitch_deg, -MAX_PITCH_DEG, MAX_PITCH_DEG))
+    unseen = Road(mount.up, RoadPlane(mount.up, mount.height_m) if mount.height_m else None)
 
-    below = (rays @ mount.up < -BELOW_HORIZON_RAD) & ~np.isnan(depth_m)
-    if below.any() and np.isposinf(depth_m[below]).mean() > MAX_SKY_BELOW:
+    coarse = depth.coarse
+    every = np.s_[:, :: math.ceil(coarse.valid.size / MAX_CELLS)]
+    valid = coarse.valid[every]
+    below = coarse.rays[every] @ mount.up < -LIMITS.below_horizon_rad
+    if (hidden := view.hidden(coarse.size)) is not None:
+        below &= ~hidden[every]
+    if below.any() and np.mean(~valid[below]) > LIMITS.max_sky_below:
         sky = "there is sky where the road should be; check the camera's pitch and roll"
-        return RoadCheck(1.0, given, {MOUNT_MISMATCH: sky}, mount.up)
+        return unseen._replace(faults=Fault.MOUNT_MISMATCH.because(sky))
 
     # The network is unsure of a bonnet, so weighting keeps the fit off it.
-    # A pixel with no depth becomes a point at the camera, where no road is looked for.
-    points_m = rays * np.where(np.isfinite(depth_m), depth_m, 0)[:, None]
-    fit = fit_road(points_m, 1 / np.square(error_scale), mount)
-    if fit is None:
-        return RoadCheck(1.0, given, {}, mount.up)
-    if fitted and camera.pitch_deg is None:
+    points_m = coarse.rays[every][valid] * np.exp(coarse.log_depth[every][valid, None])
+    if (fit := fit_road(points_m, coarse.error.local[every][valid] ** -2, mount)) is None:
+        return unseen
+    if given.pitch_deg is None and not prior.needs_mount:
         mount = Mount(mount.height_m, *tilt_deg(fit.plane.up))
-    log_error = _log_scale_error(fit, mount)
+    log_error = _log_height_error(fit, mount)
     if cause := _tilt_mismatch(fit, mount) or _height_mismatch(log_error, mount):
-        faults = {MOUNT_MISMATCH: cause} if fit.support > CLEAR_SUPPORT else {}
-        return RoadCheck(1.0, given, faults, mount.up)
-    noise = NOISE + CLUTTER_NOISE * (1 - fit.support)
-    weight = log_error**2 / (log_error**2 + noise**2)  # an error within the noise is mostly left
-    scale = 1.0 if fitted else math.exp(-weight * log_error)
-    road = RoadPlane(fit.plane.up, scale * fit.plane.camera_height_m)
-    return RoadCheck(scale, road, {}, mount.up, seen=True)
+        clear = fit.support > LIMITS.clear_support
+        faults = Fault.MOUNT_MISMATCH.because(cause) if clear else NO_FAULTS
+        return Road(mount.up, unseen.plane, faults=faults)
+    sigma = LIMITS.flat_sigma + LIMITS.clutter_sigma * (1 - fit.support)
+    scale = ScaleMeasurement(-log_error, sigma) if mount.height_m else None
+    return Road(mount.up, fit.plane, seen=True, scale=scale)
 
 
-def _log_scale_error(fit: RoadFit, mount: Mount) -> float:
+def _log_height_error(fit: RoadFit, mount: Mount) -> float:
     """Returns the log of the road's apparent distance below the camera over the known height.
 
     That distance is measured twice: to the fitted plane, whose tilt is noisy, and to the middle of
@@ -89,7 +111,7 @@ def _tilt_mismatch(fit: RoadFit, mount: Mount) -> str | None:
     pitch_deg, roll_deg = tilt_deg(fit.plane.up)
     pitch_gap_deg = abs(pitch_deg - (mount.pitch_deg or 0))
     roll_gap_deg = abs(math.remainder(roll_deg - (mount.roll_deg or 0), 360))
-    if pitch_gap_deg <= MAX_PITCH_GAP_DEG and roll_gap_deg <= MAX_ROLL_GAP_DEG:
+    if pitch_gap_deg <= LIMITS.max_pitch_gap_deg and roll_gap_deg <= LIMITS.max_roll_gap_deg:
         return None
     return (
         f"the road shows a pitch of {round(pitch_deg)} and a roll of {round(roll_deg)} degrees, "
@@ -98,7 +120,7 @@ def _tilt_mismatch(fit: RoadFit, mount: Mount) -> str | None:
 
 
 def _height_mismatch(log_error: float, mount: Mount) -> str | None:
-    if mount.height_m is None or abs(log_error) < math.log(MAX_CORRECTION):
+    if mount.height_m is None or abs(log_error) < math.log(LIMITS.max_height_factor):
         return None
     seen_m = mount.height_m * math.exp(log_error)
     return f"the road appears {seen_m:.2f} m below the camera, not {mount.height_m:.2f} m"

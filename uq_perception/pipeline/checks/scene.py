@@ -1,33 +1,55 @@
-"""Turns what the network says of the camera itself into faults."""
+"""Finds the faults that the network's own outputs show."""
 
 import numpy as np
 
-from uq_perception.core.faults import BLINDED, MOUNT_MISMATCH, Faults
-from uq_perception.geometry.mount import Mount
-from uq_perception.inference.scene import Orientation
-from uq_perception.pipeline.checks.road import MAX_PITCH_GAP_DEG
+from uq_perception.core.faults import NO_FAULTS, Fault, Faults
+from uq_perception.core.view import View
+from uq_perception.geometry.images import image_size
+from uq_perception.model.graph import MIN_AGREEMENT
+from uq_perception.model.outputs import NetworkOutput
+from uq_perception.model.prior import ModelPrior
+from uq_perception.pipeline.checks.road import LIMITS, Road
 
-MAX_SOILED_SHARE = 0.08
-
-
-def check_orientation(seen: Orientation | None, mount: Mount) -> Faults:
-    """Holds the picture against the mount. Unlike the road check, this needs no road in view."""
-    if seen is None:
-        return {}
-    if not seen.upright:
-        return {MOUNT_MISMATCH: "the picture is on its side or upside down; give the camera's roll"}
-    if mount.pitch_deg is None or abs(seen.pitch_deg - mount.pitch_deg) <= MAX_PITCH_GAP_DEG:
-        return {}
-    cause = f"the horizon shows a pitch of {seen.pitch_deg:.0f} degrees, not {mount.pitch_deg:.0f}"
-    return {MOUNT_MISMATCH: cause}
+MAX_SOILED_SHARE = 0.08  # guessed
 
 
-def check_soil(soiled: np.ndarray) -> Faults:
-    """`soiled` is a map of 1 where dirt hides the scene, else 0, and NaN where nothing counts.
+def check_scene(output: NetworkOutput, view: View, road: Road, prior: ModelPrior) -> Faults:
+    """Returns the road's faults, and those of dirt, orientation, novelty and a relative net."""
+    faults = road.faults + _dirt(output, view) + _orientation(output) + _alignment(output, road)
+    if output.novelty > prior.novelty_threshold:
+        faults += Fault.UNFAMILIAR.because(f"the scene's novelty is {output.novelty:.2f}")
+    return faults
 
-    The whole frame loses its trust. Blanking the dirt alone would hide any obstacle that is
-    mistaken for it.
-    """
-    if (share := np.count_nonzero(soiled > 0) / soiled.size) > MAX_SOILED_SHARE:
-        return {BLINDED: f"dirt seems to cover {share:.0%} of the lens"}
-    return {}
+
+def _dirt(output: NetworkOutput, view: View) -> Faults:
+    """Dirt costs the whole frame: blanking it alone would hide an obstacle that is taken for it."""
+    soiled = output.soil_logit > 0
+    if (hidden := view.hidden(image_size(soiled))) is not None:
+        soiled &= ~hidden
+    if (share := np.mean(soiled)) <= MAX_SOILED_SHARE:
+        return NO_FAULTS
+    return Fault.BLINDED.because(f"dirt seems to cover {share:.0%} of the lens")
+
+
+def _orientation(output: NetworkOutput) -> Faults:
+    """Compares the picture with the mount. Unlike the road check, this needs no road in view."""
+    if not output.upright:
+        cause = "the picture is on its side or upside down; give the camera's roll"
+        return Fault.NOT_UPRIGHT.because(cause)
+    seen_deg = output.pitch_deg
+    told_deg = output.mount.pitch_deg
+    if seen_deg is None or told_deg is None or abs(seen_deg - told_deg) <= LIMITS.max_pitch_gap_deg:
+        return NO_FAULTS
+    cause = f"the horizon shows a pitch of {seen_deg:.0f} degrees, not {told_deg:.0f}"
+    return Fault.MOUNT_MISMATCH.because(cause)
+
+
+def _alignment(output: NetworkOutput, road: Road) -> Faults:
+    """Says why a relative depth net got no scale from this frame."""
+    if (share := output.agreement) is None:
+        return NO_FAULTS
+    if not share >= MIN_AGREEMENT:
+        cause = f"no scale fits the relative depth to more than {share:.0%} of the view"
+        return Fault.NO_ALIGNMENT.because(cause)
+    cause = "relative depth takes its scale from the road, and none is in view"
+    return NO_FAULTS if road.seen else Fault.NO_ROAD_FOR_SCALE.because(cause)

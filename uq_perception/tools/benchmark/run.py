@@ -22,6 +22,7 @@ from uq_perception.inference.backends.runner import Job
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.inference.maps import ALL_MAPS, SOME_CONSTANTS, Request
 from uq_perception.model.folder import FAST_MODEL, ModelFolder
+from uq_perception.model.inputs import graph_inputs, network_size
 from uq_perception.pipeline.stream import CameraStream
 from uq_perception.system.file_cache import cache_folder
 from uq_perception.system.scratch import Scratch
@@ -115,7 +116,7 @@ def run_benchmark(
     runner = stream.model.runner
     large = [(_frame(size), rate_hz) for size, rate_hz in LARGE_FRAMES]
     pictures = [picture, *(one for one, _ in large)]
-    sizes = [model.manifest.input_size(lens, image_size(image)) for image, lens in pictures]
+    sizes = [network_size(model.manifest, lens, image_size(image)) for image, lens in pictures]
     watches: list[Stopwatch] = []
 
     def ours() -> None:
@@ -175,7 +176,7 @@ def _runtime(model: LoadedModel) -> str:
 def _batched(model: LoadedModel, picture: Picture) -> Call:
     """The engine's part for a whole rig: from its inputs on the host to all maps on the host."""
     request = Request(frozenset(ALL_MAPS), KITTI_SIZE, SOME_CONSTANTS)
-    jobs = [Job(model.manifest.graph_inputs(*picture), request, Stopwatch())] * RIG_CAMERAS
+    jobs = [Job(graph_inputs(model.manifest, *picture), request, Stopwatch())] * RIG_CAMERAS
     model.runner(jobs)
     return Call(lambda: model.runner(jobs), _runtime(model))
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from uq_perception.geometry.camera import Camera
 from uq_perception.objects.detection import UNKNOWN, find_objects
-from uq_perception.pipeline.prediction import Prediction
+from uq_perception.pipeline.prediction import Prediction, for_ranging
 
 MAX_RANGE_M, MIN_RETURNS = 50.0, 10
 
@@ -18,7 +18,7 @@ def ranged_objects(
     The truth is the median of the returns on the thing, less its outline.
     """
     rows = []
-    for thing in find_objects(prediction, camera):
+    for thing in find_objects(*for_ranging(prediction), camera):
         left, top, right, bottom = (round(edge + 0.5) for edge in thing.box)
         window_m = truth_m[top:bottom, left:right]
         mask = cv2.resize(thing.mask.view(np.uint8), window_m.shape[::-1])

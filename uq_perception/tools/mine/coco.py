@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from uq_perception.objects.detection import NAMES, UNKNOWN, Detection, find_objects
+from uq_perception.objects.detection import KNOWN, NAMES, UNKNOWN, Detection, find_objects
 from uq_perception.pipeline.result import Result
 
 MARK = "model-labelled"
@@ -18,10 +18,12 @@ Json = dict[str, Any]
 
 def annotations(result: Result) -> list[Json]:
     """Returns one for each vehicle, person and unknown thing, in the rectified image's pixels."""
-    seen = result.prediction
-    if seen.classes is not None:  # the class head may take an animal for a vehicle
-        seen = replace(seen, classes=np.where(seen.anomaly, np.uint8(UNKNOWN), seen.classes))
-    return [_annotation(one, result) for one in find_objects(seen, result.camera)]
+    maps = result.maps
+    # The class head may take an animal for a vehicle.
+    in_doubt = maps.anomaly & np.isin(maps.classes, KNOWN)
+    maps = replace(maps, classes=np.where(in_doubt, np.uint8(UNKNOWN), maps.classes))
+    found = find_objects(maps, result.depth.error, result.camera)
+    return [_annotation(one, result) for one in found]
 
 
 def _annotation(sighting: Detection, result: Result) -> Json:

@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from uq_perception.core.depth_field import size_with
+from uq_perception.core.maps import MAPS
 from uq_perception.geometry.camera import mount_of
-from uq_perception.geometry.images import image_size, resize_image
+from uq_perception.geometry.images import image_size, resize_image, size_with
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.io.datasets.index_csv import INTRINSICS
 from uq_perception.io.image_files import DEPTH_UNITS_PER_M, encode_rgb
 from uq_perception.io.rectified import rectified
 from uq_perception.io.sample import Sample
-from uq_perception.pipeline.prediction import MAPS
 from uq_perception.tools.mine.coco import annotations
 from uq_perception.tools.mine.inputs import Input
 from uq_perception.tools.mine.measure import estimate

@@ -5,11 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uq_perception.core import faults as trust
+from uq_perception.core.faults import Fault
 from uq_perception.pipeline.checks.history import DRIVER_BUFFERS
 from uq_perception.tools.mine.records import BLINDED, FROZEN, GOOD, UNREADABLE
 
-NAMES = {BLINDED: trust.BLINDED, FROZEN: trust.FROZEN, UNREADABLE: trust.BAD_FRAME}
+NAMES = {
+    BLINDED: Fault.BLINDED.label,
+    FROZEN: Fault.FROZEN.label,
+    UNREADABLE: Fault.BAD_FRAME.label,
+}
 CAUSES = {
     BLINDED: "the picture is black, washed out, featureless or largely blank",
     FROZEN: "the same pictures keep arriving",

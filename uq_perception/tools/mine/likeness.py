@@ -23,7 +23,7 @@ def _projection(channels: int) -> np.ndarray:
 
 def describe(result: Result, road: np.ndarray) -> np.ndarray:
     """Returns int8 2 x LENGTH. From a model that gives no features, both are of the picture."""
-    if (features := result.features) is None:
+    if (features := result.output.features) is None:
         picture = resize_image(result.rgb, PICTURE_SIZE).ravel().astype(np.float32)
         vectors = np.stack([picture - picture.mean()] * 2)
     else:

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from uq_perception.core.depth_field import size_with
-from uq_perception.geometry.images import image_size
+from uq_perception.geometry.images import image_size, size_with
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.io.camera_flags import CameraFlags
 from uq_perception.io.recording import MAX_WARNINGS, Recording, Span

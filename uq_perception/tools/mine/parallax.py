@@ -6,8 +6,6 @@ the same scores wherever it is split.
 
 import numpy as np
 
-from uq_perception.core import classes
-from uq_perception.core.depth_field import FAR_M, Sketch
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.core.view import rectify
 from uq_perception.io.sample import Sample
@@ -27,21 +25,12 @@ def against_motion(before: Sample, sample: Sample, result: Result) -> float:
     alike = len({(s.drive, s.camera_name, s.rgb.shape) for s in (before, sample)}) == 1
     if not (alike and 0 < step_s <= MAX_STEP_S and speed_m_s >= MIN_SPEED_M_S):
         return np.nan
-    view, sketch = result.view, _sketch(result)
+    view = result.view
+    field = result.depth.coarse
     textures = (texture_of(rgb, view.camera) for rgb in (view.rgb, rectify(before.frame()).rgb))
-    tracks = track(next(textures), next(textures), sketch, None)  # backwards in time
-    if (back := find_motion(tracks, sketch, None, -speed_m_s * step_s)) is None:
+    tracks = track(next(textures), next(textures), field, None)  # backwards in time
+    if (back := find_motion(tracks, field, None, -speed_m_s * step_s)) is None:
         return np.nan
     points = triangulate(Tracks(tracks.now, tracks.before, tracks.covariance), np.linalg.inv(back))
-    points = points.only(sketch.still[sketch.cells(points.xy)] & (points.sigma < MAX_POINT_SIGMA))
-    return share_wrong(sketch.log_depth[sketch.cells(points.xy)] - points.log_depth)
-
-
-def _sketch(result: Result) -> Sketch:
-    prediction = result.prediction
-    solid = still = prediction.depth < FAR_M
-    if prediction.classes is not None:
-        still = solid & ~np.isin(prediction.classes, (classes.VEHICLE, classes.PERSON))
-    depth_m = np.where(solid, prediction.depth, np.float32(FAR_M))
-    sigma = np.nan_to_num(prediction.uncertainty / depth_m, nan=1.0)
-    return Sketch(result.camera, np.log(depth_m), sigma, solid, still)
+    points = points.only(field.static[field.cells(points.xy)] & (points.sigma < MAX_POINT_SIGMA))
+    return share_wrong(field.log_depth[field.cells(points.xy)] - points.log_depth)

@@ -9,12 +9,12 @@ from typing import Any
 import cv2
 import numpy as np
 
+from uq_perception.calibration.report import CalibrationReport
+from uq_perception.core.maps import MAPS, drawn
 from uq_perception.io.bags.reader import Bag
 from uq_perception.io.image_files import encode_rgb
 from uq_perception.io.messages.image import image_rgb
 from uq_perception.io.sample import Sample
-from uq_perception.pipeline.driving import MotionReport
-from uq_perception.pipeline.prediction import MAPS, maps_of
 from uq_perception.system.staging import keep
 from uq_perception.tools.predict.rounding import rounded
 from uq_perception.tools.streams import Streams
@@ -48,7 +48,7 @@ def write_predictions(
     for number, sample in enumerate(samples):
         result = streams.process(sample, needed)
         prediction, stem = result.prediction, file_stem(number, sample.name)
-        maps: dict[str, Any] = maps_of(prediction)
+        maps: dict[str, Any] = drawn(prediction)
         if bounds:
             maps |= {"depth_lower": result.lower_m, "depth_upper": result.upper_m}
         maps = {
@@ -69,15 +69,15 @@ def write_predictions(
                 "calibrated": result.calibrated,
                 "faults": prediction.faults,
                 "camera": {n: getattr(result.camera, n) for n in ("fx", "fy", "cx", "cy")},
-                **({"motion": _motion(result.motion)} if result.motion else {}),
+                **({"motion": _motion(result.calibration)} if result.calibration.values else {}),
             }
         )
     keep(folder)
     (folder / "frames.json").write_text(json.dumps(frames, indent=1))
 
 
-def _motion(report: MotionReport) -> dict[str, object]:
-    return report.values | {"warnings": report.warnings}
+def _motion(report: CalibrationReport) -> dict[str, object]:
+    return report.values | {"warnings": report.faults.notices.by_label()}
 
 
 def write_preview_video(

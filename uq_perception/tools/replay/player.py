@@ -24,7 +24,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
-from uq_perception.core.faults import NO_CALIBRATION, DroppedFrameError
+from uq_perception.core.faults import DroppedFrameError, Fault
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.images import image_size
@@ -196,8 +196,8 @@ class Player:
                 return self._answers(self._wanted.intersection(published.split()))
             self.wait(lambda: False, SETTLE_S)
         cause = f"the node did not serve the frame stamped {self._stamp_ns}: {status.message}"
-        if status.message.startswith(NO_CALIBRATION):
-            raise DroppedFrameError(NO_CALIBRATION, f"{self._camera.path}: {cause}")
+        if status.message.startswith(Fault.NO_INTRINSICS):
+            raise DroppedFrameError(Fault.NO_INTRINSICS, f"{self._camera.path}: {cause}")
         raise PerceptionError(cause)
 
     def _exchange(self, info: CameraInfo | None, image: Image) -> DiagnosticStatus:
