@@ -17,7 +17,6 @@ setup(
             "*_model/*",
             "py.typed",
             "ros/*.xml",
-            "inference/*/*.onnx",
             "tools/evaluate/report/*.yaml",
             "tools/evaluate/report/templates/*",
         ]

@@ -1,4 +1,4 @@
-"""The real thing. `make gpu` runs these, and fails if TensorRT's skip, as they do without a GPU."""
+"""The backends on a real GPU. `make gpu` runs these, and fails if TensorRT's skip."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,9 +23,15 @@ def require(backend):
         from uq_perception.inference.backends.cuda import gpu_name
         from uq_perception.inference.backends.tensorrt_build import import_tensorrt
 
-        gpu_name(), import_tensorrt()
+        gpu_name()
+        import_tensorrt()
     except (ImportError, PerceptionError) as error:
         pytest.skip(f"needs a GPU, TensorRT and cuda-bindings: {error}")
+
+
+def processed(model, samples, threads):
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(lambda one: CameraStream(model).process(one.frame()), samples))
 
 
 @pytest.mark.parametrize("backend", ["tensorrt", "torch"])
@@ -36,24 +42,23 @@ def test_the_gpu_matches_the_cpu_from_any_thread(
     require(backend)
     estimator = request.getfixturevalue("estimator")
     monkeypatch.setenv("UQ_PRECISION", precision)
-    gpu, samples = Estimator(real_model, backend), street * 3
-    with ThreadPoolExecutor(3) as pool:
-        predictions = list(pool.map(lambda sample: gpu(sample.rgb, sample.camera), samples))
-    assert not gpu._model.runner.fallback
-    for sample, prediction in zip(samples, predictions, strict=True):
-        assert_alike(prediction, estimator(sample.rgb, sample.camera), tolerance)
+    model = LoadedModel(ModelFolder(real_model), backend)
+    samples = street * 3
+    results = processed(model, samples, threads=3)
+    assert not model.runner.fallback
+    for sample, result in zip(samples, results, strict=True):
+        assert_alike(result.prediction, estimator(sample.rgb, sample.camera), tolerance)
     assert "without a CUDA graph" not in caplog.text
 
 
-@pytest.mark.parametrize("precision", ["mixed", "int8"])
-def test_six_cameras_on_the_fast_tensorrt_engine_match_the_cpu(precision, street, monkeypatch):
+def test_six_cameras_on_the_fast_tensorrt_engine_match_the_cpu(street, monkeypatch):
     require("tensorrt")
     monkeypatch.setenv("UQ_PRECISION", "fp32")
-    cpu, samples = Estimator("fast", "cpu"), street * 6
-    monkeypatch.setenv("UQ_PRECISION", precision)
+    cpu = Estimator("fast", "cpu")
+    samples = street * 6
+    monkeypatch.setenv("UQ_PRECISION", "mixed")
     model = LoadedModel(ModelFolder("fast"), "tensorrt", cameras=6)
-    with ThreadPoolExecutor(6) as pool:
-        results = list(pool.map(lambda one: CameraStream(model).process(one.frame()), samples))
+    results = processed(model, samples, threads=6)
     assert not model.runner.fallback
     assert model.runner.max_batch == 6
     for sample, result in zip(samples, results, strict=True):

@@ -9,22 +9,26 @@ import numpy as np
 import pytest
 
 from uq_perception.inference.backends.runner import Job, Runner
-from uq_perception.inference.maps import SOME_CONSTANTS, Request
 from uq_perception.inference.scheduler import Scheduler
 from uq_perception.system.stopwatch import Stopwatch
 
 BAD = 99
+QUEUEING_S = 0.1  # ample for a thread to get from `prepare` into the queue
 
 
 class Echo(Runner):
     """Answers each frame with its own pixels, once `gate` is open."""
 
     def __init__(self, max_batch):
-        self.max_batch, self.batches, self.gate = max_batch, [], threading.Event()
+        self.max_batch = max_batch
+        self.batches = []
+        self.gate = threading.Event()
+        self.arrived = threading.Semaphore(0)
         self.built = threading.Event()
 
-    def prepare(self, size, output_size):
+    def prepare(self, size):
         assert size[0] != BAD or self.built.wait(10)
+        self.arrived.release()
 
     def __call__(self, jobs):
         self.batches.append([int(job.inputs["image"].max()) for job in jobs])
@@ -35,20 +39,20 @@ class Echo(Runner):
         return [job.inputs for job in jobs]
 
 
-def ask(turns, number, width=4):
+def ask(scheduler, number, width=4):
     inputs = {"image": np.full((1, 2, width, 3), number, np.uint8)}
-    request = Request(frozenset(), (8, 8), SOME_CONSTANTS)
-    return int(turns.run(Job(inputs, request, Stopwatch()))["image"].max())
+    return int(scheduler.run(Job(inputs, frozenset(), Stopwatch()))["image"].max())
 
 
 def queued_behind_one(runner, frames):
-    """Files the frames in order while the first runs, and returns their futures."""
-    turns, answers = Scheduler(runner), []
+    """Queues the frames in order while the first runs, and rescheduler their futures."""
+    scheduler = Scheduler(runner)
+    answers = []
     with ThreadPoolExecutor(len(frames)) as pool:
-        for count, frame in enumerate(frames):
-            answers.append(pool.submit(ask, turns, *frame))
-            while not runner.batches or len(turns._waiting) < count:
-                time.sleep(0.001)
+        for frame in frames:
+            answers.append(pool.submit(ask, scheduler, *frame))
+            assert runner.arrived.acquire(timeout=10)
+            time.sleep(QUEUEING_S)
         runner.gate.set()
     return answers
 
@@ -70,10 +74,11 @@ def test_a_frame_that_fails_takes_no_other_with_it():
 def test_one_cameras_build_holds_up_no_other():
     runner = Echo(max_batch=2)
     runner.gate.set()
-    turns = Scheduler(runner)
+    scheduler = Scheduler(runner)
     with ThreadPoolExecutor(1) as pool:
-        building = pool.submit(ask, turns, 1, BAD)
-        assert [ask(turns, 2), building.done()] == [2, False]
+        building = pool.submit(ask, scheduler, 1, BAD)
+        assert ask(scheduler, 2) == 2
+        assert not building.done()
         runner.built.set()
     assert building.result() == 1
 
@@ -82,11 +87,11 @@ def test_one_cameras_build_holds_up_no_other():
 def test_cameras_that_never_rest_get_equal_shares(max_batch):
     runner = Echo(max_batch)
     runner.gate.set()
-    turns = Scheduler(runner)
+    scheduler = Scheduler(runner)
 
     def camera(number):
-        while turns.frames < 240:
-            assert ask(turns, number, 4 + (number > 5)) == number
+        while scheduler.frames < 240:
+            assert ask(scheduler, number, 4 + (number > 5)) == number
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(camera, range(8)))

@@ -3,17 +3,20 @@
 import contextlib
 from unittest import mock
 
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
 
 from support.capture import forbid_host_traffic  # noqa: E402
-from support.frames import CAMERA, assert_alike, scene  # noqa: E402
-from uq_perception import Estimator  # noqa: E402
-from uq_perception.inference.backends import torch_device  # noqa: E402
+from support.frames import CAMERA, scene  # noqa: E402
+from uq_perception.inference.backends import open_backend, torch_device  # noqa: E402
+from uq_perception.inference.backends.runner import Job  # noqa: E402
+from uq_perception.model.folder import ModelFolder  # noqa: E402
+from uq_perception.system.stopwatch import Stopwatch  # noqa: E402
 
 
-def test_the_session_replays_fixed_buffers_and_could_be_captured(estimator, monkeypatch):
+def test_the_session_gives_each_frame_the_outputs_that_it_names(real_model, monkeypatch):
     def captured(work, stream):
         with forbid_host_traffic():
             work()
@@ -25,11 +28,19 @@ def test_the_session_replays_fixed_buffers_and_could_be_captured(estimator, monk
         torch.cuda, "current_stream", mock.create_autospec(torch.cuda.current_stream)
     )
     monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
-    ours = Estimator(backend="torch")
-    ours._model.runner.gpu = "double"
-    frames = [scene(seed, 96, 96) for seed in range(2)]
-    for rgb, prediction in zip(frames, [ours(rgb, CAMERA) for rgb in frames], strict=True):
-        assert_alike(prediction, estimator(rgb, CAMERA), 1e-3)
+    runner = torch_device.Backend(ModelFolder())
+    runner.gpu = "double"
+    manifest = ModelFolder().manifest
+    jobs = [
+        Job(manifest.graph_inputs(scene(seed, 96, 96), CAMERA), frozenset(names), Stopwatch())
+        for seed, names in enumerate([["log_depth", "features"], ["log_depth", "novelty"]])
+    ]
+    on_cpu = open_backend("cpu", ModelFolder(real_model))(jobs)
+    for job, found, expected in zip(jobs, runner(jobs), on_cpu, strict=True):
+        assert found.keys() == job.outputs
+        for name, values in found.items():
+            assert values.dtype == np.float32
+            np.testing.assert_allclose(values, expected[name], atol=1e-3, err_msg=name)
 
 
 @pytest.mark.parametrize("work", [lambda x: x + x.new_tensor([1.0]), lambda x: x.item()])

@@ -17,7 +17,8 @@ from uq_perception.ros import health, worker
 def test_a_build_shows_in_diagnostics_and_leaves_the_executor_free(rig, device, monkeypatch):
     from uq_perception.inference.backends import tensorrt_store
 
-    release, build = threading.Event(), tensorrt_store.build_engine
+    release = threading.Event()
+    build = tensorrt_store.build_engine
     monkeypatch.setattr(tensorrt_store, "build_engine", lambda *a: (release.wait(20), build(*a)))
     monkeypatch.setattr(health, "HANG_S", 0.1)
     monkeypatch.setattr(worker, "HANG_S", 0.1)
@@ -53,7 +54,9 @@ def test_a_fallback_serves_and_shows_in_diagnostics(rig, device):
 
 
 def test_publishing_one_frame_overlaps_inference_on_the_next(rig, monkeypatch):
-    inferences, convert, run = [], worker.output_messages, onnx_cpu.Graph.__call__
+    inferences = []
+    convert = worker.output_messages
+    run = onnx_cpu.Graph.__call__
     monkeypatch.setattr(onnx_cpu.Graph, "__call__", lambda *a: inferences.append(0) or run(*a))
 
     def after_the_next_inference(*arguments):

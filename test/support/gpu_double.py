@@ -8,7 +8,6 @@ import ctypes
 import inspect
 import math
 import threading
-from collections import Counter
 from functools import lru_cache
 from types import SimpleNamespace
 from unittest import mock
@@ -21,10 +20,9 @@ from cuda.bindings import runtime as cudart
 from uq_perception.inference.backends import tensorrt_store
 from uq_perception.system.file_cache import with_receipt
 
-Status, Direction = cudart.cudaError_t, cudart.cudaMemcpyKind
+Status = cudart.cudaError_t
+Direction = cudart.cudaMemcpyKind
 DTYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}
-
-
 SCRATCH_BYTES = 64
 _session = lru_cache(8)(onnxruntime.InferenceSession)
 _BUILT = {}  # engines by name: the builder takes a second each, and many tests want the same ones
@@ -35,17 +33,23 @@ def _holds(pool, start, size):
 
 
 class Device:
+    """A GPU with TensorRT on it. Tests set its public attributes to make it misbehave."""
+
     def __init__(self, monkeypatch):
-        self.calls, self.downloaded_bytes = Counter(), 0
-        self.memory, self.pinned = {}, {}
         self.major = 8  # of its compute capability
-        self.capturable, self.loadable = True, lambda plan: True
+        self.capturable = True
+        self.loadable = lambda data: True
         self.corrupt = lambda name, values: values  # what a miscompiled engine does
-        self._queue, self._recording, self._graphs = [], None, []
-        self.pageable = False  # whether a download may go to memory that is not pinned
-        self.kernel_caches_read = 0
         self.running = None  # the plan whose outputs `corrupt` is given
-        self.built, self._build = [], tensorrt_store.build_engine
+        self.memory = {}
+        self.pinned = {}
+        self.downloaded_bytes = 0
+        self.kernel_caches_read = 0
+        self.built = []  # the engines' names
+        self._queue = []
+        self._recording = None
+        self._graphs = []
+        self._build = tensorrt_store.build_engine
         monkeypatch.setattr(tensorrt_store, "build_engine", self._build_once)
         for name in (name for name in dir(self) if name.startswith("cuda")):
             monkeypatch.setattr(cudart, name, self._specced(name))
@@ -58,7 +62,6 @@ class Device:
 
         def call(*arguments):
             signature.bind(*arguments)
-            self.calls[name] += 1
             result = getattr(self, name)(*arguments)
             return (result, None) if isinstance(result, Status) else (Status.cudaSuccess, result)
 
@@ -97,11 +100,14 @@ class Device:
         del self.pinned[address]
 
     def cudaMemcpyAsync(self, to, source, size, kind, stream):
-        down = kind == Direction.cudaMemcpyDeviceToHost
-        up = kind == Direction.cudaMemcpyHostToDevice
-        assert _holds(self.pinned if up else self.memory, source, size)
-        assert _holds(self.pinned if down else self.memory, to, size) or (down and self.pageable)
-        self.downloaded_bytes += size * down
+        if kind == Direction.cudaMemcpyDeviceToHost:
+            assert _holds(self.memory, source, size)
+            assert _holds(self.pinned, to, size)
+            self.downloaded_bytes += size
+        else:
+            assert kind == Direction.cudaMemcpyHostToDevice
+            assert _holds(self.pinned, source, size)
+            assert _holds(self.memory, to, size)
         self._submit(lambda: ctypes.memmove(to, source, size))
 
     def cudaStreamCreateWithFlags(self, flags):
@@ -113,7 +119,8 @@ class Device:
             self._queue.pop(0)()
 
     def cudaStreamBeginCapture(self, stream, mode):
-        self._recording, self._recorder = [], threading.current_thread()
+        self._recording = []
+        self._recorder = threading.current_thread()
 
     def cudaStreamEndCapture(self, stream):
         self._graphs.append(self._recording)
@@ -149,13 +156,16 @@ class Device:
 
         config = mock.Mock(spec_set=trt.IRuntimeConfig)
         cache = config.create_runtime_cache.return_value = mock.Mock(spec_set=trt.IRuntimeCache)
-        cache.serialize.return_value, cache.deserialize.side_effect = b"kernels", read
+        cache.serialize.return_value = b"kernels"
+        cache.deserialize.side_effect = read
         return config
 
     def _context(self, plan, graph):
         shapes = {end.name: end.shape for end in graph.get_inputs()}
         dtypes = {end.name: DTYPES[end.type] for end in graph.get_inputs()}
-        outputs, addresses, runs = [end.name for end in graph.get_outputs()], {}, []
+        outputs = [end.name for end in graph.get_outputs()]
+        addresses = {}
+        runs = []
         assert plan.shapes.keys() == {n for n, s in shapes.items() if str in map(type, s)}
         output_shapes = {}
 
@@ -180,7 +190,6 @@ class Device:
             assert type(stream_handle) is int
             assert runs or self._recording is None, "the first run cannot be captured"
             runs.append(self._submit(run))
-            self.calls["execute_async_v3"] += 1
             return addresses.keys() == {*shapes, *outputs}
 
         context = mock.Mock(spec=trt.IExecutionContext)

@@ -1,4 +1,4 @@
-"""A third-party depth net, where torch runs the rest of the model and cannot run it."""
+"""Runs a model's third-party depth net in ONNX Runtime, ahead of the modules that torch runs."""
 
 from uq_perception.inference.onnx_graph import open_session
 from uq_perception.model.folder import DEPTH_NET, ModelFolder
@@ -6,7 +6,7 @@ from uq_perception.model.graph import NET_CAMERA, NET_DEPTH, NET_IMAGE, Tensors
 
 
 class DepthNetFirst:
-    """Runs the third-party net, and puts its output in the place of its inputs."""
+    """Replaces a third-party net's inputs with its output. With no such net, it changes nothing."""
 
     def __init__(self, model: ModelFolder) -> None:
         has_one = model.manifest.depth_net_size is not None

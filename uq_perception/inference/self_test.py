@@ -1,27 +1,24 @@
-"""A backend must reproduce the model's reference outputs before it serves a frame."""
-
-from collections.abc import Callable
+"""The self-test: a backend must reproduce the model's reference outputs before it serves."""
 
 import numpy as np
 
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size
-from uq_perception.inference.maps import ALL_MAPS, SOME_CONSTANTS, Request, finish
 from uq_perception.inference.onnx_graph import Graph
 from uq_perception.model import reference
 from uq_perception.model.folder import REFERENCE, ModelFolder
 from uq_perception.model.graph import Tensors
 from uq_perception.model.manifest import Manifest
 
-# Mean absolute differences: room for FP16's rounding. On a GPU, tried with torch alone.
+# Limits on mean absolute differences, set by hand to leave room for FP16's rounding. On a GPU,
+# they have been tried with torch alone.
 LIMIT = 0.02
 LIMITS = {"log_scale": 0.05, "sky_logit": 0.5, "soil_logit": 0.5, "class_id": 0.1}
-WRONG_PIXEL_SHARE = 0.002  # rounding moves a mask's edge here and there
 MERGING_SLACK = 3.0  # for a fast model, where rounding also moves patches between groups
 
 
 class EngineError(PerceptionError):
-    """One way to run a model does not work here, and trying it again would not help."""
+    """A backend does not work here in one precision, and trying it again would not help."""
 
 
 class SelfTestError(EngineError):
@@ -52,19 +49,4 @@ def check_graph(
             raise SelfTestError(
                 f"{subject} does not reproduce the model's reference outputs "
                 f"({name} is {found}); {remedy}"
-            )
-
-
-def check_maps(
-    run: Callable[[Request], Tensors], tensors: Tensors, size: Size, subject: str
-) -> None:
-    """Raises unless `run`, which finishes `tensors` on the device, gives the CPU's maps."""
-    request = Request(frozenset(ALL_MAPS), size, SOME_CONSTANTS)
-    expected = finish(tensors, request)
-    for name, values in run(request).items():
-        same = np.isclose(values, expected[name], rtol=0.01, atol=0.002, equal_nan=True)
-        if (share := 1 - same.mean()) > WRONG_PIXEL_SHARE:
-            raise SelfTestError(
-                f"{subject} gets {share:.0%} of the {name} map wrong; "
-                "upgrade the driver and TensorRT, or choose another backend"
             )

@@ -30,7 +30,5 @@ def run(arguments: Namespace) -> None:
     pinhole = info.lens(info.image_size, rectified=False).pinhole
     level = levelling(mounted(pinhole, mount), info.image_size)
     size = model.manifest.input_size(level.upright, level.upright_size)
-    for line in build_and_test(
-        model, size, level.upright_map_size(info.image_size), arguments.cameras, arguments.out
-    ):
+    for line in build_and_test(model, size, arguments.cameras, arguments.out):
         print(line)

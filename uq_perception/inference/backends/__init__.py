@@ -1,4 +1,4 @@
-"""The ways to run a model's graph, one to a file, and the order in which they are tried."""
+"""The backends that run a model's graph, and the order in which they are tried."""
 
 import os
 from ctypes.util import find_library
@@ -11,15 +11,10 @@ from uq_perception.inference.backends.fallback import BackendFactory, Fallback, 
 from uq_perception.inference.backends.runner import Runner
 from uq_perception.model.folder import ModelFolder
 
-MODULES = {
-    "tensorrt": "tensorrt_engine",
-    "torch": "torch_device",
-    "onnxruntime-cuda": "onnx_cuda",
-    "cpu": "onnx_cpu",
-}
+MODULES = {"tensorrt": "tensorrt_engine", "torch": "torch_device", "cpu": "onnx_cpu"}
 BackendName = Literal["auto", "tensorrt", "cpu", "torch"]
 BACKENDS = get_args(BackendName)
-PRECISIONS = ("int8", "mixed", "fp32")  # the boldest first
+PRECISIONS = ("int8", "mixed", "fp32")  # the lowest first
 
 
 def open_backend(name: str, model: ModelFolder, cameras: int = 1) -> Runner:
@@ -34,29 +29,25 @@ def open_backend(name: str, model: ModelFolder, cameras: int = 1) -> Runner:
         names = list(MODULES) if find_library("cuda") else ["cpu"]
         if model.exported and "torch" in names:
             names.remove("torch")  # it fetches the encoder, which such a folder promises not to do
-    ways: list[BackendFactory] = []
+    factories: list[BackendFactory] = []
     for one in names:
         options: list[dict[str, object]] = [{"precision": p} for p in precisions(one, model)]
         if one == "tensorrt" and cameras > 1 and model.takes_batches:
             options.insert(0, options[0] | {"max_batch": cameras})
         need_gpu = name == "auto" and one != "cpu"
-        ways += [partial(_open, one, model, cameras, need_gpu, each) for each in options]
-    return Fallback(ways)
+        factories += [partial(_open, one, model, cameras, need_gpu, each) for each in options]
+    return Fallback(factories)
 
 
 def precisions(backend: str, model: ModelFolder) -> list[str]:
-    """Returns those that a backend tries, from UQ_PRECISION or from its own choice down."""
-    asked = os.environ.get("UQ_PRECISION", "").strip().lower()
-    if asked not in ("", *PRECISIONS):
+    """Returns the precisions that a backend tries, in order, and none lower than UQ_PRECISION."""
+    asked = os.environ.get("UQ_PRECISION", "").strip().lower() or PRECISIONS[0]
+    if asked not in PRECISIONS:
         raise PerceptionError(f"UQ_PRECISION must be int8, mixed or fp32, not {asked!r}")
-    offered = {"tensorrt": PRECISIONS, "torch": PRECISIONS[1:], "cpu": ("int8", "fp32")}
-    # Whether INT8 is faster on a GPU is not known, so there it must be asked for.
-    boldest = PRECISIONS.index(asked or ("int8" if backend == "cpu" else "mixed"))
-    return [
-        one
-        for one in PRECISIONS[boldest:]
-        if one in offered.get(backend, ["fp32"]) and (one != "int8" or model.manifest.fast)
-    ]
+    offered = ["mixed", "fp32"]
+    if backend == "cpu":
+        offered = ["int8", "fp32"] if model.manifest.fast else ["fp32"]
+    return [one for one in PRECISIONS[PRECISIONS.index(asked) :] if one in offered]
 
 
 def _open(name: str, model: ModelFolder, cameras: int, need_gpu: bool, options: dict) -> Runner:

@@ -8,7 +8,6 @@ import ctypes
 import logging
 import math
 import weakref
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -20,12 +19,11 @@ from numpy.typing import DTypeLike
 from uq_perception.errors import PerceptionError
 from uq_perception.inference.backends.fallback import UnavailableError
 
-MAX_PINNED_BYTES = 512 * 2**20
-
 log = logging.getLogger(__name__)
 
 
 def call(name: str, *arguments: object) -> Any:
+    """Calls a function of the runtime, and returns its result or raises."""
     status, *results = getattr(cudart, name)(*arguments)
     if status != cudart.cudaError_t.cudaSuccess:
         raise PerceptionError(f"{name} failed with {status.name}")
@@ -45,8 +43,8 @@ def gpu_name() -> str:
     return f"{device.name.decode()} sm{device.major}{device.minor} {device.multiProcessorCount} SMs"
 
 
-class Graph:
-    """Work that was captured once, and that one call launches whole."""
+class CudaGraph:
+    """An executable CUDA graph: work that was captured once, and that one call launches."""
 
     def __init__(self, captured: Any, source: object) -> None:
         self._source = source  # holds the contexts and the memory that the work uses
@@ -58,15 +56,15 @@ class Graph:
 
 
 class Stream:
+    """A CUDA stream."""
+
     def __init__(self) -> None:
         # Non-blocking, or other users of the default stream would break a capture.
         self.handle = call("cudaStreamCreateWithFlags", cudart.cudaStreamNonBlocking)
         weakref.finalize(self, cudart.cudaStreamDestroy, self.handle)
-        self.in_use: list[object] = []  # by work that is queued, even if its caller has failed
 
     def wait(self) -> None:
         call("cudaStreamSynchronize", self.handle)
-        self.in_use.clear()
 
     def recorded(self, enqueue: Callable[[], None]) -> Callable[[], None]:
         """Returns a call that enqueues the same work, in one launch where that can be done."""
@@ -75,7 +73,7 @@ class Stream:
         graph = self._capture(enqueue)
         return partial(graph.launch, self) if graph else enqueue
 
-    def _capture(self, enqueue: Callable[[], None]) -> Graph | None:
+    def _capture(self, enqueue: Callable[[], None]) -> CudaGraph | None:
         """Captures work as a CUDA graph, or gives None if its shapes depend on its data."""
         mode = cudart.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
         call("cudaStreamBeginCapture", self.handle, mode)
@@ -89,88 +87,44 @@ class Stream:
             log.warning("running without a CUDA graph, which is slower: %s", error)
             return None
         try:
-            return Graph(captured, enqueue)
+            return CudaGraph(captured, enqueue)
         finally:
             call("cudaGraphDestroy", captured)
 
 
-def _copy(to: int, source: int, size: int, way: str, stream: Stream) -> None:
-    kind = getattr(cudart.cudaMemcpyKind, f"cudaMemcpy{way}")
-    call("cudaMemcpyAsync", to, source, size, kind, stream.handle)
-
-
 class DeviceArray:
-    """Device memory. A slot is one index along its first axis."""
+    """Device memory, which is freed with this object."""
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
-        self.shape = shape
-        self.dtype = np.dtype(dtype)
-        self.size = math.prod(shape) * self.dtype.itemsize  # in bytes
-        self.slot_size = self.size // shape[0]
-        self.address = call("cudaMalloc", self.size)
+        self.size_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+        self.address = call("cudaMalloc", self.size_bytes)
         weakref.finalize(self, cudart.cudaFree, self.address)
-
-    def copy_from(self, source: "DeviceArray", slot: int, stream: Stream) -> None:
-        start = source.address + slot * source.slot_size
-        _copy(self.address, start, source.slot_size, "DeviceToDevice", stream)
-
-
-class _Pinned:
-    """Host memory that the GPU reads and writes directly."""
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self.address = call("cudaMallocHost", size)
-        weakref.finalize(self, cudart.cudaFreeHost, self.address)
-
-    def lend(self, give_back: Callable[["_Pinned"], object]) -> np.ndarray:
-        """Returns it as uint8, and calls `give_back` once no view of that array is left."""
-        block = (ctypes.c_byte * self.size).from_address(self.address)
-        weakref.finalize(block, give_back, self)
-        return np.frombuffer(memoryview(block), np.uint8)
 
 
 class Buffer(DeviceArray):
-    """Device memory, and a pinned host array of zeros of the same shape."""
+    """Device memory, and `host`, a pinned array of the same shape that starts as zeros.
+
+    A slot is one index along the first axis. A copy is complete once its stream was waited for.
+    """
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
         super().__init__(shape, dtype)
-        self.host = _Pinned(self.size).lend(id).view(dtype).reshape(shape)
+        self._slot_bytes = self.size_bytes // shape[0]
+        self._pinned = call("cudaMallocHost", self.size_bytes)
+        block = (ctypes.c_byte * self.size_bytes).from_address(self._pinned)
+        weakref.finalize(block, cudart.cudaFreeHost, self._pinned)  # once no view of it is left
+        self.host = np.frombuffer(memoryview(block), dtype).reshape(shape)
         self.host[...] = 0
 
     def upload(self, slots: int, stream: Stream) -> None:
-        _copy(self.address, self.host.ctypes.data, slots * self.slot_size, "HostToDevice", stream)
+        """Starts to copy the first `slots` slots to the device."""
+        kind = cudart.cudaMemcpyKind.cudaMemcpyHostToDevice
+        size_bytes = slots * self._slot_bytes
+        call("cudaMemcpyAsync", self.address, self._pinned, size_bytes, kind, stream.handle)
 
-
-class Downloads:
-    """Copies from the device straight into the arrays that callers keep.
-
-    They are pinned, and used again once they are dropped. A caller that keeps too many gets
-    ordinary memory, which is slower to fill.
-    """
-
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-        self._free: dict[int, list[_Pinned]] = defaultdict(list)
-        self._all = weakref.WeakSet[_Pinned]()
-
-    def start(self, source: DeviceArray, slot: int | None = None) -> np.ndarray:
-        """Returns all of `source` or one slot, filled once the stream has been waited for."""
-        shape, size = source.shape, source.size
-        if slot is not None:
-            shape, size = (1, *shape[1:]), source.slot_size
-        host = self._take(size)
-        start = source.address + (slot or 0) * size
-        _copy(host.ctypes.data, start, size, "DeviceToHost", self._stream)
-        self._stream.in_use.append(host)
-        return host.view(source.dtype).reshape(shape)
-
-    def _take(self, size: int) -> np.ndarray:
-        if not (free := self._free[size]):
-            if size + sum(block.size for block in self._all) > MAX_PINNED_BYTES:
-                for others in self._free.values():
-                    others.clear()
-                return np.empty(size, np.uint8)
-            free.append(block := _Pinned(size))
-            self._all.add(block)
-        return free.pop().lend(free.append)
+    def download(self, slot: int, stream: Stream) -> None:
+        """Starts to copy one slot to the host."""
+        kind = cudart.cudaMemcpyKind.cudaMemcpyDeviceToHost
+        target = self._pinned + slot * self._slot_bytes
+        source = self.address + slot * self._slot_bytes
+        call("cudaMemcpyAsync", target, source, self._slot_bytes, kind, stream.handle)

@@ -1,4 +1,4 @@
-"""Moves on to the next safe way to run a model when one proves wrong."""
+"""Falls back to the next backend or precision when one proves wrong."""
 
 import logging
 import threading
@@ -22,22 +22,23 @@ class UnavailableError(PerceptionError):
 
 
 class Fallback(Runner):
-    """Uses the first of the ways that works, and never goes back to one that has failed."""
+    """A runner that uses the first backend that works, and never goes back to a failed one."""
 
-    def __init__(self, ways: Sequence[BackendFactory]) -> None:
-        self._ways = list(ways)
+    def __init__(self, factories: Sequence[BackendFactory]) -> None:
+        self._factories = list(factories)
         self._lock = threading.Lock()
         self._failures: list[str] = []
         self._open_next()
 
     def _open_next(self) -> None:
-        """Raises, with the last way left in place, if there is no other."""
+        """Opens the next backend that works. If none does, it raises and keeps the current one."""
         missing = None
-        while self._ways:
+        while self._factories:
             try:
-                runner = self._ways.pop(0)()
+                runner = self._factories.pop(0)()
             except UnavailableError as error:
-                log.info("%s", missing := error)
+                missing = error
+                log.info("%s", error)
             except EngineError as error:
                 self._failures.append(str(error))
             else:
@@ -48,33 +49,33 @@ class Fallback(Runner):
         raise EngineError(self._failures[-1])
 
     def _use(self, runner: Runner) -> None:
-        self.current = runner
+        self._current = runner
         self.name = runner.name
         self.gpu = runner.gpu
         self.precision = runner.precision
         self.max_batch = runner.max_batch
-        way = f"{runner.name} in {runner.precision}, on {runner.gpu or 'the CPU'}"
+        description = f"{runner.name} in {runner.precision}, on {runner.gpu or 'the CPU'}"
         if self._failures:
-            self.fallback = f"running {way}, because {self._failures[0]}"
+            self.fallback = f"running {description}, because {self._failures[0]}"
             log.warning("%s", self.fallback)
         else:
-            log.info("running %s", way)
+            log.info("running %s", description)
 
     def _attempt(self, work: Callable[[Runner], Answer]) -> Answer:
         while True:
-            runner = self.current
+            runner = self._current
             try:
                 return work(runner)
             except EngineError as error:
                 with self._lock:
-                    if runner is self.current:  # or another camera has moved on already
-                        if not self._ways:
+                    if runner is self._current:  # or another camera has moved on already
+                        if not self._factories:
                             raise
                         self._failures.append(str(error))
                         self._open_next()
 
-    def prepare(self, size: Size, output_size: Size) -> None:
-        self._attempt(lambda runner: runner.prepare(size, output_size))
+    def prepare(self, size: Size) -> None:
+        self._attempt(lambda runner: runner.prepare(size))
 
     def __call__(self, jobs: Sequence[Job]) -> list[Tensors]:
         def in_batches(runner: Runner) -> list[Tensors]:

@@ -2,17 +2,16 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic, NamedTuple, TypeVar
 
 from uq_perception.geometry.camera import Size
-from uq_perception.inference.maps import SOME_CONSTANTS, Request
 from uq_perception.inference.self_test import EngineError
 from uq_perception.model.graph import Tensors
 from uq_perception.system.stopwatch import Stopwatch
 
-KEPT_SESSIONS = 4  # beyond one for each camera
+KEPT_SESSIONS = 4  # with one camera; each further camera adds one
 
 Session = TypeVar("Session")
 
@@ -22,6 +21,7 @@ compiling: dict[int | None, str] = {}
 
 @contextmanager
 def compiling_now(what: str) -> Iterator[None]:
+    """Lists this thread in `compiling` for the length of a `with`."""
     compiling[threading.get_ident()] = what
     try:
         yield
@@ -33,12 +33,8 @@ class Job(NamedTuple):
     """One frame for the network."""
 
     inputs: Tensors
-    outputs: frozenset[str]  # the names of those that are read
+    outputs: frozenset[str]  # the names of the graph's outputs that the caller will read
     watch: Stopwatch
-
-    @property
-    def request(self) -> Request:
-        return Request(self.outputs, (8, 8), SOME_CONSTANTS)
 
 
 class Runner(ABC):
@@ -52,34 +48,37 @@ class Runner(ABC):
     fallback = ""
     """Why this runs in the place of a faster way, if one has failed."""
 
-    def prepare(self, size: Size, output_size: Size) -> None:  # noqa: B027
-        """Compiles what frames of these sizes need. Unlike a call, this may run beside another."""
+    def prepare(self, size: Size) -> None:  # noqa: B027
+        """Compiles what this input size needs. Unlike a call, this may run beside another."""
 
     @abstractmethod
     def __call__(self, jobs: Sequence[Job]) -> list[Tensors]:
         """Runs up to `max_batch` frames of one input size.
 
-        For each, it returns at least the outputs that the job names, as the graph gave them.
-        The caller owns the arrays.
+        For each, it returns at least the outputs that the job names: float32 arrays on the graph's
+        own grids, which the caller owns. They are not checked for being finite.
         """
 
 
-class Sessions(Generic[Session]):
-    """Keeps the last few sessions, as each holds device memory, and remembers failed ones."""
+class SessionCache(Generic[Session]):
+    """A least-recently-used cache of sessions by input size, as each holds device memory.
+
+    A size whose session failed is not tried again.
+    """
 
     def __init__(self, cameras: int) -> None:
-        self._most = KEPT_SESSIONS + cameras - 1
-        self._kept: dict[Hashable, Session] = {}
-        self._refusals: dict[Hashable, str] = {}
+        self._capacity = KEPT_SESSIONS + cameras - 1
+        self._kept: dict[Size, Session] = {}
+        self._failures: dict[Size, str] = {}
 
-    def get(self, key: Hashable, make: Callable[[], Session]) -> Session:
-        if key in self._refusals:
-            raise EngineError(self._refusals[key])
-        if key not in self._kept and len(self._kept) == self._most:
+    def get(self, size: Size, make: Callable[[Size], Session]) -> Session:
+        if size in self._failures:
+            raise EngineError(self._failures[size])
+        if size not in self._kept and len(self._kept) == self._capacity:
             del self._kept[next(iter(self._kept))]
         try:
-            self._kept[key] = self._kept.pop(key) if key in self._kept else make()
+            self._kept[size] = self._kept.pop(size) if size in self._kept else make(size)
         except EngineError as error:
-            self._refusals[key] = str(error)
+            self._failures[size] = str(error)
             raise
-        return self._kept[key]
+        return self._kept[size]

@@ -1,4 +1,4 @@
-"""Compiling graphs with TensorRT 10, 11 or TensorRT-RTX."""
+"""Builds engines from ONNX graphs, with TensorRT 10, 11 or TensorRT-RTX."""
 
 import logging
 import re
@@ -12,7 +12,6 @@ from typing import Any
 from uq_perception.geometry.camera import Size
 from uq_perception.inference.backends.fallback import UnavailableError
 from uq_perception.inference.graph_files import graph_file
-from uq_perception.inference.maps import MapGroup
 from uq_perception.inference.self_test import EngineError
 from uq_perception.model.folder import GRAPHS, ModelFolder
 from uq_perception.system.file_cache import sha256, with_receipt
@@ -27,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def import_tensorrt() -> Any:
-    """Full TensorRT where it is installed, and TensorRT-RTX otherwise."""
+    """Returns full TensorRT where it is installed, and TensorRT-RTX otherwise."""
     name = next(filter(find_spec, ("tensorrt", "tensorrt_rtx")), None)
     if name is None:
         raise UnavailableError("neither tensorrt nor tensorrt-rtx is installed")
@@ -39,27 +38,28 @@ def import_tensorrt() -> Any:
 
 @cache
 def trt_logger() -> Any:
-    """TensorRT keeps the first logger it is given, which must then outlive all its objects."""
+    """Returns the one logger. TensorRT keeps the first, which must outlive all its objects."""
     trt = import_tensorrt()
     return trt.Logger(trt.Logger.WARNING)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """An engine that is to be loaded or built."""
+    """The specification of an engine that is to be loaded or built."""
 
     onnx: Path
     shapes: Shapes  # of the inputs that the graph leaves open, for one frame
     name: str  # of its file; differs whenever the engine would
     purpose: str
     max_batch: int = 1
-    mend: bool = False  # the graph is from before `safe_graph`
+    rewrite: bool = False  # with `safe_graph`, which the graph's export did not apply
 
     def shapes_for(self, frames: int) -> Shapes:
         return {name: (frames * shape[0], *shape[1:]) for name, shape in self.shapes.items()}
 
 
 def file_word(text: str) -> str:
+    """Returns the text in a form that can be part of a file name."""
     return re.sub(r"\W+", "-", text)
 
 
@@ -74,18 +74,19 @@ def _toolchain() -> str:
 
 
 class Planner:
-    """The engines of one model on this machine."""
+    """Specifies the engines of one model on this machine, one for each input size."""
 
     def __init__(self, model: ModelFolder, precision: str, max_batch: int = 1) -> None:
         self._toolchain = _toolchain()
         self._model = model
         self._max_batch = max_batch
         self._onnx = graph_file(model, GRAPHS[precision])
-        self._mend = not model.is_current and _can_mend(model)
-        self._hash = sha256(self._onnx)[:16] + "m" * self._mend
-        self._kind = precision + f"_batch{max_batch}" * (max_batch > 1)
+        self._rewrite = not model.is_current and _can_rewrite(model)
+        # Engines that were built ahead are found by these parts of their names.
+        self._hash = sha256(self._onnx)[:16] + ("m" if self._rewrite else "")
+        self._kind = f"{precision}_batch{max_batch}" if max_batch > 1 else precision
 
-    def network(self, size: Size) -> Plan:
+    def plan(self, size: Size) -> Plan:
         shapes: Shapes = {"image": (1, size[1], size[0], 3)}
         if self._model.takes_batches:
             shapes["camera"] = (1, self._model.manifest.camera_length)
@@ -95,30 +96,22 @@ class Planner:
             name=f"{self._hash}_{size[0]}x{size[1]}_{self._kind}_{self._toolchain}.engine",
             purpose=f"the network at {size[0]} x {size[1]}",
             max_batch=self._max_batch,
-            mend=self._mend,
+            rewrite=self._rewrite,
         )
 
-    def maps(self, group: MapGroup, sources: Shapes, size: Size) -> Plan:
-        """Plans a small further engine, kept apart so that a new output size costs seconds."""
-        shapes = {f"in_{n}": sources[n] for n in group.sources if len(sources.get(n, ())) == 4}
-        shapes |= {"rows": (size[1],), "columns": (size[0],)}
-        sides = "_".join("x".join(map(str, shape[-2:])) for shape in shapes.values())
-        name = f"{group.onnx.stem}_{sha256(group.onnx)[:16]}_{sides}_{self._toolchain}.engine"
-        return Plan(group.onnx, shapes, name, f"maps of {size[0]} x {size[1]}")
 
-
-def _can_mend(model: ModelFolder) -> bool:
+def _can_rewrite(model: ModelFolder) -> bool:
     if not (found := find_spec("onnx") is not None):
         log.warning(
             "%s was exported in a form that some TensorRT releases get wrong: "
-            "install onnx, as `make vehicle` does, to have it mended",
+            "install onnx, as `make vehicle` does, to have it rewritten",
             model.path,
         )
     return found
 
 
 def _graph_bytes(plan: Plan) -> bytes:
-    if not plan.mend:
+    if not plan.rewrite:
         return plan.onnx.read_bytes()
     import onnx
 

@@ -1,6 +1,6 @@
-"""Running TensorRT engines: buffers allocated once, one stream, and CUDA graphs."""
+"""Runs a TensorRT engine as a CUDA graph, between buffers that are allocated once."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 
 from uq_perception.errors import PerceptionError
-from uq_perception.geometry.camera import Size
-from uq_perception.inference.backends.cuda import Buffer, DeviceArray, Downloads, Stream
+from uq_perception.inference.backends.cuda import Buffer, DeviceArray, Stream
 from uq_perception.inference.backends.tensorrt_build import Plan, Shapes, import_tensorrt
-from uq_perception.inference.maps import MASKS, SOME_CONSTANTS, Constants, MapGroup
 from uq_perception.model.graph import Tensors
 from uq_perception.system.file_cache import is_intact, with_receipt
 
 
-class Engine:
-    """A loaded engine. Its contexts share their scratch memory, as they all run on one stream."""
+class LoadedEngine:
+    """A deserialised engine. Its contexts share scratch memory, as they all run on one stream."""
 
     def __init__(self, engine: Any, plan: Plan, kernels: Path) -> None:
         trt = import_tensorrt()
@@ -44,7 +42,7 @@ class Engine:
         context = self._engine.create_execution_context(self._options)
         if context is None:
             raise PerceptionError("TensorRT cannot create a context; is the GPU out of memory?")
-        context.set_device_memory(self._scratch.address, self._scratch.size)
+        context.set_device_memory(self._scratch.address, self._scratch.size_bytes)
         return _Context(context, shapes, self)
 
     def keep_kernels(self) -> None:
@@ -55,7 +53,9 @@ class Engine:
 
 
 class _Context:
-    def __init__(self, context: Any, shapes: Shapes, engine: Engine) -> None:
+    """An execution context, with its input shapes fixed."""
+
+    def __init__(self, context: Any, shapes: Shapes, engine: LoadedEngine) -> None:
         self._context = context
         self._engine = engine  # must outlive the context
         for name, shape in shapes.items():
@@ -64,7 +64,7 @@ class _Context:
     def shape(self, name: str) -> tuple[int, ...]:
         return tuple(self._context.get_tensor_shape(name))
 
-    def bind(self, arrays: dict[str, DeviceArray]) -> None:
+    def bind(self, arrays: dict[str, Buffer]) -> None:
         for name, array in arrays.items():
             _require(self._context.set_tensor_address(name, array.address), "set_tensor_address")
 
@@ -72,79 +72,49 @@ class _Context:
         _require(self._context.execute_async_v3(int(stream.handle)), "execute_async_v3")
 
 
-class NetworkStage:
-    """The network at one input size, for each number of frames. Its outputs stay on the device."""
+class EngineSession:
+    """One engine with its buffers, and a CUDA graph for each number of frames in a batch.
+
+    `example` gives the shapes and types of one frame's inputs.
+    """
 
     def __init__(
-        self, engine: Engine, like: Tensors, outputs: Sequence[str], stream: Stream
+        self, engine: LoadedEngine, example: Tensors, outputs: Sequence[str], stream: Stream
     ) -> None:
+        max_batch = engine.plan.max_batch
+        contexts = [engine.context(engine.plan.shapes_for(n)) for n in range(1, max_batch + 1)]
+        inputs = {name: Buffer((max_batch, *v.shape[1:]), v.dtype) for name, v in example.items()}
+        self._inputs = inputs
+        self._outputs = {name: Buffer(contexts[-1].shape(name), np.float32) for name in outputs}
         self._stream = stream
-        most = self.max_batch = engine.plan.max_batch
-        self._inputs = {n: Buffer((most, *v.shape[1:]), v.dtype) for n, v in like.items()}
-        self._constants = Buffer((most, len(Constants._fields)), np.float32)
-        contexts = [engine.context(engine.plan.shapes_for(n)) for n in range(1, most + 1)]
-        self.outputs = {n: DeviceArray(contexts[-1].shape(n), np.float32) for n in outputs}
-        self.sources = self.outputs | {"constants": self._constants}
-        uploaded = [*self._inputs.values(), self._constants]
 
         def enqueue(context: _Context, count: int) -> None:
-            for buffer in uploaded:
+            for buffer in inputs.values():
                 buffer.upload(count, stream)
             context.enqueue(stream)
 
         # The buffers hold black frames now, so a graph that ignores its input fails the self-test.
         for context in contexts:
-            context.bind(self._inputs | self.outputs)
+            context.bind(inputs | self._outputs)
         self._launches = [
             stream.recorded(partial(enqueue, one, count)) for count, one in enumerate(contexts, 1)
         ]
         engine.keep_kernels()
 
-    def launch(self, frames: Sequence[Tensors], constants: Sequence[Constants]) -> None:
-        for slot, (inputs, numbers) in enumerate(zip(frames, constants, strict=True)):
-            self._constants.host[slot] = numbers
+    def run(self, frames: Sequence[Tensors], wanted: Sequence[Collection[str]]) -> list[Tensors]:
+        """Runs one batch, and returns copies of the outputs that `wanted` names for each frame."""
+        for slot, inputs in enumerate(frames):
             for name, buffer in self._inputs.items():
                 buffer.host[slot] = inputs[name][0]
         self._launches[len(frames) - 1]()
-
-    def run(self, frames: Sequence[Tensors], downloads: Downloads) -> list[Tensors]:
-        """Returns the graph's own outputs."""
-        self.launch(frames, [SOME_CONSTANTS] * len(frames))
-        found = [
-            {name: downloads.start(array, slot) for name, array in self.outputs.items()}
-            for slot in range(len(frames))
-        ]
+        for slot, names in enumerate(wanted):
+            for name in names:
+                self._outputs[name].download(slot, self._stream)
         self._stream.wait()
-        return found
-
-
-class MapsStage:
-    """One group of full-size maps, made from any one frame of the network's last batch."""
-
-    def __init__(
-        self, engine: Engine, group: MapGroup, network: NetworkStage, size: Size, stream: Stream
-    ) -> None:
-        shapes = engine.plan.shapes
-        context = engine.context(shapes)
-        # Copies, since TensorRT wants addresses aligned as a frame's part of a batch is not.
-        given = {
-            n: DeviceArray((1, *network.sources[n].shape[1:]), np.float32) for n in group.sources
-        }
-        ruler = {name: DeviceArray(shapes[name], np.float32) for name in ("rows", "columns")}
-        self.maps = {
-            name: DeviceArray(size[::-1], np.bool_ if name in MASKS else np.float32)
-            for name in group.maps
-        }
-        context.bind({f"in_{name}": array for name, array in given.items()} | ruler | self.maps)
-        self._kept = network, ruler  # for as long as their addresses are read
-
-        def enqueue(slot: int) -> None:
-            for name, array in given.items():
-                array.copy_from(network.sources[name], slot, stream)
-            context.enqueue(stream)
-
-        self.launches = [stream.recorded(partial(enqueue, n)) for n in range(network.max_batch)]
-        engine.keep_kernels()
+        return [
+            {name: self._outputs[name].host[slot : slot + 1].copy() for name in names}
+            for slot, names in enumerate(wanted)
+        ]
 
 
 def _require(succeeded: bool, call: str) -> None:

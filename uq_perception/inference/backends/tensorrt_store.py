@@ -14,7 +14,7 @@ from uq_perception.inference.backends.tensorrt_build import (
     import_tensorrt,
     trt_logger,
 )
-from uq_perception.inference.backends.tensorrt_session import Engine
+from uq_perception.inference.backends.tensorrt_session import LoadedEngine
 from uq_perception.inference.self_test import EngineError, SelfTestError
 from uq_perception.system.file_cache import build_lock, cache_folder, is_intact
 from uq_perception.system.staging import staged
@@ -23,11 +23,12 @@ log = logging.getLogger(__name__)
 
 
 class EngineStore:
-    """Looks in the model's folder and then in the cache, and builds into the cache."""
+    """The engine files: looked for in the model's folder and the cache, and built in the cache."""
 
     def __init__(self, model_folder: Path) -> None:
         self._gpu = file_word(gpu_name())
-        self._folders = model_folder, cache_folder() / "engines"
+        self._cache = cache_folder() / "engines"
+        self._folders = [model_folder, self._cache]
         self._runtime = import_tensorrt().Runtime(trt_logger())
         self._unbuildable: dict[str, str] = {}  # until the next start, as memory may have run out
 
@@ -35,12 +36,12 @@ class EngineStore:
         """Returns the undamaged copies of the engine."""
         return list(filter(is_intact, (folder / plan.name for folder in self._folders)))
 
-    def build(self, plan: Plan, *, again: bool = False) -> None:
+    def _build(self, plan: Plan, *, again: bool) -> None:
         """Makes sure that the engine's file exists. Other threads may run engines meanwhile."""
         self._require_no_failure(plan)
         if not again and self.files(plan):
             return
-        path = self._folders[-1] / plan.name
+        path = self._cache / plan.name
         with compiling_now(f"a TensorRT engine for {plan.purpose}"), build_lock(path):
             self._require_no_failure(plan)
             if again or not is_intact(path):  # another camera or node may just have built it
@@ -50,12 +51,13 @@ class EngineStore:
                     self._unbuildable[plan.name] = str(error)
                     raise
 
-    def load(self, plan: Plan) -> Engine:
+    def load(self, plan: Plan) -> LoadedEngine:
+        """Loads the engine, and builds it first if no copy of it loads here."""
         for again in (False, True):
-            self.build(plan, again=again)
+            self._build(plan, again=again)
             for path in self.files(plan):
-                if found := self._runtime.deserialize_cuda_engine(path.read_bytes()):
-                    return Engine(found, plan, self._beside(plan, "kernels"))
+                if engine := self._runtime.deserialize_cuda_engine(path.read_bytes()):
+                    return LoadedEngine(engine, plan, self._beside(plan, "kernels"))
                 log.warning("%s does not load here, and is not used", path)
         raise EngineError(f"TensorRT cannot load the engine that it built for {plan.purpose}")
 
@@ -70,7 +72,7 @@ class EngineStore:
             raise
 
     def forget_failures(self) -> None:
-        for note in self._folders[-1].glob("*.failed"):
+        for note in self._cache.glob("*.failed"):
             note.unlink(missing_ok=True)
 
     def _require_no_failure(self, plan: Plan) -> None:
@@ -80,4 +82,4 @@ class EngineStore:
             raise EngineError(f"{note.read_text('utf-8')} (remembered in {note})")
 
     def _beside(self, plan: Plan, suffix: str) -> Path:
-        return self._folders[-1] / f"{plan.name}.{self._gpu}.{suffix}"
+        return self._cache / f"{plan.name}.{self._gpu}.{suffix}"
