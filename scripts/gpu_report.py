@@ -18,6 +18,7 @@ PASSED = "passed"
 
 
 def output_of(*command: str) -> tuple[bool, str]:
+    """Runs a command, and returns whether it succeeded and what it printed."""
     try:
         run = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=False)
     except OSError as error:
@@ -61,7 +62,7 @@ def test_outcomes() -> dict[str, str]:
 
 
 def engines_match(outcomes: dict[str, str]) -> bool:
-    """A TensorRT test that skipped is a failure. Another backend's may skip, but not fail."""
+    """Whether every TensorRT test passed. Another backend's may skip, but not fail."""
     own = [outcome for name, outcome in outcomes.items() if "tensorrt" in name]
     sound = all(outcome.startswith((PASSED, "skipped")) for outcome in outcomes.values())
     return sound and set(own) == {PASSED}
@@ -71,7 +72,8 @@ def main() -> int:
     print("Building and testing engines; on a Jetson this takes a while.", file=sys.stderr)
     outcomes = test_outcomes()
     matched = engines_match(outcomes)
-    timed, timings = False, "no benchmark, as no engine ran"
+    timed = False
+    timings = "no benchmark, as no engine ran"
     if any("tensorrt" in name and outcome == PASSED for name, outcome in outcomes.items()):
         command = "-m", "uq_perception", "benchmark", "--backend", "tensorrt", *sys.argv[1:]
         timed, timings = output_of(sys.executable, *command)

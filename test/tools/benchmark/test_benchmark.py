@@ -1,3 +1,5 @@
+"""The benchmark's timing loop, and its command."""
+
 import json
 import subprocess
 import sys
@@ -29,9 +31,12 @@ def test_the_command_measures_every_row(tmp_path):
     shorter = """
 import sys
 from uq_perception.cli.main import main
-from uq_perception.tools.benchmark import run as benchmark
-benchmark.RATES_HZ, benchmark.LARGE_FRAMES, benchmark.WARM_UP_ROUNDS = [30], [((1280, 384), 2)], 0
-benchmark.RIG_CAMERAS, benchmark.PEER_SIZE = 2, (140, 140)
+from uq_perception.tools.benchmark import load, run
+load.RATES_HZ = [30]
+load.LARGE_FRAMES = [((1280, 384), 2)]
+load.RIG_CAMERAS = 2
+run.WARM_UP_ROUNDS = 0
+run.PEER_SIZE = (140, 140)
 sys.exit(main())
 """
     command = [
@@ -49,7 +54,8 @@ sys.exit(main())
     assert run.returncode == 0, run.stderr
     result = json.loads((tmp_path / "benchmark.json").read_text())
     calls = {row["call"]: row for row in result["calls"]}
-    ours, peer = calls[benchmark.OURS], calls[benchmark.PEER_518]
+    ours = calls[benchmark.OURS]
+    peer = calls[benchmark.PEER_518]
     assert len(calls) == 5
     assert peer["runtime"] == ours["runtime"] == "onnxruntime, fp32"
     assert calls[benchmark.FAST]["runtime"] == "onnxruntime, int8"

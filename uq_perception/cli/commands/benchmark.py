@@ -19,17 +19,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from uq_perception.tools.benchmark.run import as_text, run_benchmark
+    from uq_perception.tools.benchmark.run import as_text, time_calls
 
     if arguments.out:
         require_unused(arguments.out)
-    loads = None
-    if find_spec("rclpy"):
-        from uq_perception.tools.benchmark import load
-
-        loads = load
     model = ModelFolder(arguments.model)
-    result = run_benchmark(model, arguments.backend, arguments.rounds, arguments.seconds, loads)
+    result = time_calls(model, arguments.backend, arguments.rounds)
+    if find_spec("rclpy"):
+        from uq_perception.tools.benchmark.load import load_tests
+
+        on_gpu = result["gpu"] is not None
+        result |= load_tests(model, result["backend"], arguments.seconds, on_gpu=on_gpu)
+    else:
+        result["left_out"].append("the node: no ROS")
     print(as_text(result))
     if arguments.out:
         with new_folder(arguments.out) as folder:

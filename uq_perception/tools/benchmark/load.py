@@ -1,5 +1,6 @@
-"""The node under load, as another process sees it."""
+"""Load tests of the node, which runs in another process."""
 
+import logging
 import os
 import threading
 import time
@@ -9,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import cycle
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -22,18 +24,55 @@ from std_msgs.msg import Header
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera
+from uq_perception.geometry.images import image_size
 from uq_perception.io.messages.camera_info import camera_info_of
 from uq_perception.io.messages.header import cdr_stamp_ns, stamp_ns
+from uq_perception.model.folder import ModelFolder
 from uq_perception.ros.conversions import camera_info_message, image_message, status_values
 from uq_perception.ros.node import NAME
 from uq_perception.ros.process import ros_context
 from uq_perception.ros.worker import STAGES
 from uq_perception.system.heap import keep_freed_memory
+from uq_perception.tools.benchmark.run import (
+    KITTI_SIZE,
+    RIG_CAMERAS,
+    Picture,
+    Rows,
+    can_export,
+    street_picture,
+)
 from uq_perception.tools.replay.node_process import check_alive, isolate, node_process
 from uq_perception.tools.replay.player import PATIENCE_S
 
 TOPICS = ("depth", "depth_lower", "depth_upper")
-RESEND_S, DRAIN_S = 0.25, 10.0
+RATES_HZ = (2, 10, 30, 60)  # the first is one that a CPU keeps up with
+LARGE_FRAMES = (((1920, 1080), 10), ((3840, 2160), 2))  # with a rate that leaves the node idle
+CPU_RIG_HZ = 4  # of each camera: more than a CPU serves
+GPU_RIG_HZ = 30
+RESEND_S = 0.25
+DRAIN_S = 10.0
+
+log = logging.getLogger(__name__)
+
+
+def load_tests(
+    model: ModelFolder, backend: str, seconds: float, *, on_gpu: bool
+) -> dict[str, Rows]:
+    """Returns the report's rows for one camera at each rate, and for a rig."""
+    picture = street_picture(KITTI_SIZE)
+    frames = [(picture, rate_hz) for rate_hz in RATES_HZ]
+    rows = _one_camera("real", model.path, backend, frames, seconds)
+    if can_export():
+        from uq_perception.tools.benchmark.nets import StandIn, variant_folder
+
+        frames += [(street_picture(size), rate_hz) for size, rate_hz in LARGE_FRAMES]
+        sizes = {model.manifest.input_size(camera, image_size(rgb)) for (rgb, camera), _ in frames}
+        graph_backend = "cpu" if backend == "torch" else backend  # the stand-in is a graph alone
+        with TemporaryDirectory() as scratch:
+            stand_in = variant_folder(model, StandIn, sorted(sizes), Path(scratch, "model"))
+            rows += _one_camera("stand-in", stand_in.path, graph_backend, frames, seconds)
+    rate_hz = GPU_RIG_HZ if on_gpu else CPU_RIG_HZ
+    return {"node": rows, "rig": _rig(model.path, backend, picture, rate_hz, 3 * seconds)}
 
 
 class _Probe:
@@ -61,7 +100,7 @@ class _Probe:
     def camera(self, rgb: np.ndarray, camera: Camera) -> Callable[[], int]:
         """Returns a function that sends the frame and gives its stamp."""
         image = image_message(Header(), rgb)
-        info = camera_info_message(Header(), camera_info_of(camera, (rgb.shape[1], rgb.shape[0])))
+        info = camera_info_message(Header(), camera_info_of(camera, image_size(rgb)))
 
         def send() -> int:
             self._check()
@@ -94,7 +133,8 @@ class _Probe:
             time.sleep(0.01)
 
     def measure(self, send: Callable[[], int], rate_hz: int, seconds: float) -> dict[str, Any]:
-        start_s, sent_ns = time.monotonic(), []
+        start_s = time.monotonic()
+        sent_ns = []
         for number in range(max(2, round(rate_hz * seconds))):
             time.sleep(max(0, start_s + number / rate_hz - time.monotonic()))
             sent_ns.append(send())
@@ -129,7 +169,8 @@ def _listener() -> Iterator[Node]:
     isolate()
     keep_freed_memory()  # the listener shares the node's cores
     with ros_context([]):
-        node, executor = Node("load", namespace=f"/load_{os.getpid()}"), SingleThreadedExecutor()
+        node = Node("load", namespace=f"/load_{os.getpid()}")
+        executor = SingleThreadedExecutor()
         executor.add_node(node)
         finished = threading.Event()
 
@@ -148,41 +189,38 @@ def _listener() -> Iterator[Node]:
             node.destroy_node()
 
 
-def load_test(
-    model: Path, backend: str, frames: list[tuple[tuple[np.ndarray, Camera], int]], seconds: float
-) -> list[dict[str, Any]]:
+def _one_camera(
+    label: str, model: Path, backend: str, frames: list[tuple[Picture, int]], seconds: float
+) -> Rows:
     """Measures the node for each frame and rate. `start_s` runs from launch to first answer."""
+    log.info("loading the node with the %s model", label)
     rows = []
     with _listener() as node:
         launched_ns = time.time_ns()
         with node_process(
             node.get_namespace(), {"model": str(model), "backend": backend}
         ) as process:
-            probe, start_s = _Probe(node, partial(check_alive, process)), None
+            probe = _Probe(node, partial(check_alive, process))
+            start_s = None
             for (rgb, camera), rate_hz in frames:
                 send = probe.camera(rgb, camera)
                 answered_ns = probe.first_answer_ns(send)
                 start_s = start_s or (answered_ns - launched_ns) / NS_PER_S
-                row = {"frame": f"{rgb.shape[1]}x{rgb.shape[0]}"}
+                row = {"model": label, "frame": f"{rgb.shape[1]}x{rgb.shape[0]}"}
                 row |= probe.measure(send, rate_hz, seconds)
                 peak_mb = _memory_mb(process.pid, "status", "VmHWM")
                 rows.append(row | {"peak_mb": peak_mb, "start_s": start_s})
     return rows
 
 
-def rig_test(
-    model: Path,
-    backend: str,
-    picture: tuple[np.ndarray, Camera],
-    cameras: int,
-    rate_hz: int,
-    seconds: float,
-) -> list[dict[str, Any]]:
+def _rig(model: Path, backend: str, picture: Picture, rate_hz: int, seconds: float) -> Rows:
     """Measures the cameras on one node, and on one node each.
 
     Memory is the proportional set size, in which what the nodes share counts once.
     """
-    names, rows = [f"camera_{number}" for number in range(cameras)], []
+    log.info("loading %d cameras, on one node and on one each", RIG_CAMERAS)
+    names = [f"camera_{number}" for number in range(RIG_CAMERAS)]
+    rows = []
     for together in (True, False):
         with _listener() as node, ExitStack() as running:
             own: dict[str, object] = {"model": str(model), "backend": backend}
@@ -201,19 +239,17 @@ def rig_test(
                 for name, process in zip(names, cycle(processes))
             ]
             served = _served(probes, picture, rate_hz, seconds)
-            row = {"cameras": cameras, "nodes": len(processes), "hz": rate_hz}
+            row = {"cameras": RIG_CAMERAS, "nodes": len(processes), "hz": rate_hz}
             figures = {
                 "frames_per_s": sum(served) / seconds,
-                "least_share": min(served) * cameras / max(1, sum(served)),
+                "least_share": min(served) * RIG_CAMERAS / max(1, sum(served)),
                 "memory_mb": sum(_memory_mb(one.pid, "smaps_rollup", "Pss:") for one in processes),
             }
             rows.append(row | figures)
     return rows
 
 
-def _served(
-    probes: list[_Probe], picture: tuple[np.ndarray, Camera], rate_hz: int, seconds: float
-) -> list[int]:
+def _served(probes: list[_Probe], picture: Picture, rate_hz: int, seconds: float) -> list[int]:
     """Runs synchronised cameras, and counts each one's answers."""
     sends = [probe.camera(*picture) for probe in probes]
     for probe, send in zip(probes, sends, strict=True):

@@ -1,4 +1,4 @@
-"""The networks that the benchmark sets beside a model."""
+"""The networks that the benchmark compares with a model."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -32,7 +32,7 @@ class Peer(nn.Module):
         return self.net(pixels).predicted_depth
 
     def in_onnxruntime(self, size: Size, scratch: Path) -> Callable[[], object]:
-        """FP32 on the CPU, in a session like our own."""
+        """Returns a call of it in FP32 on the CPU, in a session like our own."""
         pixels = torch.randn(1, 3, size[1], size[0])
         with torch.no_grad():
             trace(self, {"pixels": pixels}, ["depth"], scratch / "peer.onnx", {})
@@ -40,7 +40,7 @@ class Peer(nn.Module):
         return lambda: session.run(None, {"pixels": pixels.numpy()})
 
     def on_gpu(self, size: Size) -> Callable[[], object]:
-        """FP16 in eager torch, host to host."""
+        """Returns a call of it in FP16 in eager torch, from host to host."""
         self.to("cuda", torch.half)
         pixels = torch.randn(1, 3, size[1], size[0]).half()
         return torch.inference_mode()(lambda: self(pixels.cuda()).cpu())
@@ -51,7 +51,8 @@ class DepthAlone(nn.Module):
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        self.encoder, self.depth = network.encoder, network.heads.depth
+        self.encoder = network.encoder
+        self.depth = network.heads.depth
 
     def forward(self, image: Tensor, camera: Tensor) -> tuple[Tensor, ...]:
         colour = normalise(image)
@@ -61,7 +62,7 @@ class DepthAlone(nn.Module):
 
 
 class StandIn(nn.Module):
-    """Outputs on the real grids for next to no work, which leaves the node's own to be timed."""
+    """A trivial network with the real output grids, so that only the node's own work is timed."""
 
     def forward(self, image: Tensor, camera: Tensor) -> tuple[Tensor, ...]:
         rows, columns = image.shape[1] // PATCH_PX, image.shape[2] // PATCH_PX

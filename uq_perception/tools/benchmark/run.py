@@ -1,13 +1,13 @@
-"""`benchmark`: our call beside the peer's, and the node under load."""
+"""Times one call of the model beside other networks, and lays out the benchmark's report."""
 
-import logging
 import os
 import platform
 import time
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,66 +15,47 @@ from tqdm import tqdm
 
 from uq_perception.core.frame import Frame
 from uq_perception.geometry.camera import Camera, Size, scaled
-from uq_perception.geometry.images import image_size
 from uq_perception.geometry.rectify import Lens
-from uq_perception.inference.backends import BACKENDS
 from uq_perception.inference.backends.runner import Job
 from uq_perception.inference.loaded_model import LoadedModel
-from uq_perception.inference.maps import ALL_MAPS, SOME_CONSTANTS, Request
 from uq_perception.model.folder import FAST_MODEL, ModelFolder
+from uq_perception.model.graph import FEATURES
 from uq_perception.pipeline.stream import CameraStream
-from uq_perception.system.file_cache import cache_folder
-from uq_perception.system.scratch import Scratch
 from uq_perception.system.stopwatch import Stopwatch
 from uq_perception.tools.demo.street import open_street
 
-KITTI_SIZE, KITTI_CAMERA = (1242, 375), Camera(721.5, 721.5, 609.6, 172.9)
+KITTI_SIZE = (1242, 375)
+KITTI_CAMERA = Camera(721.5, 721.5, 609.6, 172.9)
 PEER_SIZE = (518, 518)
-RATES_HZ = (2, 10, 30, 60)  # the first is one that a CPU keeps up with
-LARGE_FRAMES = (((1920, 1080), 10), ((3840, 2160), 2))  # with a rate that leaves the node idle
 RIG_CAMERAS = 6
-CPU_RIG_HZ, GPU_RIG_HZ = 4, 30  # of each camera: more than a CPU serves
 WARM_UP_ROUNDS = 2
-FAST, BATCHED = "fast model, all outputs", "six frames in a batch, engine alone"
 CPU_REST_S = 0.1  # torch's idle threads spin for a while, which the next call would pay for
-OURS, DEPTH_ALONE, PEER_518, PEER_OURS = (
-    "all outputs",
-    "depth net alone",
-    "peer at 518 x 518",
-    "peer at our input size",
-)
+
+OURS = "all outputs"
+FAST = "fast model, all outputs"
+BATCHED = "six frames in a batch, engine alone"
+DEPTH_ALONE = "depth net alone"
+PEER_518 = "peer at 518 x 518"
+PEER_OURS = "peer at our input size"
 
 Picture = tuple[np.ndarray, Camera]
 Rows = list[dict[str, Any]]
 
 
 class Call(NamedTuple):
+    """A function to be timed, and the name and precision of what it runs on."""
+
     run: Callable[[], object]
     runtime: str
 
 
-class LoadTests(Protocol):
-    """What `ros.replay.load` offers, where there is a ROS."""
-
-    def load_test(
-        self, model: Path, backend: str, frames: list[tuple[Picture, int]], seconds: float
-    ) -> Rows: ...
-
-    def rig_test(
-        self,
-        model: Path,
-        backend: str,
-        picture: Picture,
-        cameras: int,
-        rate_hz: int,
-        seconds: float,
-    ) -> Rows: ...
+def can_export() -> bool:
+    """Whether the networks that are compared with the model can be made here."""
+    return bool(find_spec("torch") and find_spec("transformers"))
 
 
-log = logging.getLogger(__name__)
-
-
-def _frame(size: Size) -> Picture:
+def street_picture(size: Size) -> Picture:
+    """Returns a rendered street at `size`, and a camera with KITTI's horizontal field of view."""
     (sample,) = open_street(1)
     zoom = size[0] / KITTI_SIZE[0]
     camera = scaled(KITTI_CAMERA, zoom, zoom)
@@ -104,67 +85,45 @@ def _hardware(gpu: str | None) -> str:
     return f"{len(os.sched_getaffinity(0))} cores of {cpu}; {gpu or 'no GPU used'}"
 
 
-def run_benchmark(
-    model: ModelFolder, backend: str, rounds: int, seconds: float, loads: LoadTests | None
-) -> dict[str, Any]:
-    """Times the model. What needs a missing torch or `loads` is listed as left out."""
+def time_calls(model: ModelFolder, backend: str, rounds: int) -> dict[str, Any]:
+    """Returns the report without the node's rows. What needs a missing torch is `left_out`."""
     stream = CameraStream(LoadedModel(model, backend))
-    picture = rgb, camera = _frame(KITTI_SIZE)
+    rgb, camera = street_picture(KITTI_SIZE)
     frame = Frame(rgb, Lens(camera, camera))
     stream.process(frame)  # after which the backend is the one that works
     runner = stream.model.runner
-    large = [(_frame(size), rate_hz) for size, rate_hz in LARGE_FRAMES]
-    pictures = [picture, *(one for one, _ in large)]
-    sizes = [model.manifest.input_size(lens, image_size(image)) for image, lens in pictures]
+    size = model.manifest.input_size(camera, KITTI_SIZE)
+    left_out = [runner.fallback] if runner.fallback else []
     watches: list[Stopwatch] = []
 
     def ours() -> None:
         watches.append(Stopwatch())
         stream.process(frame, watch=watches[-1])
 
-    result: dict[str, Any] = {
-        "hardware": _hardware(runner.gpu),
-        "backend": runner.name,
-        "input_size": sizes[0],
-        "left_out": [runner.fallback] * bool(runner.fallback),
-    }
     calls = {OURS: Call(ours, _runtime(stream.model))}
     if runner.gpu:
-        calls[BATCHED] = _batched(LoadedModel(model, runner.name, RIG_CAMERAS), picture)
-    with Scratch(cache_folder()) as scratch:
-        stand_in = None
-        if find_spec("torch") and find_spec("transformers"):
-            from uq_perception.tools.benchmark.nets import StandIn, variant_folder
-
-            calls |= _others(model, stream.model, frame, sizes[0], scratch, result["left_out"])
-            stand_in = variant_folder(model, StandIn, sizes, Path(scratch, "b"))
+        calls[BATCHED] = _batched(LoadedModel(model, runner.name, RIG_CAMERAS), (rgb, camera))
+    with TemporaryDirectory() as scratch:
+        if can_export():
+            calls |= _others(model, stream.model, frame, size, Path(scratch), left_out)
         else:
-            result["left_out"].append("the peer, the depth net alone and the stand-in: no torch")
-
-        result["calls"] = _timed(calls, rounds, 0 if runner.gpu else CPU_REST_S)
-        result["stages_ms"] = {
-            stage: float(np.median([watch.stages_ms[stage] for watch in watches[WARM_UP_ROUNDS:]]))
-            for stage in watches[0].stages_ms
-        }
-        calls.clear()  # and their memory, before the nodes need it
-
-        result |= {"node": [], "rig": []}
-        if loads is None:
-            result["left_out"].append("the node: no ROS")
-            return result
-        frames = [(picture, rate_hz) for rate_hz in RATES_HZ]
-        runs = [("real", model.path, backend, frames)]
-        if stand_in:  # which is a graph alone, so torch cannot load it
-            graph_backend = "cpu" if runner.name == "torch" else backend
-            runs.append(("stand-in", stand_in.path, graph_backend, frames + large))
-        for name, path, its_backend, its_frames in runs:
-            log.info("loading the node with the %s model", name)
-            rows = loads.load_test(path, its_backend, its_frames, seconds)
-            result["node"] += [{"model": name} | row for row in rows]
-    log.info("loading %d cameras, on one node and on one each", RIG_CAMERAS)
-    rate_hz = GPU_RIG_HZ if runner.gpu else CPU_RIG_HZ
-    result["rig"] = loads.rig_test(model.path, backend, picture, RIG_CAMERAS, rate_hz, 3 * seconds)
-    return result
+            left_out.append("the peer, the depth net alone and the stand-in: no torch")
+        rows = _timed(calls, rounds, 0 if runner.gpu else CPU_REST_S)
+    stages_ms = {
+        stage: float(np.median([watch.stages_ms[stage] for watch in watches[WARM_UP_ROUNDS:]]))
+        for stage in watches[0].stages_ms
+    }
+    return {
+        "hardware": _hardware(runner.gpu),
+        "backend": runner.name,
+        "gpu": runner.gpu,
+        "input_size": size,
+        "left_out": left_out,
+        "calls": rows,
+        "stages_ms": stages_ms,
+        "node": [],
+        "rig": [],
+    }
 
 
 def _runtime(model: LoadedModel) -> str:
@@ -173,9 +132,9 @@ def _runtime(model: LoadedModel) -> str:
 
 
 def _batched(model: LoadedModel, picture: Picture) -> Call:
-    """The engine's part for a whole rig: from its inputs on the host to all maps on the host."""
-    request = Request(frozenset(ALL_MAPS), KITTI_SIZE, SOME_CONSTANTS)
-    jobs = [Job(model.manifest.graph_inputs(*picture), request, Stopwatch())] * RIG_CAMERAS
+    """Returns the backend's part for a whole rig, from inputs to outputs on the host."""
+    outputs = frozenset(model.manifest.outputs) - {FEATURES}
+    jobs = [Job(model.manifest.graph_inputs(*picture), outputs, Stopwatch())] * RIG_CAMERAS
     model.runner(jobs)
     return Call(lambda: model.runner(jobs), _runtime(model))
 
@@ -193,9 +152,8 @@ def _others(
 
     from uq_perception.tools.benchmark.nets import Peer, depth_alone
 
-    calls, backend = {}, model.runner.name
-    if backend not in BACKENDS:
-        backend = "auto"
+    calls = {}
+    backend = model.runner.name
     if not folder.manifest.fast:
         fast = CameraStream(LoadedModel(ModelFolder(FAST_MODEL), backend))
         fast.process(frame)
@@ -216,7 +174,7 @@ def _others(
     return calls
 
 
-def _timed(calls: dict[str, Call], rounds: int, rest_s: float) -> list[dict[str, Any]]:
+def _timed(calls: dict[str, Call], rounds: int, rest_s: float) -> Rows:
     times_ms = interleaved_ms({name: call.run for name, call in calls.items()}, rounds, rest_s)
     medians = {name: float(np.median(times)) for name, times in times_ms.items()}
     ratios = {"ours_over_it": OURS} | ({"fast_over_it": FAST} if FAST in calls else {})
@@ -232,7 +190,7 @@ def _timed(calls: dict[str, Call], rounds: int, rest_s: float) -> list[dict[str,
     ]
 
 
-def _table(rows: list[dict[str, Any]]) -> list[str]:
+def _table(rows: Rows) -> list[str]:
     def cell(value: object) -> str:
         return f"{value:.{2 if value < 10 else 1}f}" if isinstance(value, float) else str(value)
 
@@ -242,6 +200,7 @@ def _table(rows: list[dict[str, Any]]) -> list[str]:
 
 
 def as_text(result: dict[str, Any]) -> str:
+    """Returns the report as tables of plain text."""
     stages = ", ".join(f"{stage} {ms:.1f} ms" for stage, ms in result["stages_ms"].items())
     lines = [
         f"backend {result['backend']}; {result['hardware']}",
