@@ -10,7 +10,7 @@ from uq_perception.model.folder import REFERENCE, ModelFolder
 from uq_perception.model.graph import Tensors
 from uq_perception.model.manifest import Manifest
 
-# Limits on mean absolute differences, set by hand to leave room for FP16's rounding. On a GPU,
+# Limits on mean absolute differences, guessed so as to leave room for FP16's rounding. On a GPU,
 # they have been tried with torch alone.
 LIMIT = 0.02
 LIMITS = {"log_scale": 0.05, "sky_logit": 0.5, "soil_logit": 0.5, "class_id": 0.1}
