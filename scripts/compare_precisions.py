@@ -14,7 +14,6 @@ from torch.overrides import TorchFunctionMode
 
 from uq_perception.inference.backends.runner import Job, Runner
 from uq_perception.inference.loaded_model import LoadedModel
-from uq_perception.inference.maps import finish
 from uq_perception.inference.onnx_graph import Graph
 from uq_perception.io.camera_flags import CameraFlags
 from uq_perception.io.sources import open_source
@@ -65,7 +64,7 @@ class GraphRunner(Runner):
         self._run = run
 
     def __call__(self, jobs: Sequence[Job]) -> list[Tensors]:
-        return [finish(self._run(job.inputs), job.request) for job in jobs]
+        return [self._run(job.inputs) for job in jobs]
 
 
 if __name__ == "__main__":

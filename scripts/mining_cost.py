@@ -15,8 +15,11 @@ from pathlib import Path
 import numpy as np
 
 from uq_perception.core.maps import MAPS
+from uq_perception.core.view import rectify
+from uq_perception.depth.initial import initial_depth
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
+from uq_perception.pipeline.render import render
 from uq_perception.system.heap import keep_freed_memory
 from uq_perception.system.stopwatch import Stopwatch
 from uq_perception.tools.mine.inputs import Input
@@ -39,8 +42,9 @@ def frames(path: str, model_name: str | None = None) -> dict[str, float]:
     for _ in range(ROUNDS):
         start = time.perf_counter()
         for sample in samples:
-            size = sample.rgb.shape[1], sample.rgb.shape[0]
-            model.infer(sample.rgb, sample.required_camera, MAPS, size, Stopwatch())
+            view = rectify(sample.frame())
+            output = model.infer(view, MAPS, Stopwatch())
+            render(initial_depth(output, view, model.prior), output, view, MAPS, view.size)
         middle = time.perf_counter()
         list(measure(recording, 0, numbers, model))
         seconds.append((middle - start, time.perf_counter() - middle))

@@ -7,6 +7,6 @@ from uq_perception.geometry.mount import UNKNOWN_MOUNT
 def run(tiny_model):
     from support.drives import results_of
 
-    return lambda samples, mount=UNKNOWN_MOUNT, saved=None: results_of(
-        samples, tiny_model, mount, saved
+    return lambda samples, mount=UNKNOWN_MOUNT, saved=None, flaws=None: results_of(
+        samples, tiny_model, mount, saved, flaws
     )

@@ -87,11 +87,12 @@ def test_a_faster_camera_is_tracked_at_a_lower_rate_and_every_frame_is_corrected
         assert scores([result], [sample])[0] > 0.93
 
 
-def test_traffic_is_not_dragged_and_a_sudden_thing_is_not_delayed(run):
+@pytest.mark.parametrize("classed", [True, False])
+def test_traffic_is_not_dragged_and_a_sudden_thing_is_not_delayed(run, classed):
     lead, oncoming = car(0.9, 12, RED, 9.0), car(-1.7, 68, RED, -8.0)
     samples = list(drive(traffic=(*lead, *oncoming)))
     samples += drive(1, traffic=(*lead, *oncoming, Box(-0.5, 36, (1, 1, 1), 0, RED)), start=32)
-    results = run(samples)
+    results = run(samples if classed else [replace(one, label_ids=None) for one in samples])
     assert results[-1].calibrated
     assert results[-1].calibration.values["bonnet_share"] == 0
     for result, sample in zip(results[LATE], samples[LATE], strict=True):
@@ -221,7 +222,7 @@ def test_a_speed_that_stops_coming_is_named_and_the_mount_is_kept(run):
 
 
 def test_a_car_that_keeps_pace_close_ahead_is_no_bonnet(run):
-    samples = drive(20, traffic=tuple(car(0, 3.6, RED, 9.0)))
+    samples = [replace(s, label_ids=None) for s in drive(20, traffic=tuple(car(0, 3.6, RED, 9.0)))]
     assert not any(result.calibration.values["bonnet_share"] for result in run(samples))
 
 

@@ -89,5 +89,5 @@ def test_tensorrt_compiles_it_for_a_rig_in_int8(cli, tmp_path, monkeypatch, requ
         "--out",
         tmp_path,
     )
-    (engine,) = tmp_path.glob("*_int8_batch6_*.engine")
+    (engine,) = tmp_path.glob("*_mixed_batch6_*.engine")
     assert engine.stat().st_size > 20e6

@@ -111,5 +111,5 @@ def test_tensorrt_reads_a_net_that_takes_bytes(tmp_path):
     onnx.save(model, tmp_path / "net.onnx")
     with pytest.raises(EngineError):
         build_engine(Plan(tmp_path / "net.onnx", {}, "", ""), tmp_path / "engine")
-    build_engine(Plan(tmp_path / "net.onnx", {}, "", "", mend=True), tmp_path / "engine")
+    build_engine(Plan(tmp_path / "net.onnx", {}, "", "", rewrite=True), tmp_path / "engine")
     assert_mended_alike(model, {"x": np.float32([[[0, 1.5, 255], [7, 8.9, 100]]])})

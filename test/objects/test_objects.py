@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from support.scenes import Plate, box_of, result_of
 from uq_perception.core import classes
+from uq_perception.core.faults import Fault
 from uq_perception.objects.detection import NAMES, find_objects
 from uq_perception.objects.tracker import ObjectTracker
 
@@ -10,13 +13,15 @@ STEP_NS = 10**8
 
 
 def found(result):
-    return find_objects(result.prediction, result.camera)
+    return find_objects(result.maps, result.depth.error, result.camera)
 
 
 def followed(results, step_ns=STEP_NS):
     tracker = ObjectTracker()
     return [
-        tracker.update(found(one), one.rgb, number * step_ns, 0.9)
+        replace(
+            one, tracks=tracker.update(found(one), one.rgb, number * step_ns, trusted=one.trusted)
+        ).objects
         for number, one in enumerate(results)
     ]
 
@@ -102,7 +107,7 @@ def test_an_id_outlasts_a_missed_frame_but_not_a_jump_in_time():
 
 def test_a_frame_that_is_not_trusted_claims_next_to_nothing():
     *_, (thing,) = followed(
-        [result_of(Plate(15))] * 3 + [result_of(Plate(15), faults={"stale": ""})]
+        [result_of(Plate(15))] * 3 + [result_of(Plate(15), faults=Fault.STALE.because("late"))]
     )
     assert thing.range_m.lower < 5
     assert thing.range_m.upper > 45

@@ -28,7 +28,9 @@ def test_the_public_names():
     ]
 
 
-def test_a_version_1_folder_gives_hand_worked_values(tiny):
+@pytest.mark.parametrize("folder", ["tiny_model", "tiny_model_v1"])
+def test_either_architecture_gives_hand_worked_values(request, folder):
+    tiny = Estimator(request.getfixturevalue(folder))
     rgb = np.full((196, 644, 3), 51, np.uint8)
     rgb[:98, :, 2] = 255
     prediction = tiny(rgb, Camera(748, 748, 322, 98))  # twice the canonical focal length

@@ -10,17 +10,19 @@ from scipy.spatial.transform import Rotation
 
 from support import road
 from support.frames import scene
+from support.tiny_model import DIRT_RGB, HORIZON_RGB, PERSON_RGB, VEHICLE_RGB
 from uq_perception import Camera, Estimator, PerceptionError
 from uq_perception.core.frame import NS_PER_S, Frame
 from uq_perception.core.view import Bonnet
 from uq_perception.geometry.camera import mount_of, mounted
 from uq_perception.geometry.mount import Mount
 from uq_perception.geometry.rectify import Lens, rectification
+from uq_perception.inference.backends.runner import Job
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
-from uq_perception.model.inputs import network_mount
+from uq_perception.model.inputs import graph_inputs, network_mount
 from uq_perception.model.manifest import write_manifest
-from uq_perception.pipeline.stream import CameraStream
+from uq_perception.pipeline.stream import OBJECTS, CameraStream
 from uq_perception.planning.clouds import Clouds
 from uq_perception.system.stopwatch import Stopwatch
 
@@ -91,10 +93,12 @@ def test_the_known_height_corrects_the_scale(model, error, pitch_deg):
     rgb = road.road_frame(LEVEL, error, box=(9, 0.5))
     result = process(model, rgb, replace(LEVEL, pitch_deg=pitch_deg))
     assert result.prediction.trusted
-    # The plate and the wall make the fit less sure, so a part of the error is left.
-    assert abs(error_of(result, LEVEL) - 1) < 0.045
+    # The plate and the wall make the fit less sure, so a part of the error is left, and admitted.
+    assert abs(error_of(result, LEVEL) - 1) < min(0.055, result.scale.sigma)
     np.testing.assert_allclose(
-        np.nanmax(result.prediction.uncertainty / result.prediction.depth), 0.17, 1e-3
+        np.nanmax(result.prediction.uncertainty / result.prediction.depth),
+        np.hypot(0.17, result.scale.sigma),
+        1e-3,
     )
     obstacles, free = Clouds(result).obstacles(), Clouds(result).free_space()
     near = obstacles[obstacles["z"] < 9]
@@ -107,7 +111,7 @@ def test_the_known_height_corrects_the_scale(model, error, pitch_deg):
 def test_the_scale_does_not_depend_on_what_is_asked_for(model):
     rgb = road.road_frame(LEVEL, 1.1)
     scales = {
-        process(model, rgb, LEVEL, **options).depth_scale
+        process(model, rgb, LEVEL, **options).scale.log_scale
         for options in ({}, {"names": ["sky"]}, {"size": (64, 20)})
     }
     assert len(scales) == 1
@@ -141,7 +145,7 @@ def test_sky_under_the_horizon_is_a_fault(model):
 
 def test_a_scene_with_no_road_is_neither_rescaled_nor_a_fault(model):
     results = [process(model, scene(seed, *road.SIZE), LEVEL) for seed in range(30)]
-    assert {(result.depth_scale, result.prediction.trusted) for result in results} == {(1, True)}
+    assert {(result.scale.log_scale, result.trusted) for result in results} == {(0, True)}
 
 
 def test_a_rectifying_rotation_turns_the_mount_and_the_clouds(model):
@@ -167,7 +171,7 @@ def test_the_intervals_pay_for_a_strange_camera_and_for_what_is_unknown_of_it(ch
         return round(float(abs(spread**2 - 0.15**2) ** 0.5), 3), result.calibrated
 
     assert extra(PINHOLE, 1.65, 0) == (0, True)
-    assert extra(PINHOLE) == (0, False)
+    assert extra(PINHOLE) == (0.112, False)
     assert extra(PINHOLE, 0.8, 0) == extra(PINHOLE, 1.65, 5) == (0.08, False)
     assert extra(zoomed, 1.65, 0) == (0.08, False)
     assert extra(zoomed, 1.65) == (0.094, False)
@@ -221,9 +225,48 @@ def test_a_thin_plain_strip_is_a_fault_if_painted_and_a_surface_if_noisy(model):
     assert np.isfinite(process(model, noisy, LEVEL).prediction.depth[160:]).all()
 
 
-def test_a_model_with_no_class_head_gives_no_classes(model):
-    prediction = process(model, road.road_frame(LEVEL), LEVEL).prediction
-    assert (prediction.classes, prediction.class_confidence) == (None, None)
+def test_a_version_1_folder_gives_the_same_depth_and_free_space_but_no_classes(
+    model, tiny_model_v1
+):
+    old_model = LoadedModel(ModelFolder(tiny_model_v1), "cpu")
+    old, new = (process(one, road.road_frame(LEVEL), LEVEL) for one in (old_model, model))
+    assert old.prediction.classes is old.prediction.class_confidence is None
+    np.testing.assert_array_equal(old.prediction.depth, new.prediction.depth)
+    np.testing.assert_array_equal(Clouds(old).free_space()["z"], Clouds(new).free_space()["z"])
+
+
+def test_a_vehicle_and_a_person_are_classed_and_become_objects(model):
+    rgb = road.road_frame(LEVEL)
+    rgb[98:147, 140:210] = VEHICLE_RGB
+    rgb[91:147, 420:441] = PERSON_RGB
+    result = process(model, rgb, LEVEL, names=("classes", OBJECTS))
+    assert result.prediction.classes[120, [175, 430, 322]].tolist() == [3, 4, 1]
+    assert sorted(one.kind for one in result.objects) == [3, 4]
+
+
+def test_dirt_on_the_lens_blinds_the_camera_unless_it_is_masked(model):
+    rgb = road.road_frame(LEVEL)
+    rgb[147:, :322] = DIRT_RGB
+    result = process(model, rgb, LEVEL)
+    assert "dirt seems to cover 12%" in result.prediction.faults["blinded"]
+    mask = 255 * (rgb == DIRT_RGB).all(axis=2).astype(np.uint8)
+    assert CameraStream(model, bonnet=Bonnet(mask)).process(Frame(rgb, LENS)).trusted
+
+
+def test_a_horizon_that_contradicts_the_pitch_is_a_fault(model):
+    rgb = road.road_frame(LEVEL)
+    rgb[:21] = HORIZON_RGB
+    faults = process(model, rgb, LEVEL).prediction.faults
+    assert "the horizon shows a pitch of -10 degrees, not 0" in faults["mount mismatch"]
+
+
+def test_two_causes_of_one_fault_are_both_reported(model):
+    rgb = road.road_frame(LEVEL)
+    rgb[:70, :, 2] = 255
+    prediction = process(model, rgb[::-1, ::-1], PINHOLE).prediction
+    assert prediction.unfamiliar
+    assert "upside down" in prediction.faults["mount mismatch"]
+    assert "sky where the road should be" in prediction.faults["mount mismatch"]
 
 
 def test_a_bonnet_that_the_driver_paints_black_is_no_fault(model):
@@ -294,8 +337,8 @@ def test_a_new_head_needs_no_change_to_a_backend(request, tiny_model, tmp_path, 
     if backend == "tensorrt":
         request.getfixturevalue("device")
     rgb = np.full((196, 644, 3), (51, 102, 153), np.uint8)
-    model = LoadedModel(ModelFolder(folder), backend)
-    blocks = model.infer(rgb, PINHOLE, ["blocks"], road.SIZE, Stopwatch()).maps["blocks"]
+    job = Job(graph_inputs(manifest, rgb, PINHOLE), frozenset(["blocks"]), Stopwatch())
+    blocks = LoadedModel(ModelFolder(folder), backend).scheduler.run(job)["blocks"]
     np.testing.assert_allclose(blocks.mean(axis=(0, 2, 3)), [0.2, 0.4, 0.6], 1e-4)
 
 

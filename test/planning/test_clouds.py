@@ -1,5 +1,6 @@
 """A flat road with a box on it, worked out exactly."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
@@ -7,12 +8,13 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from uq_perception import Camera, Prediction
+from support.scenes import PRIOR, exact_result
+from uq_perception import Camera
 from uq_perception.core import classes
-from uq_perception.core.view import View
-from uq_perception.geometry.rectify import IDENTITY, Lens
+from uq_perception.core.faults import Fault
+from uq_perception.geometry.rectify import IDENTITY
 from uq_perception.geometry.road import RoadPlane
-from uq_perception.pipeline.result import Result
+from uq_perception.pipeline.checks.road import Road
 from uq_perception.planning.clouds import MAX_PULL, Clouds
 
 CAMERA = Camera(300, 300, 199.5, 59.5)
@@ -26,11 +28,8 @@ def clouds(
     up=LEVEL.up,
     anomaly_at=np.s_[:0],
     blur=1,
-    faults=(),
-    rotation=IDENTITY,
-    shared=0.0,
     verge_at=None,
-    **settings,
+    **options,
 ):
     """The lower bound lies `spread` of the depth nearer."""
     depth = np.tile(1.5 * 300 / np.clip(np.arange(150) - 59.5, 1e-3, None)[:, None], 400)
@@ -39,28 +38,13 @@ def clouds(
     depth = np.where(sky, np.inf, cv2.blur(depth.clip(max=100), (blur, 1))).astype(np.float32)
     anomaly = np.zeros(sky.shape, bool)
     anomaly[anomaly_at] = True
-    sigma = np.where(sky, np.nan, depth * spread)
     rgb = np.full((150, 400, 3), (10, 20, 30), np.uint8)
-    numbers = None
+    numbers = np.full(sky.shape, classes.UNLABELLED if verge_at is None else classes.ROAD, np.uint8)
     if verge_at is not None:
-        numbers = np.full(sky.shape, classes.ROAD, np.uint8)
         numbers[verge_at] = classes.ROADSIDE
-    result = Result(
-        view=View(rgb, CAMERA, Lens(CAMERA, CAMERA, rotation), None),
-        size=(400, 150),
-        prediction=Prediction(
-            depth, sigma, None, None, sky, anomaly, 0, False, None, dict(faults), numbers
-        ),
-        road=road,
-        up=up,
-        depth_scale=1.0,
-        shared_sigma=shared,
-        calibrated=True,
-        confidence=0.9,
-        calibration=SimpleNamespace(bounds=lambda _: (float(np.log(1 - spread) / spread), 1.0)),
-        **settings,
-    )
-    return Clouds(result)
+    intervals = SimpleNamespace(bounds=lambda _: (float(np.log(1 - spread) / spread), 1.0))
+    options |= {"road": Road(up, road, seen=True), "prior": replace(PRIOR, intervals=intervals)}
+    return Clouds(exact_result(depth, CAMERA, rgb, numbers, anomaly, sigma=spread, **options))
 
 
 def test_points_have_colour_and_uncertainty_but_no_sky():
@@ -118,7 +102,7 @@ def test_a_verge_is_free_only_if_that_is_allowed():
 
 
 def test_unknown_is_never_free():
-    assert len(clouds(faults={"stale": ""}).free_space()) == 0
+    assert len(clouds(faults=Fault.STALE.because("late")).free_space()) == 0
     assert len(clouds(spread=0.4).free_space()) == 0
     assert len(clouds(spread=0.4, shared=0.39).free_space()) > 1000
     no_road = clouds(road=None)

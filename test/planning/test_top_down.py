@@ -7,6 +7,7 @@ import pytest
 
 from support.scenes import CALIBRATION, LEVEL, Plate, result_of
 from uq_perception.core import classes
+from uq_perception.core.faults import Fault
 from uq_perception.geometry.mount import Mount
 from uq_perception.geometry.planar_pose import PlanarPose, planar_pose_of
 from uq_perception.planning.clouds import Clouds
@@ -88,11 +89,11 @@ def test_what_has_no_answer_is_neither_clear_nor_free():
 
 
 def test_a_frame_that_is_not_trusted_marks_and_never_clears():
-    seen = ground(result_of(CAR, faults={"stale": ""}))
+    seen = ground(result_of(CAR, faults=Fault.STALE.because("late")))
     assert seen.scan is None
     assert percent(seen, 12.5, 2) > 65
     assert (seen.occupancy[seen.occupancy >= 0] >= 50).all()
-    assert (ground(result_of(CAR, faults={"frozen": ""})).occupancy == -1).all()
+    assert (ground(result_of(CAR, faults=Fault.FROZEN.because("stuck"))).occupancy == -1).all()
 
 
 def test_a_thing_at_the_lens_is_too_near_to_range():

@@ -50,7 +50,10 @@ class FlawedNet(Runner):
     name = "stand-in"
 
     def __init__(self, manifest):
-        self.sample, self._manifest, self._rng = None, manifest, np.random.default_rng(0)
+        self.sample = None
+        self.replaced = {}
+        self._manifest = manifest
+        self._rng = np.random.default_rng(0)
 
     def __call__(self, jobs):
         ((inputs, _, _),) = jobs
@@ -74,7 +77,8 @@ class FlawedNet(Runner):
         }
         tensors = {name: values.astype(np.float32)[None, None] for name, values in maps.items()}
         vectors = {"novelty": [0, 0], "orientation": [self._horizon_shift(inputs), 0]}
-        return [tensors | {name: np.float32([values]) for name, values in vectors.items()}]
+        tensors |= {name: np.float32([values]) for name, values in vectors.items()}
+        return [tensors | self.replaced]
 
     def _classes(self, truth_m):
         camera = resized(self.sample.camera, self.sample.rgb.shape[1::-1], GRID)
@@ -91,12 +95,16 @@ class FlawedNet(Runner):
         return (horizon_row(camera) - inputs["camera"][0, 1]) / HORIZON_UNIT_PX
 
 
-def results_of(samples, model_path, mount, saved=None):
-    """What one stream makes of the samples, when it is told this mount."""
+def results_of(samples, model_path, mount, saved=None, flaws=None):
+    """What one stream makes of the samples, when it is told this mount.
+
+    `flaws` takes a frame's number, and gives outputs of the network to replace in it.
+    """
     folder = ModelFolder(model_path)
     net = FlawedNet(folder.manifest)
     stream, results = CameraStream(LoadedModel(folder, net), saved=saved), []
-    for net.sample in samples:
+    for number, net.sample in enumerate(samples):
+        net.replaced = flaws(number) if flaws else {}
         frame = replace(net.sample.frame(), mount=mount)
         results.append(stream.process(frame, FREE_SPACE_NEEDS))
     return results

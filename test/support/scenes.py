@@ -1,20 +1,32 @@
 """Exact results of a flat road with upright plates on it, which need no network."""
 
+import math
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from uq_perception import Camera, Prediction
+from uq_perception import Camera
+from uq_perception.calibration.report import CalibrationReport
 from uq_perception.core import classes
+from uq_perception.core.depth_field import DepthField, ErrorBudget
+from uq_perception.core.faults import NO_FAULTS
+from uq_perception.core.frame import Frame
+from uq_perception.core.maps import Maps
 from uq_perception.core.view import View
+from uq_perception.depth.scale import ScaleEstimate
 from uq_perception.geometry.camera import mount_of, pixel_rays
-from uq_perception.geometry.rectify import Lens
+from uq_perception.geometry.images import image_size
+from uq_perception.geometry.rectify import IDENTITY, Lens
 from uq_perception.geometry.road import RoadPlane
 from uq_perception.model.folder import ModelFolder
+from uq_perception.model.prior import prior_of
+from uq_perception.pipeline.checks.road import Road
 from uq_perception.pipeline.result import Result
+from uq_perception.pipeline.settings import StreamSettings
 
-CALIBRATION = ModelFolder().manifest.calibration
+PRIOR = prior_of(ModelFolder().manifest)
 SIZE = (640, 240)
 LEVEL = Camera(400, 400, 319.5, 99.5, height_m=1.5, pitch_deg=0, roll_deg=0)
 PAINT = cv2.resize(
@@ -33,7 +45,7 @@ class Plate(NamedTuple):
     anomalous: bool = False
 
 
-def result_of(*plates, camera=LEVEL, sigma=0.05, error=1.0, faults=(), **fields):
+def result_of(*plates, camera=LEVEL, sigma=0.05, error=1.0, **options):
     """Plates are listed far to near, and read as `error` times their range. A wall is at 70 m."""
     rays = pixel_rays(camera, np.arange(SIZE[0]), np.arange(SIZE[1]))
     ahead, left, up = np.moveaxis(rays @ mount_of(camera).base_from_camera()[:3, :3].T, 2, 0)
@@ -51,35 +63,54 @@ def result_of(*plates, camera=LEVEL, sigma=0.05, error=1.0, faults=(), **fields)
         grey[hit] = cv2.remap(PAINT, *(239 * one.astype("f4") for one in (x, y)), cv2.INTER_LINEAR)[
             hit
         ]
-    depth = depth.astype(np.float32)
-    sigma_m, sky = np.where(np.isinf(depth), np.nan, sigma * depth), np.isinf(depth)
-    sure = np.full(sky.shape, 0.8, np.float32)
-    up = mount_of(camera).up
+    return exact_result(
+        depth, camera, np.dstack([grey] * 3), numbers, anomaly, sigma=sigma, **options
+    )
+
+
+def exact_result(
+    depth_m,
+    camera,
+    rgb,
+    numbers,
+    anomaly,
+    *,
+    sigma,
+    shared=0.0,
+    road=None,
+    faults=NO_FAULTS,
+    place=None,
+    rotation=IDENTITY,
+    prior=PRIOR,
+    **settings,
+):
+    """A result with these maps. `shared` is the part of `sigma` that the whole frame has."""
+    sky = np.isinf(depth_m)
+    flat = np.ones(sky.shape, np.float32)
+    maps = Maps(
+        depth=depth_m.astype(np.float32),
+        uncertainty=np.where(sky, np.nan, sigma * depth_m).astype(np.float32),
+        sky=sky,
+        anomaly=anomaly,
+        classes=numbers,
+        class_confidence=0.8 * flat,
+    )
+    error = ErrorBudget(flat * math.sqrt(sigma**2 - shared**2), 0 * flat, shared)
+    mount = mount_of(camera)
+    frame = Frame(rgb, Lens(camera, camera, rotation), mount, place=place)
     return Result(
-        view=View(np.dstack([grey] * 3), camera, Lens(camera, camera), None),
-        size=SIZE,
-        prediction=Prediction(
-            depth,
-            sigma_m,
-            None,
-            None,
-            sky,
-            anomaly,
-            0,
-            False,
-            CALIBRATION,
-            dict(faults),
-            numbers,
-            sure,
-        ),
-        road=RoadPlane(up, camera.height_m),
-        up=up,
-        depth_scale=1.0,
-        shared_sigma=0.0,
-        calibrated=True,
-        confidence=0.9,
-        calibration=CALIBRATION,
-        **fields,
+        view=View(frame, rgb, camera),
+        size=image_size(rgb),
+        output=SimpleNamespace(novelty=0.0),
+        depth=DepthField(camera, np.log(maps.depth.clip(max=200)), error, ~sky, ~sky),
+        maps=maps,
+        road=road or Road(mount.up, RoadPlane(mount.up, mount.height_m), seen=True),
+        scale=ScaleEstimate(0.0, shared),
+        calibration=CalibrationReport(),
+        tracks=(),
+        faults=faults,
+        prior=prior,
+        settings=StreamSettings(**settings),
     )
 
 

@@ -10,7 +10,6 @@ import pytest
 ROOT = Path(__file__).parents[2]
 OPTIONAL_BACKENDS = {
     "torch_device",
-    "torch_maps",
     "tensorrt_engine",
     "tensorrt_session",
     "tensorrt_store",

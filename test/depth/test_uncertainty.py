@@ -1,0 +1,34 @@
+"""The formula of the sigma, on seeded fields."""
+
+import numpy as np
+import pytest
+
+from uq_perception import Camera
+from uq_perception.core.depth_field import DepthField, ErrorBudget
+from uq_perception.depth.uncertainty import IntervalCheck, apply_check
+
+SHAPE = (20, 30)
+
+
+def field(local, camera, scale, static):
+    error = ErrorBudget(*(np.full(SHAPE, one, np.float32) for one in (local, camera)), scale)
+    flat = np.zeros(SHAPE, np.float32)
+    return DepthField(Camera(20, 20, 14.5, 9.5), flat, error, flat == 0, static)
+
+
+def test_a_checked_cell_by_hand():
+    depth = field(0.1, 0.125, 0.03, np.ones(SHAPE, bool))
+    check = IntervalCheck(0.8, np.full(SHAPE, 0.5, np.float32))
+    expected = np.hypot(0.8 * np.hypot(0.1 * (1 - 0.4 * 0.5), 0.02), 0.03)
+    np.testing.assert_allclose(apply_check(depth, check).error.total, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_cell_that_was_not_checked_never_narrows(seed):
+    rng = np.random.default_rng(seed)
+    static = rng.random(SHAPE) > 0.1
+    depth = field(rng.uniform(0.01, 0.5, SHAPE), *rng.uniform(0, 0.2, 2).tolist(), static)
+    factor = float(rng.uniform(0.55, 1.5))
+    checked = apply_check(depth, IntervalCheck(factor, rng.random(SHAPE, np.float32)))
+    assert (checked.error.total >= depth.error.total)[~static].all()
+    assert (apply_check(depth, IntervalCheck(factor)).error.total >= depth.error.total).all()
