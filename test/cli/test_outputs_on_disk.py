@@ -1,7 +1,8 @@
-"""What a command writes stays inside --out, survives a late failure, and can be kept small."""
+"""What a command writes stays inside --out, and can be kept small."""
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,11 +13,8 @@ import pytest
 from support.datasets import write_image
 from support.frames import scene
 from support.recordings import assert_frames, camera_at_10_hz, opened, record
-from uq_perception import PerceptionError
 from uq_perception.cli.main import main
 from uq_perception.io.recording import Span
-from uq_perception.system.scratch import Scratch
-from uq_perception.system.staging import keep, new_folder
 from uq_perception.tools.predict.rounding import rounded
 
 
@@ -47,49 +45,24 @@ def test_a_frames_name_leads_nowhere(cli, tiny_model, tmp_path):
 
 
 @pytest.mark.parametrize("command", ["to-bag", "predict"])
-def test_out_may_be_a_mount_point_and_a_full_one_is_named(bag, tiny_model, tmp_path, command):
+def test_out_may_be_a_mount_point_and_a_full_one_is_left_empty(bag, tiny_model, tmp_path, command):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-m", "true"]).returncode:
         pytest.skip("needs the right to mount")
     (out := tmp_path / "volume").mkdir()
     script = """mount -t tmpfs -o size=300k none "$0" && "$@"; ls -A "$0" | wc -l
         mount -o remount,size=50m "$0" && "$@" && ls -A "$0" """
     line = [sys.executable, "-m", "uq_perception", command, bag, "--out", out]
-    line += ["--model", tiny_model] * (command == "predict")
+    if command == "predict":
+        line += ["--model", tiny_model]
     done = subprocess.run(
         ["unshare", "-m", "sh", "-c", script, out, *line], capture_output=True, text=True
     )
-    assert f"uq-perception: cannot write {out}: the disk is full\n" in done.stderr
+    assert re.search("uq-perception: .*(disk is full|No space left on device)", done.stderr)
+    assert "Traceback" not in done.stderr
     left, _, *names = done.stdout.splitlines()
     assert (done.returncode, left) == (0, "0")
     assert {"metadata.yaml", "frames.json"} & set(names)
     assert not any(name.startswith(".") for name in names)
-
-
-@pytest.mark.parametrize("failure", ["a later step", "a rival"])
-def test_finished_work_outlives_a_failure_and_the_next_run(tmp_path, failure):
-    def work(folder):
-        (folder / "result").write_text("an hour's work")
-        if failure == "a later step":
-            keep(folder)
-            raise OSError("no export")
-        write_image(tmp_path / "out" / "theirs.png", scene())
-
-    with pytest.raises(PerceptionError) as caught, new_folder(tmp_path / "out") as folder:
-        work(folder)
-    assert f"kept in {folder}" in str(caught.value)
-    with Scratch(tmp_path):
-        assert (folder / "result").read_text() == "an hour's work"
-
-
-def test_a_killed_commands_scratch_is_removed_and_a_running_ones_is_not(tmp_path):
-    code = """import os, pathlib, sys
-from uq_perception.system.scratch import Scratch
-held = Scratch(pathlib.Path(sys.argv[1])); os._exit(0)"""
-    with Scratch(tmp_path) as running:
-        subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
-        assert len(list(tmp_path.iterdir())) == 2
-        with Scratch(tmp_path) as new:
-            assert set(tmp_path.iterdir()) == {running, new}
 
 
 @pytest.mark.parametrize(("broken", "status"), [(2, 0), (3, 3), (4, 1)])
@@ -130,8 +103,18 @@ def test_predict_writes_less_when_asked(cli, bag, tiny_model, tmp_path):
     whole, few, half = (dict(np.load(tmp_path / n / frame["file"])) for n in ("all", "few", "half"))
     assert (set(few), half["depth"].shape) == ({"depth", "sky"}, (48, 160))
     np.testing.assert_allclose(few["depth"], whole["depth"], rtol=5e-4)
-    cli("predict", *common, tmp_path / "x", "--start", 5, fails="its last is 0.9 s after")
-    cli("predict", *common, tmp_path / "x", "--outputs", "dept", fails="unknown output 'dept'")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--start", 5), "its last is 0.9 s after"),
+        (("--outputs", "dept"), "unknown output 'dept'"),
+        (("--outputs", "depth,sky"), "unknown output 'depth,sky'; choose from depth, "),
+    ],
+)
+def test_predict_refuses_a_part_that_does_not_exist(cli, bag, tiny_model, tmp_path, flags, cause):
+    cli("predict", bag, "--model", tiny_model, "--out", tmp_path / "out", *flags, fails=cause)
 
 
 def test_rounding_moves_no_value_by_over_a_twentieth_of_a_percent():

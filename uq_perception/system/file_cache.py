@@ -1,4 +1,4 @@
-"""Files that are slow to make and that several processes may want at once."""
+"""A cache of files that are slow to make, and that several processes may want at once."""
 
 import fcntl
 import hashlib
@@ -24,7 +24,7 @@ def _receipt(path: Path) -> Path:
 
 
 def is_intact(path: Path) -> bool:
-    """It exists, and matches the checksum beside it, if that was kept."""
+    """Whether a file exists, and matches the checksum beside it, if that was kept."""
     if not path.is_file():
         return False
     return not _receipt(path).is_file() or _receipt(path).read_bytes() == sha256(path).encode()
@@ -40,7 +40,7 @@ def with_receipt(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def build_lock(path: Path) -> Iterator[None]:
-    """Waits for whoever else is making `path`. The kernel frees the lock of a dead process."""
+    """Holds an exclusive lock for making `path`. The kernel frees that of a dead process."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.with_name(f".{path.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

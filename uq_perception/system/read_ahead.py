@@ -1,4 +1,4 @@
-"""Lets a reader decode the next frame while the last one is worked on."""
+"""Prefetching: a reader decodes the next frame while the last one is worked on."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor

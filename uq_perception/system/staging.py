@@ -1,26 +1,25 @@
-"""Outputs appear whole or not at all, never replace earlier work, and outlive a late failure."""
+"""Atomic writes: an output appears whole or not at all, and finished work outlives a failure."""
 
-import errno
-import shutil
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from uq_perception.errors import PerceptionError
-from uq_perception.system.scratch import PREFIX, Scratch, is_spared, spare
+from uq_perception.system.scratch import PREFIX, Scratch
 
-FULL_BYTES = 2**20
+UNFINISHED = ".unfinished"  # lies beside a `new_folder` until `keep`
 # Whoever finds one of these takes the folder to be complete, so they arrive last.
 INDEXES = ("metadata.yaml", "manifest.json", "frames.json", "frames.csv")
+IGNORED = (PREFIX, "lost+found")  # our scratch, and what every new ext4 volume holds
 
-
-def contents(folder: Path) -> list[Path]:
-    """Lists a folder, without our scratch and what every new ext4 volume holds."""
-    return [p for p in folder.iterdir() if not p.name.startswith((PREFIX, "lost+found"))]
+log = logging.getLogger(__name__)
 
 
 def require_unused(path: Path) -> None:
-    if path.exists() and (not path.is_dir() or contents(path)):
+    """Refuses a path that is anything but new, or an empty folder."""
+    is_empty = path.is_dir() and all(entry.name.startswith(IGNORED) for entry in path.iterdir())
+    if path.exists() and not is_empty:
         raise PerceptionError(f"{path} already exists; choose another --out or remove it")
 
 
@@ -28,7 +27,7 @@ def require_unused(path: Path) -> None:
 def staged(path: Path) -> Iterator[Path]:
     """Gives a path of the same name to write a file at, which replaces `path` on success."""
     path = path.resolve()
-    with Scratch(path.parent) as scratch, _naming_a_full_disk(path, scratch):
+    with Scratch(path.parent) as scratch:
         yield scratch / path.name
         (scratch / path.name).replace(path)
 
@@ -39,23 +38,28 @@ def new_folder(path: Path) -> Iterator[Path]:
     require_unused(path)
     path = path.resolve()
     # An existing folder may be a mount point, which cannot be replaced or renamed into.
-    with Scratch(path if path.is_dir() else path.parent) as scratch:
-        folder = scratch / "out"
+    scratch = Scratch(path if path.is_dir() else path.parent)
+    with scratch as parent:
+        (parent / UNFINISHED).touch()
+        folder = parent / "out"
         folder.mkdir()
         try:
-            with _naming_a_full_disk(path, scratch):
-                yield folder
+            yield folder
             keep(folder)
             _move(folder, path)
-        except Exception as error:
-            if not is_spared(scratch):
+        except BaseException as error:
+            if (parent / UNFINISHED).exists():
                 raise
-            raise PerceptionError(f"{error}; the finished work is kept in {folder}") from error
+            scratch.cleanup.detach()
+            if isinstance(error, Exception):
+                raise PerceptionError(f"{error}; the finished work is kept in {folder}") from error
+            log.warning("the finished work is kept in %s", folder)
+            raise
 
 
 def keep(folder: Path) -> None:
-    """Says that the costly part of a `new_folder` is done, so that no later failure deletes it."""
-    spare(folder.parent)
+    """Marks the costly part of a `new_folder` as done, so that no later failure deletes it."""
+    folder.with_name(UNFINISHED).unlink(missing_ok=True)
 
 
 def _move(folder: Path, path: Path) -> None:
@@ -65,16 +69,3 @@ def _move(folder: Path, path: Path) -> None:
         return
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name in INDEXES):
         entry.rename(path / entry.name)
-    folder.rmdir()
-
-
-@contextmanager
-def _naming_a_full_disk(path: Path, scratch: Path) -> Iterator[None]:
-    """Each library that writes has an exception of its own for that, and few name the file."""
-    try:
-        yield
-    except Exception as error:
-        no_space = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-        if no_space or shutil.disk_usage(scratch).free < FULL_BYTES:
-            raise PerceptionError(f"cannot write {path}: the disk is full") from error
-        raise
