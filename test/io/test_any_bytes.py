@@ -23,7 +23,9 @@ from uq_perception.io.messages.image import image_rgb
 from uq_perception.model.folder import DEFAULT_MODEL
 from uq_perception.model.manifest import read_manifest
 
-TRIALS, LIMIT_S, LIMIT_BYTES = 200, 3, 200e6
+TRIALS = 200
+LIMIT_S = 3
+LIMIT_BYTES = 200e6
 WORDS = (
     *("", "0", "-1", "1e308", "1e-320", "1e999999", "nan", ".inf", "9" * 5000, "null", "true"),
     *("[", "[]", "{}", "[[1]]", '"', "'", "*a", "&a", "!!set", "2020-13-45", "\0", "\n", ",", "é"),
@@ -117,7 +119,9 @@ def test_a_manifest(rng, trial, tmp_path):
 def test_clouds(rng, trial):
     for _ in range(5 * TRIALS):
         cloud = scan(0, (1, 2, 3))
-        cloud.width, cloud.row_step, cloud.data = 8, 96, rng.bytes(96)
+        cloud.width = 8
+        cloud.row_step = 96
+        cloud.data = rng.bytes(96)
         for _ in range(2):
             owner, names = pick(
                 rng,
@@ -171,7 +175,8 @@ def test_bags(rng, trial, tmp_path, name):
     data = (tmp_path / name).read_bytes()
     outside_pictures = np.r_[: len(data)][np.r_[:9000, -3000:0]]
     for number in range(TRIALS // 4):
-        start, path = pick(rng, outside_pictures), tmp_path / f"{number}.{name.split('.')[1]}"
+        start = pick(rng, outside_pictures)
+        path = tmp_path / f"{number}.{name.split('.')[1]}"
         path.write_bytes(data[:start] + damaged(rng, data[start:], 1))
         with trial():
             assert len(list(opened(path, with_truth=True))) <= 2

@@ -50,7 +50,8 @@ def test_a_file_alone_whole_and_cut(tmp_path, storage, compression, caplog, monk
     assert_frames(opened(file), ALL)
     assert not caplog.text
     cut(file, 0.7)
-    before, samples = file.read_bytes(), list(opened(file))
+    before = file.read_bytes()
+    samples = list(opened(file))
     assert len(samples) >= 10
     assert_frames(samples, ALL[: len(samples)])
     assert "whole messages" in caplog.text

@@ -49,14 +49,18 @@ def test_an_index_as_spreadsheets_save_it(index, street, saved):
 @pytest.mark.parametrize(
     ("saved", "cause"),
     [
-        (lambda text: text.replace(",", ";").replace("413.5", "413,5"), "line 2: cx is '413,5'"),
+        (
+            lambda text: text.replace(",", ";").replace("413.5", "413,5"),
+            "2: cx must .* not '413,5'",
+        ),
         (lambda text: text.replace("413.5", "413,5"), "line 2: 10 cells under 9"),
         (lambda text: text.replace("480.0", "0", 1), "line 2: camera fx"),
+        (lambda text: text.replace("413.5", ""), "line 2: cx is empty"),
         (lambda text: text.replace("image,", "picture,"), "'image' column"),
         (lambda text: text.replace("depth/1", "depth/7"), "7.png does not exist"),
         (lambda text: text.replace("depth/", "sky/"), "one-channel uint16"),
         (lambda text: text.replace("street_0", '"street_0', 1), "line 2: a quote is not closed"),
-        (lambda text: text.replace("drive", "truth"), "line 2: truth is 'street_0'"),
+        (lambda text: text.replace("drive", "truth"), "line 2: truth must .* not 'street_0'"),
         (lambda text: text.splitlines()[0], "lists no frames"),
     ],
 )
@@ -112,6 +116,17 @@ def test_an_eigen_list_takes_the_frames_with_annotated_depth(kitti_root, line):
         assert (sample.depth_m == 7.5).all()
         assert sample.kitti
         np.testing.assert_array_equal(sample.rgb, scene(1))
+
+
+def test_an_eigen_list_may_name_the_right_camera(kitti_root):
+    day = kitti_root / "2011_09_26"
+    write_image(day / DRIVE / "image_03/data/0000000000.png", scene(2))
+    with (day / "calib_cam_to_cam.txt").open("a") as file:
+        file.write("P_rect_03: 210 0 160 0 0 210 48 0 0 0 1 0\n")
+    (kitti_root / "eigen.txt").write_text(f"2011_09_26/{DRIVE} 0 r")
+    (sample,) = read(kitti_root / "eigen.txt")
+    assert (sample.camera.fx, sample.depth_m, sample.kitti) == (210, None, True)
+    np.testing.assert_array_equal(sample.rgb, scene(2))
 
 
 def test_the_depth_benchmarks_selection(tmp_path):
@@ -200,11 +215,12 @@ def test_an_index_without_intrinsics_keeps_its_mount(tmp_path):
     ("column", "cell", "cause"),
     [
         ("height_m", "165", "height_m must be from 0 to 10 metres"),
-        ("height_m", "1.65 m", "height_m is '1.65 m'"),
-        ("pitch_deg", "nan", "pitch_deg is 'nan'"),
-        ("stamp", "1317042652204035000", "stamp is .* give it in seconds"),
+        ("height_m", "1.65 m", "height_m must be a number .* not '1.65 m'"),
+        ("pitch_deg", "nan", "pitch_deg must be a number .* not 'nan'"),
+        ("stamp", "1317042652204035000", "stamp must be a time in seconds"),
+        ("pose", "1 0 0", "pose must be 12 numbers .* not 3"),
     ],
 )
-def test_a_bad_mount_or_stamp_is_named(index, column, cell, cause):
+def test_a_bad_cell_is_named(index, column, cell, cause):
     with pytest.raises(PerceptionError, match=f"line 2: .*{cause}"):
         read(with_columns(index, column, cell))

@@ -72,5 +72,5 @@ def test_an_index_gives_the_speed_along_each_drives_poses(street, tmp_path, form
     (tmp_path / "index.csv").write_text("\n".join(rows))
     assert speeds(tmp_path) == [5, 10, 5, 10, None]
     (tmp_path / "index.csv").write_text("image,pose\na.png,1 2 3")
-    with pytest.raises(PerceptionError, match="line 2: pose must be twelve numbers"):
+    with pytest.raises(PerceptionError, match="line 2: pose must be 12 numbers"):
         speeds(tmp_path)

@@ -15,7 +15,8 @@ TEN_HZ = range(0, 1200, 100)
 
 
 def as_ffmpeg(ms, data, codec):
-    kind, data = defined(FFMPEG_PACKET, *VIDEO_FIELDS[FFMPEG_PACKET]), np.frombuffer(data, np.uint8)
+    kind = defined(FFMPEG_PACKET, *VIDEO_FIELDS[FFMPEG_PACKET])
+    data = np.frombuffer(data, np.uint8)
     return kind(header(ms), 320, 96, f"{codec};yuv420p;bgr8;bgr8", ms, 0, False, data)
 
 

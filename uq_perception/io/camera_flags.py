@@ -15,7 +15,7 @@ from uq_perception.io.sample import Sample
 
 @dataclass(frozen=True)
 class CameraFlags:
-    """Whatever is given here overrides what the input says."""
+    """The user's description of the camera, which overrides the input's."""
 
     info: CameraInfo | None = None
     fov_deg: float | None = None
@@ -51,7 +51,5 @@ class CameraFlags:
             raise DroppedFrameError(NO_CALIBRATION, f"{sample.name}: {error}") from None
         if sample.camera is None:
             return sample
-        return replace(
-            sample,
-            camera=mounted(sample.camera, self.mount.with_defaults(mount).with_defaults(own)),
-        )
+        mount = self.mount.with_defaults(mount).with_defaults(own)
+        return replace(sample, camera=mounted(sample.camera, mount))

@@ -1,4 +1,4 @@
-"""Image files in and out."""
+"""Reads and encodes image files."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ import numpy as np
 
 from uq_perception.errors import PerceptionError
 from uq_perception.io.messages.picture import decode_map, decode_picture
+from uq_perception.system.validation import errors_in
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 MAX_FILE_BYTES = 512 * 2**20
@@ -24,30 +25,25 @@ def _contents(path: Path) -> bytes:
 def read_rgb(path: Path) -> np.ndarray:
     """Reads an image file as uint8 H x W x 3."""
     data = _contents(path)
-    try:
+    with errors_in(path):
         return decode_picture(data, upright=True)
-    except PerceptionError as error:
-        raise PerceptionError(f"{path}: {error}") from None
 
 
 def read_map(path: Path, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
     """Reads a one-channel file of this type that must lie on the grid of an image of `shape`."""
     data = _contents(path)
-    try:
+    with errors_in(path):
         values = decode_map(data, dtype)
-    except PerceptionError as error:
-        raise PerceptionError(f"{path}: {error}") from None
-    return on_grid(values, shape, path)
-
-
-def on_grid(values: np.ndarray, shape: tuple[int, ...], path: Path) -> np.ndarray:
-    """Returns `values`, once it is checked to have the size of an image of `shape`."""
-    if values.shape != shape[:2]:
-        raise PerceptionError(
-            f"{path} is {values.shape[1]} x {values.shape[0]}, "
-            f"but its image is {shape[1]} x {shape[0]}"
-        )
+    check_shape(values.shape, shape, path)
     return values
+
+
+def check_shape(found: tuple[int, ...], shape: tuple[int, ...], path: Path) -> None:
+    """Refuses a map whose height and width are not those of an image of `shape`."""
+    if found != shape[:2]:
+        raise PerceptionError(
+            f"{path} is {found[1]} x {found[0]}, but its image is {shape[1]} x {shape[0]}"
+        )
 
 
 def read_depth_m(path: Path, shape: tuple[int, ...]) -> np.ndarray:

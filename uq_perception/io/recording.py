@@ -1,4 +1,4 @@
-"""An input whose frames have times, so that any of them can be read without decoding the rest."""
+"""Recordings: inputs with timed frames, any of which can be read without decoding the rest."""
 
 import logging
 import math
@@ -17,10 +17,10 @@ from uq_perception.io.sample import Sample, Source, evenly
 FRAME_NS = NS_PER_S // 10  # between frames that have no stamps
 JITTER_NS = NS_PER_S // 100
 MAX_WARNINGS = 10
-HOPELESS_FRAMES = 50  # with no usable calibration, from the start
+MAX_DROPPED_AT_START = 50  # frames with no usable calibration, after which reading stops
 
-# Gives the frames of these ascending numbers. A bad one is an error that names it, or is left out.
-Load = Callable[[Sequence[int]], Iterator[tuple[int, Sample | PerceptionError]]]
+Loaded = Iterator[tuple[int, Sample | PerceptionError]]  # a bad frame is an error, or is left out
+Load = Callable[[Sequence[int]], Loaded]  # takes ascending frame numbers
 Item = TypeVar("Item")
 
 log = logging.getLogger(__name__)
@@ -63,41 +63,38 @@ class Skips:
 
     def restart(self, frames: int, lost: int = 0) -> None:
         """`lost` frames, beyond those, are known to be missing."""
-        self.frames, self.skipped = frames + lost, lost
+        self.frames = frames + lost
+        self.skipped = lost
         self._errors = 0
-        self._held: list[PerceptionError] | None = []  # until a frame is good
-
-    @property
-    def any_passed(self) -> bool:
-        return self._held is None
+        self.any_passed = False
+        self._held: list[PerceptionError] = []
 
     def skip(self, error: PerceptionError) -> None:
         self.skipped += 1
         self._errors += 1
         if self._errors <= MAX_WARNINGS:
-            self._warn(error) if self._held is None else self._held.append(error)
-        if self._held and self._errors >= HOPELESS_FRAMES and isinstance(error, DroppedFrameError):
+            self._held.append(error)
+        if self.any_passed:
+            self.passed()
+        elif self._errors >= MAX_DROPPED_AT_START and isinstance(error, DroppedFrameError):
             raise error
 
     def passed(self) -> None:
-        held, self._held = self._held or [], None
-        for error in held:
-            self._warn(error)
+        """Notes a good frame. Warnings wait for one, as without it the first is the error."""
+        self.any_passed = True
+        while self._held:
+            log.warning("skipping a frame: %s", self._held.pop(0))
 
     def finish(self, unseen: int) -> None:
         """Raises the first cause if no frame was good. `unseen` ones gave not even an error."""
         self.skipped += unseen
-        if self._held is not None:
+        if not self.any_passed:
             nothing = PerceptionError(f"no frame of {self.name} could be decoded")
             raise next(iter(self._held), nothing)
 
-    @staticmethod
-    def _warn(error: PerceptionError) -> None:
-        log.warning("skipping a frame: %s", error)
-
 
 class Recording(Source):
-    """`times_ns` has every frame's time from the first. Only the frames in `numbers` are read."""
+    """A source with random access: of all frames at `times_ns`, it reads those in `numbers`."""
 
     def __init__(
         self,
@@ -107,7 +104,9 @@ class Recording(Source):
         numbers: np.ndarray | None = None,
         lost: int = 0,
     ) -> None:
-        self.times_ns, self.load, self.lost = times_ns, load, lost
+        self.times_ns = times_ns  # from the first frame
+        self.load = load
+        self.lost = lost
         self.numbers = np.arange(len(times_ns)) if numbers is None else numbers
         self.skips = Skips(name)
         super().__init__(name, len(self.numbers), self._samples)
@@ -137,16 +136,16 @@ class Recording(Source):
     def changed(self, change: Callable[[Sample], Sample]) -> "Recording":
         """Applies a step to every frame. One that it raises an error for is a bad frame."""
 
-        def load(numbers: Sequence[int]) -> Iterator[tuple[int, Sample | PerceptionError]]:
+        def load(numbers: Sequence[int]) -> Loaded:
             for number, found in self.load(numbers):
                 yield number, attempt(change, found) if isinstance(found, Sample) else found
 
         return Recording(self.name, self.times_ns, load, self.numbers, self.lost)
 
 
-def attempt(make: Callable[[Item], Sample], item: Item) -> Sample | PerceptionError:
+def attempt(make: Callable[..., Sample], *arguments: object) -> Sample | PerceptionError:
     try:
-        return make(item)
+        return make(*arguments)
     except PerceptionError as error:
         return error
 
@@ -178,7 +177,7 @@ def joined(name: str, parts: Sequence[Recording]) -> Recording:
     firsts = np.cumsum([0, *map(len, parts)]).tolist()
     starts_ns = np.cumsum([0, *(part.times_ns.max(initial=0) + FRAME_NS for part in parts)])
 
-    def load(numbers: Sequence[int]) -> Iterator[tuple[int, Sample | PerceptionError]]:
+    def load(numbers: Sequence[int]) -> Loaded:
         for part, first in zip(parts, firsts, strict=False):
             if own := [n - first for n in numbers if first <= n < first + len(part)]:
                 yield from ((first + number, found) for number, found in part.load(own))

@@ -1,4 +1,4 @@
-"""Puts a sample's picture and truth on the grid that the stream gives its maps on."""
+"""Rectifies a sample's image and truth, onto the grid of the stream's maps."""
 
 from dataclasses import replace
 
@@ -23,16 +23,15 @@ def rectified(sample: Sample) -> Sample:
     depth_m = sample.depth_m
     if depth_m is None and sample.scan:
         xyz_m = transformed(sample.scan.points[:, :3], sample.scan.camera_from_lidar)
-        depth_m = depth_map(
-            visible(xyz_m @ view.lens.rotation_matrix.T, view.camera, view.size), view.size
-        )
+        points = visible(xyz_m @ view.lens.rotation_matrix.T, view.camera, view.size)
+        depth_m = depth_map(points, view.size)
         if (hidden := view.hidden(view.size)) is not None:
             depth_m[hidden] = 0
     return replace(sample, rgb=view.rgb, camera=view.camera, depth_m=depth_m, scan=None, lens=None)
 
 
 def as_network_sees(sample: Sample) -> Sample:
-    """Returns the sample rectified and turned upright, for training on.
+    """Returns the sample rectified and rotated upright, for training on.
 
     A single scan is projected afresh, without the returns that the camera cannot see.
     """

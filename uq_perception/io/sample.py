@@ -81,7 +81,9 @@ class Source:
     """A named sequence of samples, read one at a time on each pass."""
 
     def __init__(self, name: str, count: int, read: Callable[[], Iterator[Sample]]) -> None:
-        self.name, self.count, self.read = name, count, read
+        self.name = name
+        self.count = count
+        self.read = read
 
     def __iter__(self) -> Iterator[Sample]:
         return self.read()

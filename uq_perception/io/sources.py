@@ -1,6 +1,8 @@
 """Chooses the reader for a path on the command line."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from uq_perception.core.frame import NS_PER_S
@@ -18,7 +20,6 @@ from uq_perception.io.datasets.index_csv import open_index
 from uq_perception.io.datasets.video_file import VIDEO_SUFFIXES, open_video
 from uq_perception.io.image_files import IMAGE_SUFFIXES
 from uq_perception.io.recording import WHOLE, Recording, Span, joined
-from uq_perception.io.sample import Sample
 
 
 def open_source(
@@ -39,7 +40,14 @@ def open_source(
     if not path.exists():
         raise PerceptionError(f"{path} does not exist")
     if opens_as_bag(path):
-        found = _open_bag(path, flags, topics, span, with_truth=with_truth, every_frame=every_frame)
+        with Bag(path) as bag:
+            camera = BagCamera(bag, flags, topics, span)
+            found = camera.recording(TRUTH_TOPICS)
+            if with_truth and (topics.truth or TRUTH_TOPICS["depth_m"] not in bag.kinds):
+                if topic := truth_topic(bag, topics.truth, camera.topic):
+                    found = with_sensor_truth(bag, camera, topic, every_frame=every_frame)
+                elif topics.truth:
+                    found = camera.recording()
     elif flags.base_frame:
         raise PerceptionError(
             f"--base-frame needs a bag's TF, and {path} is no bag; give --camera-height and "
@@ -52,13 +60,13 @@ def open_source(
         found = _open_folder(path, flags) if path.is_dir() else _open_file(path, flags)
         found = found.changed(flags.applied)
     if topics.odometry == NO_ODOMETRY:
-        found = found.changed(_without_speed)
+        found = found.changed(lambda sample: replace(sample, speed_m_s=None))
     found = within(found, span, path)
     return found.thinned(most) if most else found
 
 
 def opens_as_bag(path: Path) -> bool:
-    return is_bag(path) and not (path.is_dir() and is_data_set(path))
+    return is_bag(path) and not is_data_set(path)
 
 
 def within(recording: Recording, span: Span, path: Path) -> Recording:
@@ -67,36 +75,10 @@ def within(recording: Recording, span: Span, path: Path) -> Recording:
         raise PerceptionError(f"{path} holds no frames")
     if not len(part := recording.within(span)):
         last_s = recording.times_ns.max() / NS_PER_S
-        cause = (
-            f"its last is {last_s:g} s after its first"
-            if last_s < span.start_s
-            else "see --duration"
-        )
+        too_late = f"its last is {last_s:g} s after its first"
+        cause = too_late if last_s < span.start_s else "see --duration"
         raise PerceptionError(f"{path} has no frame at --start {span.start_s:g}; {cause}")
     return part
-
-
-def _without_speed(sample: Sample) -> Sample:
-    return replace(sample, speed_m_s=None)
-
-
-def _open_bag(
-    path: Path,
-    flags: CameraFlags,
-    topics: Topics,
-    span: Span,
-    *,
-    with_truth: bool,
-    every_frame: bool,
-) -> Recording:
-    with Bag(path) as bag:
-        camera = BagCamera(bag, flags, topics, span)
-        stored = TRUTH_TOPICS["depth_m"] in bag.kinds
-        if not with_truth or (stored and not topics.truth):
-            return camera.recording(TRUTH_TOPICS)
-        if topic := truth_topic(bag, topics.truth, camera.topic):
-            return with_sensor_truth(bag, camera, topic, every_frame=every_frame)
-        return camera.recording({} if topics.truth else TRUTH_TOPICS)
 
 
 def _open_file(path: Path, flags: CameraFlags) -> Recording:
@@ -114,39 +96,36 @@ def _open_file(path: Path, flags: CameraFlags) -> Recording:
 
 def is_data_set(folder: Path) -> bool:
     """Whether a folder is one drive or set in a known layout, whatever else lies in it."""
-    return (
-        (folder / "index.csv").is_file()
-        or any((folder / name).is_dir() for name in ("image_02", "leftImg8bit"))
-        or all((folder / name).is_dir() for name in ("image", "intrinsics"))
-        or any(folder.glob("*_sync/proj_depth"))
-        or kitti_odometry.is_sequence(folder)
-    )
+    return _reader_of(folder, CameraFlags()) is not None
 
 
-def _open_data_set(folder: Path, flags: CameraFlags) -> Recording:
+def _reader_of(folder: Path, flags: CameraFlags) -> Callable[[], Recording] | None:
     if (folder / "index.csv").is_file():
-        return open_index(folder / "index.csv", flags)
+        return partial(open_index, folder / "index.csv", flags)
     if (folder / "image_02").is_dir():
-        return kitti_raw.open_drive(folder)
+        return partial(kitti_raw.open_drive, folder)
     if (folder / "leftImg8bit").is_dir():
-        return muad.open_split(folder, flags)
+        return partial(muad.open_split, folder, flags)
     if kitti_odometry.is_sequence(folder):
-        return kitti_odometry.open_sequence(folder)
-    if (folder / "intrinsics").is_dir():
-        return kitti_depth.open_selection(folder)
-    return kitti_depth.open_annotated(folder)
+        return partial(kitti_odometry.open_sequence, folder)
+    if (folder / "image").is_dir() and (folder / "intrinsics").is_dir():
+        return partial(kitti_depth.open_selection, folder)
+    if any(folder.glob("*_sync/proj_depth")):
+        return partial(kitti_depth.open_annotated, folder)
+    return None
 
 
 def _open_folder(path: Path, flags: CameraFlags) -> Recording:
-    if is_data_set(path):
-        return _open_data_set(path, flags)
+    if read := _reader_of(path, flags):
+        return read()
     name = path.resolve().name
     if images := images_in(path):
         return open_images(name, images)
     marks = ["*_sync/image_02", "*/*_sync/image_02", "*/leftImg8bit"]
     marks += ["*/image_[0-3]", "sequences/*/image_[0-3]"]
-    if folders := sorted({found.parent for mark in marks for found in path.glob(mark)}):
-        return joined(name, [_open_data_set(folder, flags) for folder in folders])
+    folders = sorted({found.parent for mark in marks for found in path.glob(mark)})
+    if parts := [read() for folder in folders if (read := _reader_of(folder, flags))]:
+        return joined(name, parts)
     if bags := sorted(filter(is_storage, path.iterdir())):
         raise PerceptionError(f"{path} is a folder of bags; name one, such as {bags[0].name}")
     raise PerceptionError(f"{path} holds no bag, KITTI drive, MUAD split, index.csv or images")

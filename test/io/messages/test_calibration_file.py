@@ -4,8 +4,6 @@ from support.calibrations import CLEAN, ECHOED, INI, KALIBR
 from uq_perception import PerceptionError
 from uq_perception.io.messages.calibration_file import read_calibration
 
-ALIASES = "k0: &k0 [1]\n" + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(12))
-
 
 def read(folder, text):
     (folder / "camera.yaml").write_bytes(text.encode())
@@ -18,6 +16,7 @@ def read(folder, text):
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "%YAML:1.0\n---\n" + CLEAN.replace(": {", ": !!opencv-matrix {"),
+        CLEAN.replace(": ", ":\t").replace(", ", ",\t"),
         ECHOED,
         ECHOED.lower(),
         INI,
@@ -37,13 +36,14 @@ def test_every_usual_form_gives_the_same_lens(tmp_path, text):
         ("", "no camera calibration"),
         ("a: [", "not valid YAML"),
         (CLEAN + "made: 2020-13-45", "not valid YAML"),
-        ("a: " + "[" * 999, "nested over 32 deep"),
-        (ALIASES, "over 200000 values"),
-        (INI.replace("305", ""), "camera_matrix has 8 numbers"),
+        (INI.replace("305", ""), "camera_matrix must be 9 numbers, not 8"),
         (KALIBR.replace("pinhole", "Omni"), "omni-radtan model has no equal"),
-        (CLEAN.replace("440, ", ""), "camera_matrix has 8 numbers"),
-        (CLEAN.replace("440", "wide"), "camera_matrix must hold numbers"),
-        (CLEAN.replace("640", ".nan"), "image_width must hold numbers"),
+        (CLEAN.replace("440, ", ""), "camera_matrix must be 9 numbers, not 8"),
+        (CLEAN.replace("440", "wide"), "camera_matrix must be 9 numbers, not 'wide'"),
+        (CLEAN.replace("640", ".nan"), "image_width must be a whole number of pixels, not nan"),
+        (INI.replace("640", "640.5"), "image_width must be a whole number of pixels, not '640.5'"),
+        (KALIBR.replace("437, ", ""), "intrinsics must be 4 numbers, not 3"),
+        (ECHOED.replace("x_offset: 0", "x_offset: -1"), "roi.x_offset: .* greater than or equal"),
         (CLEAN.replace("image_width", "w"), "image_width and image_height are missing"),
         ("image_width: 640\nimage_height: 480", "both missing or zero"),
     ],

@@ -4,7 +4,7 @@ import array
 import bisect
 import logging
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -27,11 +27,11 @@ from uq_perception.io.messages.camera_info import CameraInfo, camera_info_of
 from uq_perception.io.messages.header import cdr_stamp_ns, frame_id, stamp_ns
 from uq_perception.io.messages.image import image_array
 from uq_perception.io.messages.odometry import speed_m_s
-from uq_perception.io.recording import WHOLE, Recording, Span, attempt
+from uq_perception.io.recording import WHOLE, Loaded, Recording, Span, attempt
 from uq_perception.io.sample import Sample
 from uq_perception.pipeline.checks.history import DRIVER_BUFFERS
 
-OTHER_CLOCK_S = 60
+OTHER_CLOCK_S = 60  # stamps this far apart are taken to be of different clocks
 MARGIN_NS = 2 * NS_PER_S  # by which what belongs to a frame may be recorded before or after it
 NO_STAMP = -1
 
@@ -39,7 +39,7 @@ log = logging.getLogger(__name__)
 
 
 class PlaybackClock:
-    """Tells the time at which a bag's frame counts as received: its stamp, unless that is stuck."""
+    """The receive time of a bag's frames: their stamps, or the recorder's if those are stuck."""
 
     def __init__(self) -> None:
         self._stamps_ns: deque[int] = deque(maxlen=DRIVER_BUFFERS)
@@ -64,7 +64,7 @@ class BagCamera:
         self._flags = flags.for_topic(self.topic)
         self._by_stamp: dict[int, CameraInfo] = {}
         self._changes: list[tuple[int, CameraInfo]] = []
-        self._survey(bag, span)
+        self._index(bag, span)
         declared = max(bag.declared[self.topic], bag.counts[self.topic])
         self.lost = declared - len(self.recorded_ns) if span == WHOLE else 0
         self.has_intrinsics = bool(self._changes) or flags.has_intrinsics
@@ -74,9 +74,11 @@ class BagCamera:
             mount, self.place = self.frame(bag).mount(flags.base_frame)
             self.mount = flags.mount.with_defaults(mount)
 
-    def _survey(self, bag: Bag, span: Span) -> None:
+    def _index(self, bag: Bag, span: Span) -> None:
         """Notes each image's times, and keeps the camera_infos and the speeds."""
-        recorded_ns, stamps_ns, speeds = array.array("q"), array.array("q"), []
+        recorded_ns = array.array("q")
+        stamps_ns = array.array("q")
+        speeds = []
         infos = None if self._flags.has_intrinsics else self.info_topic
         for record in bag.records([t for t in (self.topic, infos, self.odometry_topic) if t]):
             past = recorded_ns and record.time_ns - recorded_ns[0] > span.stop_ns + MARGIN_NS
@@ -97,7 +99,8 @@ class BagCamera:
             raise PerceptionError(f"no message on {self.topic} of {bag.path} is whole")
         if len(self._changes) == 1:
             self._by_stamp.clear()
-        self.recorded_ns, self.stamps_ns = np.array(recorded_ns), np.array(stamps_ns)
+        self.recorded_ns = np.array(recorded_ns)
+        self.stamps_ns = np.array(stamps_ns)
         self.times_ns = self.recorded_ns - self.recorded_ns.min()
         self.speeds = SpeedLog(speeds)
         if speeds and abs(offset_s := (speeds[0][0] - stamps_ns[0]) / NS_PER_S) > OTHER_CLOCK_S:
@@ -122,7 +125,8 @@ class BagCamera:
     def sample(self, picture: Picture) -> Sample:
         if isinstance(rgb := picture.rgb, PerceptionError):
             raise rgb
-        stamp, size = stamp_ns(picture.message), image_size(rgb)
+        stamp = stamp_ns(picture.message)
+        size = image_size(rgb)
         try:
             info = self.info(picture, size)
             lens = info.lens(size, rectified=not self._flags.raw) if info else None
@@ -143,12 +147,13 @@ class BagCamera:
         """Gives every frame. `truth_topics` are by field of `Sample`, and precede their image."""
         fields = {topic: field for field, topic in truth_topics.items()}
 
-        def load(numbers: Sequence[int]) -> Iterator[tuple[int, Sample | PerceptionError]]:
+        def load(numbers: Sequence[int]) -> Loaded:
             latest: dict[str, Any] = {}
             clock = PlaybackClock()
 
             def sample(picture: Picture) -> Sample:
-                found, maps = self.sample(picture), dict[str, Any]()
+                found = self.sample(picture)
+                maps: dict[str, Any] = {}
                 for topic, record in latest.items():
                     with suppress(PerceptionError):
                         if stamp_ns(message := record.message()) == found.stamp_ns:
@@ -157,9 +162,8 @@ class BagCamera:
                 return replace(found, received_ns=received_ns, **maps)
 
             with Bag(self.path) as bag:
-                between_ns = around(
-                    self.recorded_ns, numbers, MARGIN_NS if fields.keys() & bag.kinds else 0
-                )
+                margin_ns = MARGIN_NS if fields.keys() & bag.kinds else 0
+                between_ns = around(self.recorded_ns, numbers, margin_ns)
                 for item in walk(bag, self.topic, self.recorded_ns, numbers, fields, between_ns):
                     if isinstance(item, Picture):
                         yield item.number, attempt(sample, item)

@@ -16,7 +16,7 @@ from uq_perception.io.messages.header import frame_id, stamp_ns
 
 
 class CameraFrame:
-    """`name` is the camera's optical frame, and `named` the one in its images.
+    """A camera's TF frames: `name` is its optical frame, and `named` that of its images.
 
     A stereo pair's second camera, which ROS puts in the first one's frame, gets a frame of its own.
     `link` is then that frame's parent and its pose there.
@@ -26,7 +26,8 @@ class CameraFrame:
         if (image := bag.first(topic)) is None:
             raise PerceptionError(f"no message on {topic} of {bag.path} can be decoded")
         self.transforms = BagTransforms(bag)
-        self.named, self._stamp_ns = frame_id(image), stamp_ns(image)
+        self.named = frame_id(image)
+        self._stamp_ns = stamp_ns(image)
         infos = {name: info for name in of_kind(bag, INFO) if (info := bag.first(name)) is not None}
         hint = f"{topic} {frame_id(infos[info_topic]) if info_topic in infos else ''}"
         self.name = self.transforms.optical(self.named, self._stamp_ns, hint)
@@ -39,7 +40,8 @@ class CameraFrame:
             if name != info_topic and not CameraInfo.from_message(message).baseline_m
         }
         if self.named in firsts or is_left_frame(self.named, baseline_m):
-            self.link, self.name = (self.name, beside(baseline_m)), self.name + RIGHT_SUFFIX
+            self.link = self.name, beside(baseline_m)
+            self.name += RIGHT_SUFFIX
             self.transforms.add_static(self.name, *self.link)
         elif not firsts:
             warn_once(

@@ -1,4 +1,4 @@
-"""ROS's standard kinds of message, and how a few others are read as one of them."""
+"""ROS's standard message types, and how a few others are read as one of them."""
 
 import struct
 from functools import cache
@@ -9,12 +9,14 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from uq_perception.io.bags.salvage import Channel
-from uq_perception.io.messages.cloud import cloud_fields
+from uq_perception.io.messages.cloud import XYZ, cloud_fields
 from uq_perception.io.messages.video import FFMPEG_PACKET, FOXGLOVE_VIDEO, packet_header
 
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
-IMAGE, COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
-INFO, CLOUD = "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/PointCloud2"
+IMAGE = "sensor_msgs/msg/Image"
+COMPRESSED = "sensor_msgs/msg/CompressedImage"
+INFO = "sensor_msgs/msg/CameraInfo"
+CLOUD = "sensor_msgs/msg/PointCloud2"
 TF = "tf2_msgs/msg/TFMessage"
 
 VIDEO_FIELDS = {  # for Humble's bags, which hold no definitions
@@ -84,13 +86,14 @@ def _compressed_image(channel: Channel, data: bytes, *, ros1: bool) -> Any:
 def _livox_cloud(data: bytes, *, ros1: bool) -> Any:
     """Reads the points as one array, as making an object of each takes longer than a sweep."""
     sec, nanosec, length = struct.unpack_from("<iII", data, 4)  # after `seq`, or CDR's four bytes
-    frame, start = bytes(data[16 : 16 + length]).rstrip(b"\0").decode(), 16 + length
+    start = 16 + length
+    frame = bytes(data[16:start]).rstrip(b"\0").decode()
     start += 0 if ros1 else -(start - 4) % 8
     count = LIVOX_PREAMBLE.unpack_from(data, start)[-1]
     step = LIVOX_POINT_BYTES if ros1 else LIVOX_POINT_BYTES + 1
-    first = start + LIVOX_PREAMBLE.size + 4 * bool(count)
+    first = start + LIVOX_PREAMBLE.size + (4 if count else 0)
     xyz_m = np.ndarray((count, 3), "<f4", data, first, (step, 4))
     returned = np.ascontiguousarray(xyz_m[xyz_m.any(axis=1)])  # it sends zeros for no return
-    points = returned.view([(axis, "<f4") for axis in "xyz"])[:, 0]
+    points = returned.view(XYZ)[:, 0]
     header = new("std_msgs/Header", new("builtin_interfaces/Time", sec, nanosec), frame)
     return new(CLOUD, header, **cloud_fields(points, TYPES.types["sensor_msgs/msg/PointField"]))

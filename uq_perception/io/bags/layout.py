@@ -1,22 +1,18 @@
-"""Which files a bag is made of, with or without a metadata.yaml to say so."""
+"""Finds the files that a bag is made of, with or without a metadata.yaml to say so."""
 
 import re
 from collections import Counter
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 from uq_perception.errors import PerceptionError
 from uq_perception.io.bags.storage import ROS1_ENDINGS, ROS2_ENDINGS, warn_once
 from uq_perception.system.text_files import parse_yaml, read_text
 
 METADATA = "metadata.yaml"
-FORMAT_KEY, FORMAT_VERSION = "uq_perception_format", 1
+FORMAT_KEY = "uq_perception_format"
+FORMAT_VERSION = 1
 PART = re.compile(r"(.*?)(?:_(\d+))?\.(?:db3|mcap)(?:\.zstd)?", re.IGNORECASE | re.DOTALL)
-
-
-class Layout(NamedTuple):
-    files: list[Path]  # in the order of recording
-    declared: Counter[str]  # messages by topic, where the metadata says
 
 
 def is_storage(path: Path) -> bool:
@@ -36,28 +32,29 @@ def parts_in(folder: Path) -> list[Path]:
     for path in sorted(folder.glob("[!.]*"), reverse=True):
         if (match := PART.fullmatch(path.name)) and path.is_file():
             found[match[1], int(match[2] or -1)] = path
-    names, numbers = {name for name, _ in found}, [number for _, number in found]
-    if len(names) == 1 and (len(found) == 1 or min(numbers) == 0 or names == {folder.name}):
+    names = {name for name, _ in found}
+    if len(names) == 1 and (len(found) == 1 or min(found)[1] == 0 or names == {folder.name}):
         return [found[key] for key in sorted(found)]
     return []
 
 
-def layout_of(path: Path) -> Layout:
-    """Takes a bag's folder or one of its files."""
+def layout_of(path: Path) -> tuple[list[Path], Counter[str]]:
+    """Returns a bag's files in order, and the message counts that its metadata declares."""
     if not path.is_dir():
         if (metadata := path.with_name(METADATA)).is_file():
             names, _, version = _metadata(metadata)
             _check_version(path, version if path.name in names else FORMAT_VERSION)
-        return Layout([path], Counter())
+        return [path], Counter()
     names, declared, version = _metadata(path / METADATA)
     _check_version(path, version)
-    listed, found = [path / name for name in names], parts_in(path)
+    listed = [path / name for name in names]
+    found = parts_in(path)
     if missing := [file.name for file in listed if not file.is_file()]:
         warn_once(f"{path} lacks {len(missing)} of its files, such as {missing[0]}")
     files = [file for file in listed if file.is_file()]
     if not (files := found if {*files} < {*found} else files):
         raise PerceptionError(f"cannot read {path}: it has no .db3 or .mcap file of one recording")
-    return Layout(files, declared)
+    return files, declared
 
 
 def _metadata(path: Path) -> tuple[list[str], Counter[str], object]:

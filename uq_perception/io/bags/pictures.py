@@ -16,6 +16,8 @@ LEAD_PACKETS = 300  # the longest wait for a key frame that encoders have by def
 
 
 class Picture(NamedTuple):
+    """A decoded image message, or the error that decoding gave."""
+
     number: int  # among its topic's messages
     time_ns: int  # of recording
     message: Any  # None if that is damaged
@@ -37,17 +39,19 @@ def walk(
     """
     if not numbers:
         return
-    wanted, first = set(numbers), bag.first(topic)
+    wanted = set(numbers)
+    first = bag.first(topic)
     is_video = first is not None and codec_of(first) is not None
     since_ns, until_ns = between_ns
     lead = _lead(bag, topic, recorded_ns, numbers[0]) if is_video else numbers[0]
-    last = numbers[-1] + MAX_REORDERING * is_video
-    start_ns, stop_ns = 0, LATEST_NS
+    last = numbers[-1] + (MAX_REORDERING if is_video else 0)
+    start_ns = 0
+    stop_ns = LATEST_NS
     if (np.diff(recorded_ns) >= 0).all():  # or the frames can only be counted from the start
         start_ns = max(0, min(since_ns, int(recorded_ns[lead])))
         stop_ns = max(until_ns, int(recorded_ns[: last + 1][-1])) + 1
     number = int((recorded_ns < start_ns).sum()) - 1
-    video = _Video(bag)
+    video = _VideoDecoder(bag)
     for record in bag.records([topic, *others], start_ns, stop_ns):
         if record.topic != topic:
             if since_ns <= record.time_ns <= until_ns:
@@ -69,7 +73,7 @@ def around(recorded_ns: np.ndarray, numbers: Sequence[int], margin_ns: int) -> t
     return int(times_ns.min()) - margin_ns, int(times_ns.max()) + margin_ns
 
 
-def _bad(bag: Bag, number: int, record: Record, error: PerceptionError) -> Picture:
+def _failed(bag: Bag, number: int, record: Record, error: PerceptionError) -> Picture:
     named = PerceptionError(f"{bag.path}: frame {number} of {record.topic}: {error}")
     return Picture(number, record.time_ns, None, named)
 
@@ -79,7 +83,7 @@ def _still(bag: Bag, number: int, record: Record) -> Picture:
         message = record.message()
         return Picture(number, record.time_ns, message, image_rgb(message))
     except PerceptionError as error:
-        return _bad(bag, number, record, error)
+        return _failed(bag, number, record, error)
 
 
 def _chosen(found: list[tuple[Picture, Any]], wanted: Collection[int]) -> Iterator[Picture]:
@@ -91,8 +95,8 @@ def _chosen(found: list[tuple[Picture, Any]], wanted: Collection[int]) -> Iterat
                 yield picture._replace(rgb=error)
 
 
-class _Video:
-    """Gives each picture with its decoded frame, or with None and its error."""
+class _VideoDecoder:
+    """A decoder of a bag's video packets. It gives each picture with its frame, or with None."""
 
     def __init__(self, bag: Bag) -> None:
         self._bag = bag
@@ -108,15 +112,17 @@ class _Video:
             return self._decoder.put(codec, bytes(message.data), stamp_ns(message), picture)
         except PerceptionError as error:
             self._decoder.interrupt()
-            return [(_bad(self._bag, number, record, error), None)]
+            return [(_failed(self._bag, number, record, error), None)]
 
 
 def _lead(bag: Bag, topic: str, recorded_ns: np.ndarray, first: int) -> int:
     """Returns the number of a packet from which decoding reaches frame `first`."""
     if first <= LEAD_PACKETS or (np.diff(recorded_ns) < 0).any():
         return 0
-    start_ns, stop_ns = int(recorded_ns[first - LEAD_PACKETS]), int(recorded_ns[first]) + 1
-    lead, video = int((recorded_ns < start_ns).sum()), _Video(bag)
+    start_ns = int(recorded_ns[first - LEAD_PACKETS])
+    stop_ns = int(recorded_ns[first]) + 1
+    lead = int((recorded_ns < start_ns).sum())
+    video = _VideoDecoder(bag)
     for number, record in enumerate(bag.records([topic], start_ns, stop_ns), lead):
         if any(frame is not None for _, frame in video.put(number, record)):
             return lead

@@ -15,6 +15,8 @@ from uq_perception.io.messages.zstd_image import ZSTD_MAGIC, zstd
 
 
 class Record(NamedTuple):
+    """A serialised message, with its topic and its time of recording."""
+
     topic: str
     kind: str  # such as sensor_msgs/msg/Image
     time_ns: int
@@ -37,7 +39,7 @@ def _absolute(topic: str) -> str:
 
 
 class Bag:
-    """A context manager. Topics that cannot be read as one of ROS's standard kinds are left out."""
+    """An open bag, as a context manager. It leaves out topics that map to no standard type."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.parent if path.name == METADATA else path
@@ -47,7 +49,8 @@ class Bag:
         self.counts: Counter[str] = Counter()
         self._channels: list[Channel] = []
         for channel, count in (entry for part in self._parts for entry in part.counts.items()):
-            topic, kind = _absolute(channel.topic), standard_kind(channel.kind)
+            topic = _absolute(channel.topic)
+            kind = standard_kind(channel.kind)
             if count and kind and self.kinds.setdefault(topic, kind) == kind:
                 self.counts[topic] += count
                 self._channels.append(channel)
@@ -71,18 +74,13 @@ class Bag:
         channels = {channel for channel in self._channels if _absolute(channel.topic) in topics}
         for part in self._parts:
             for channel, time_ns, data in part.rows(channels, start_ns, stop_ns):
-                topic, cdr = _absolute(channel.topic), b""
+                topic = _absolute(channel.topic)
+                cdr = b""
                 with suppress(Exception):
                     if not part.ros1 and data[:4] == ZSTD_MAGIC:
                         data = zstd.ZstdDecompressor().decompress(data, MAX_RECORD_BYTES)
                     cdr = standard_cdr(channel, data, ros1=part.ros1)
                 yield Record(topic, self.kinds[topic], time_ns, cdr)
-
-    def messages(self, topics: Collection[str]) -> Iterator[tuple[Record, Any]]:
-        """Yields each record that can be decoded, with its message."""
-        for record in self.records(topics):
-            if (message := self.decoded(record)) is not None:
-                yield record, message
 
     def decoded(self, record: Record) -> Any:
         """Returns a record's message, or warns and returns None."""
@@ -101,8 +99,9 @@ class Bag:
 
 
 def _opened(files: list[Path]) -> list[Storage]:
-    """A recorder that is killed just after a split leaves a last file with nothing in it."""
-    parts, errors = [], []
+    """Opens the files that can be read. A recorder killed at a split leaves an empty last one."""
+    parts = []
+    errors = []
     for file in files:
         try:
             parts.append(Storage(file))

@@ -19,7 +19,8 @@ from rosbags.typesys.msg import normalize_msgtype
 from uq_perception.io.messages.zstd_image import zstd
 
 MAX_RECORD_BYTES = 2**30
-MCAP_MAGIC, ROS1_MAGIC = b"\x89MCAP0\r\n", b"#ROSBAG V2.0\n"
+MCAP_MAGIC = b"\x89MCAP0\r\n"
+ROS1_MAGIC = b"#ROSBAG V2.0\n"
 MCAP_RECORD = struct.Struct("<BQ")  # the opcode and the length
 MAX_LOST_ROWS = 1000  # in a row, after which the rest of a database is taken to be gone
 DECOMPRESSORS: dict[str, Callable[[], Any]] = {
@@ -63,6 +64,7 @@ def _unpacked(data: bytes, compression: str) -> BinaryIO:
 def _mcap_rows(
     file: BinaryIO, schemas: dict[int, Any], channels: dict[int, Channel], *, nested: bool = False
 ) -> Iterator[Row]:
+    """Walks the records itself, as mcap's StreamReader gives nothing of a chunk that was cut."""
     while len(head := file.read(MCAP_RECORD.size)) == MCAP_RECORD.size:
         opcode, length = MCAP_RECORD.unpack(head)
         if not opcode or length > MAX_RECORD_BYTES:  # a power cut may leave zeros
@@ -90,11 +92,12 @@ def _mcap_rows(
 def _ros1_rows(
     file: BinaryIO, channels: dict[int, Channel], *, nested: bool = False
 ) -> Iterator[Row]:
-    """A chunk that was still open has a length of zero, and its records simply follow."""
+    """Walks a ROS 1 bag. A chunk that was still open has a length of 0, and its records follow."""
     while True:
         try:
             header = Header.read(file)
-            opcode, (length,) = header.get_uint8("op"), struct.unpack("<I", file.read(4))
+            opcode = header.get_uint8("op")
+            (length,) = struct.unpack("<I", file.read(4))
         except Exception:
             return
         body = file.read(min(length, MAX_RECORD_BYTES))
@@ -125,7 +128,8 @@ def _sqlite_rows(path: Path) -> Iterator[Row]:
             try:
                 if (row := database.execute(query, (number,)).fetchone()) is None:
                     return
-                number, lost = max(number, row[0]), 0
+                number = max(number, row[0])
+                lost = 0
                 yield channels[row[1]], int(row[2]), row[3]
             except (sqlite3.DatabaseError, KeyError, TypeError):
                 lost += 1

@@ -36,21 +36,21 @@ def warn_once(text: str) -> None:
 
 
 class Storage:
-    """`counts` says what the file holds, and `rows` reads it."""
+    """A reader of one storage file, by its index or else by salvage. `counts` is by channel."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.ros1 = path.name.lower().endswith(ROS1_ENDINGS)
-        status = path.stat()
-        self._version = status.st_mtime_ns, status.st_size
-        self._copy = _plain_copy(path.resolve(), self._version) if _needs_copy(path) else None
+        version = path.stat().st_mtime_ns, path.stat().st_size
+        needs_copy = path.suffix == ".zstd" or _journals(path)
+        self._copy = _plain_copy(path.resolve(), version) if needs_copy else None
         self._file = self._copy.path / path.name.removesuffix(".zstd") if self._copy else path
         self._reader: Any = None
         try:
             self._open_index()
         except Exception:  # whatever rosbags, SQLite or struct raise
             self.close()
-            self.counts = _salvaged_counts(self._file, self._version, path)
+            self.counts = _salvaged_counts(self._file, version, path)
             warn_once(
                 f"{path} was not closed, or is damaged: "
                 f"reading its {self.counts.total()} whole messages"
@@ -64,7 +64,8 @@ class Storage:
         else:  # which puts the path in a URI as it is
             reader = Sqlite3Reader(Path(quote(bytes(self._file.resolve()))))
         reader.open()
-        self._reader, self.counts = reader, Counter[Channel]()
+        self._reader = reader
+        self.counts = Counter[Channel]()
         for connection in reader.connections:
             if getattr(connection.ext, "serialization_format", "cdr") == "cdr":
                 self.counts[_channel(connection)] += connection.msgcount
@@ -90,7 +91,7 @@ class Storage:
                 warn_once(f"{self.path} is damaged in the middle: reading its whole messages")
         # A damaged database may name the same topic without its definition.
         wanted = {channel[:2]: channel for channel in channels if channel in self.counts}
-        for found_channel, time_ns, data in _named(self._file, self.path) if wanted else ():
+        for found_channel, time_ns, data in _salvaged_rows(self._file, self.path) if wanted else ():
             if (channel := wanted.get(found_channel[:2])) and start_ns <= time_ns < stop_ns:
                 given[channel] -= 1
                 if given[channel] < 0:
@@ -101,7 +102,7 @@ def _channel(connection: Any) -> Channel:
     return Channel(connection.topic, connection.msgtype, connection.msgdef.data)
 
 
-def _named(file: Path, shown: Path) -> Iterator[Row]:
+def _salvaged_rows(file: Path, shown: Path) -> Iterator[Row]:
     try:
         yield from salvaged(file)
     except (OSError, ValueError, sqlite3.Error) as error:
@@ -110,16 +111,12 @@ def _named(file: Path, shown: Path) -> Iterator[Row]:
 
 @lru_cache(maxsize=4)
 def _salvaged_counts(file: Path, _version: object, shown: Path) -> Counter[Channel]:
-    return Counter(channel for channel, _, _ in _named(file, shown))
+    return Counter(channel for channel, _, _ in _salvaged_rows(file, shown))
 
 
 def _journals(path: Path) -> list[Path]:
     found = (path.with_name(path.name + ending) for ending in JOURNALS)
     return [journal for journal in found if journal.is_file() and journal.stat().st_size]
-
-
-def _needs_copy(path: Path) -> bool:
-    return path.suffix == ".zstd" or bool(_journals(path))
 
 
 @lru_cache(maxsize=1)  # a command opens one file several times in a row
@@ -129,7 +126,9 @@ def _plain_copy(path: Path, _version: object) -> Scratch:
     copy = scratch.path / path.name.removesuffix(".zstd")
     try:
         if path.suffix == ".zstd":
-            _decompress(path, copy)
+            cut_short = suppress(EOFError, zstd.ZstdError)
+            with zstd.open(path) as packed, copy.open("wb") as plain, cut_short:
+                plain.writelines(iter(lambda: packed.read1(2**20), b""))
         else:
             for file in (path, *_journals(path)):
                 shutil.copyfile(file, scratch.path / file.name)
@@ -140,9 +139,3 @@ def _plain_copy(path: Path, _version: object) -> Scratch:
             f"cannot unpack {path} in {cache_folder()}: {error.strerror}; UQ_CACHE moves that"
         ) from None
     return scratch
-
-
-def _decompress(path: Path, copy: Path) -> None:
-    with zstd.open(path) as packed, copy.open("wb") as plain, suppress(EOFError, zstd.ZstdError):
-        while block := packed.read1(2**20):
-            plain.write(block)

@@ -1,4 +1,4 @@
-"""Which of a bag's topics is which. Where several could be, the user is asked to name one."""
+"""Finds a bag's camera, odometry and truth topics. Of several, the user must name one."""
 
 import logging
 import posixpath
@@ -40,7 +40,7 @@ def of_kind(bag: Bag, *kinds: str) -> list[str]:
 
 
 def _named(bag: Bag, asked: str, choices: Sequence[str], what: str) -> str:
-    """An image topic also names its best transport, where it was not recorded itself."""
+    """Returns the topic that was asked for or, if that was not recorded, its best transport."""
     topic = "/" + asked.lstrip("/")
     for choice in (topic, *(f"{topic}/{transport}" for transport in TRANSPORTS)):
         if choice in choices:
@@ -63,7 +63,7 @@ def _best_transports(bag: Bag, topics: Sequence[str]) -> list[str]:
 
 
 def _encodings(bag: Bag) -> dict[str, str]:
-    """Returns that of each image topic but ours; "" where its first message does not say."""
+    """Returns the encoding of each image topic but ours; "" where it is not known."""
     found = {}
     for topic in of_kind(bag, IMAGE, COMPRESSED):
         if OUTPUT_TOPICS not in topic:
@@ -138,21 +138,16 @@ def cloud_topics(bag: Bag) -> list[str]:
     return [topic for topic in of_kind(bag, CLOUD) if OUTPUT_TOPICS not in topic]
 
 
-def truth_topics(bag: Bag, image: str) -> list[str]:
-    """Lists the bag's point clouds or, if it has none, its depth images."""
-    return cloud_topics(bag) or _best_transports(bag, _depth_topics(bag, image))
-
-
 def _depth_topics(bag: Bag, image: str) -> list[str]:
-    return [
-        t for t, encoding in _encodings(bag).items() if t != image and encoding in DEPTH_UNITS_M
-    ]
+    return [t for t, found in _encodings(bag).items() if t != image and found in DEPTH_UNITS_M]
 
 
 def truth_topic(bag: Bag, asked: str | None, image: str) -> str | None:
+    """Finds the bag's point cloud or, if it has none, its depth image."""
     if asked == NO_TRUTH:
         return None
     if asked:
         choices = cloud_topics(bag) + _depth_topics(bag, image)
         return _named(bag, asked, choices, "point clouds or depth images")
-    return _only(bag, truth_topics(bag, image), "sources of depth", "--truth-topic")
+    choices = cloud_topics(bag) or _best_transports(bag, _depth_topics(bag, image))
+    return _only(bag, choices, "sources of depth", "--truth-topic")

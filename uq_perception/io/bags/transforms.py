@@ -10,19 +10,24 @@ from uq_perception.geometry.optical_frame import optical_frame
 from uq_perception.geometry.poses import pose_between, pose_matrix, pose_numbers
 from uq_perception.io.bags.kinds import TF
 from uq_perception.io.bags.reader import Bag
+from uq_perception.io.bags.topics import of_kind
 from uq_perception.io.messages.header import stamp_ns
 from uq_perception.io.messages.transform import pose_of
 
 
 class BagTransforms:
+    """A TF buffer of a whole bag, which interpolates between stamps."""
+
     def __init__(self, bag: Bag) -> None:
         self._path = bag.path
         self._parents: dict[str, str] = {}
         stamps_ns: dict[str, array.array[int]] = defaultdict(lambda: array.array("q"))
         poses: dict[str, array.array[float]] = defaultdict(lambda: array.array("d"))
-        for record, message in bag.messages([t for t, kind in bag.kinds.items() if kind == TF]):
-            for link in message.transforms:
-                child, pose = link.child_frame_id.lstrip("/"), pose_of(link.transform)
+        for record in bag.records(of_kind(bag, TF)):
+            message = bag.decoded(record)
+            for link in message.transforms if message else ():
+                child = link.child_frame_id.lstrip("/")
+                pose = pose_of(link.transform)
                 if not np.isfinite(pose).all() or not any(pose[3:]):  # tf2 ignores these too
                     continue
                 parent = link.header.frame_id.lstrip("/")
@@ -52,7 +57,8 @@ class BagTransforms:
         It goes by the tree's root, so odometry, where the bag has it, takes out the vehicle's
         motion between the two times.
         """
-        target, source = target.lstrip("/"), source.lstrip("/")
+        target = target.lstrip("/")
+        source = source.lstrip("/")
         target_root, root_from_target = self._from_root(target, target_ns)
         source_root, root_from_source = self._from_root(source, source_ns)
         if target_root != source_root:
@@ -68,7 +74,8 @@ class BagTransforms:
         for _ in range(len(self._parents) + 1):
             if frame not in self._parents:
                 return frame, matrix
-            matrix, frame = self._link(frame, time_ns) @ matrix, self._parents[frame]
+            matrix = self._link(frame, time_ns) @ matrix
+            frame = self._parents[frame]
         raise PerceptionError(f"the TF tree of {self._path} has a loop through {frame!r}")
 
     def _link(self, child: str, time_ns: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from uq_perception.core.faults import NO_TRANSFORM, DroppedFrameError
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.errors import PerceptionError
+from uq_perception.geometry.camera import pixel_rays
 from uq_perception.geometry.projection import MAX_SKEW_S
 from uq_perception.io.bags.camera import MARGIN_NS, NO_STAMP, BagCamera
 from uq_perception.io.bags.kinds import CLOUD
@@ -21,7 +22,7 @@ from uq_perception.io.messages.cloud import cloud_xyz
 from uq_perception.io.messages.depth_image import image_depth_m
 from uq_perception.io.messages.header import cdr_stamp_ns, frame_id, stamp_ns
 from uq_perception.io.messages.transports import sibling_info
-from uq_perception.io.recording import Recording, attempt
+from uq_perception.io.recording import Loaded, Recording, attempt
 from uq_perception.io.sample import Sample, Scan
 
 log = logging.getLogger(__name__)
@@ -41,49 +42,47 @@ def nearest_pairs(images_ns: np.ndarray, truths_ns: np.ndarray) -> list[tuple[in
     return [(int(image), int(truths[image])) for image in np.flatnonzero(mutual & close)]
 
 
-class _Truth:
-    """Adds one topic's messages to samples."""
+class _DepthSensor:
+    """A LiDAR or a depth camera of a bag, whose messages it adds to samples as their truth."""
 
     def __init__(self, bag: Bag, camera: BagCamera, topic: str) -> None:
         self._frame = camera.frame(bag)
-        self._topic, self._cloud = topic, bag.kinds[topic] == CLOUD
+        self._topic = topic
+        self._is_cloud = bag.kinds[topic] == CLOUD
         self._info_topic = sibling_info(topic)
         first = bag.first(self._info_topic)
         self._info = None if first is None else CameraInfo.from_message(first)
 
     def add(self, sample: Sample, truth: Any) -> Sample:
-        camera, transforms = self._frame, self._frame.transforms
+        camera = self._frame
         own = camera.name if sample.frame_id == camera.named else sample.frame_id
-        theirs, then_ns = frame_id(truth), stamp_ns(truth)
-        if self._cloud:
+        theirs = frame_id(truth)
+        then_ns = stamp_ns(truth)
+        if self._is_cloud:
             xyz_m = cloud_xyz(truth)
         else:
             depth_m = image_depth_m(truth)
             aligned = theirs == own or (theirs == sample.frame_id and not camera.link)
             if aligned and depth_m.shape == sample.rgb.shape[:2]:
                 return replace(sample, depth_m=depth_m)
-            theirs = own if aligned else transforms.optical(theirs, then_ns, self._topic)
-            xyz_m = self._lifted(depth_m)
+            theirs = own if aligned else camera.transforms.optical(theirs, then_ns, self._topic)
+            xyz_m = self._back_projected(depth_m)
         try:
-            transform = transforms.between(own, sample.stamp_ns or 0, theirs, then_ns)
+            transform = camera.transforms.between(own, sample.stamp_ns or 0, theirs, then_ns)
         except PerceptionError as error:
             cause = f"{error}; or do without, by --truth-topic none"
             raise DroppedFrameError(NO_TRANSFORM, cause) from None
         return replace(sample, scan=Scan(np.pad(xyz_m, ((0, 0), (0, 1))), transform))
 
-    def _lifted(self, depth_m: np.ndarray) -> np.ndarray:
+    def _back_projected(self, depth_m: np.ndarray) -> np.ndarray:
         if self._info is None:
             raise PerceptionError(
                 f"the depth images are not on the camera's grid, and there is no {self._info_topic}"
             )
-        camera = self._info.lens((depth_m.shape[1], depth_m.shape[0]), rectified=True).pinhole
-        rows, columns = np.nonzero(depth_m)
-        rays = [
-            (columns - camera.cx) / camera.fx,
-            (rows - camera.cy) / camera.fy,
-            np.ones(len(rows)),
-        ]
-        return (np.array(rays) * depth_m[rows, columns]).T.astype(np.float32)
+        height, width = depth_m.shape
+        camera = self._info.lens((width, height), rectified=True).pinhole
+        rays = pixel_rays(camera, np.arange(width), np.arange(height))
+        return (rays * depth_m[..., None])[depth_m > 0]
 
 
 def _paired(bag: Bag, camera: BagCamera, topic: str) -> dict[int, tuple[int, int]]:
@@ -93,7 +92,8 @@ def _paired(bag: Bag, camera: BagCamera, topic: str) -> dict[int, tuple[int, int
     if not truths:
         raise PerceptionError(f"{bag.path} has nothing on {topic} while the camera runs")
     stamped = np.flatnonzero(camera.stamps_ns != NO_STAMP)
-    images_ns, truths_ns = camera.stamps_ns[stamped], np.array(truths)[:, 1]
+    images_ns = camera.stamps_ns[stamped]
+    truths_ns = np.array(truths)[:, 1]
     for name, stamps in ((camera.topic, images_ns), (topic, truths_ns)):
         if len(stamps) > 1 and not np.ptp(stamps):
             raise PerceptionError(f"the stamps on {name} do not advance, so it cannot be paired")
@@ -114,38 +114,33 @@ def with_sensor_truth(
 
     With `every_frame`, it gives the others too, and a frame whose truth is bad comes without.
     """
-    truth, pairs = _Truth(bag, camera, topic), _paired(bag, camera, topic)
+    sensor = _DepthSensor(bag, camera, topic)
+    pairs = _paired(bag, camera, topic)
     margin_ns = max(abs(times[0] - int(camera.recorded_ns[n])) for n, times in pairs.items())
 
-    def sample(both: tuple[Picture, Record | None]) -> Sample:
-        found = camera.sample(both[0])
+    def sample(picture: Picture, truth: Record | None) -> Sample:
+        found = camera.sample(picture)
         try:
-            return truth.add(found, both[1].message()) if both[1] else found
-        except DroppedFrameError:
-            if not every_frame:
-                raise
+            return sensor.add(found, truth.message()) if truth else found
         except PerceptionError as error:
-            if not every_frame:
-                raise PerceptionError(
-                    f"{camera.path}: the truth of {found.name}: {error}"
-                ) from None
-        return found
+            if every_frame:
+                return found
+            if isinstance(error, DroppedFrameError):
+                raise
+            raise PerceptionError(f"{camera.path}: the truth of {found.name}: {error}") from None
 
-    def load(numbers: Sequence[int]) -> Iterator[tuple[int, Sample | PerceptionError]]:
+    def load(numbers: Sequence[int]) -> Loaded:
         owners = {pairs[number]: number for number in numbers if number in pairs}
         pictures: deque[Picture] = deque()
         truths: dict[int, Record] = {}
 
-        def ready(now_ns: float) -> Iterator[tuple[int, Sample | PerceptionError]]:
+        def ready(now_ns: float) -> Loaded:
             while pictures:
                 number = pictures[0].number
-                if (
-                    number in pairs
-                    and number not in truths
-                    and now_ns < pairs[number][0] + MARGIN_NS
-                ):
+                awaits_truth = number in pairs and number not in truths
+                if awaits_truth and now_ns < pairs[number][0] + MARGIN_NS:
                     return
-                yield number, attempt(sample, (pictures.popleft(), truths.pop(number, None)))
+                yield number, attempt(sample, pictures.popleft(), truths.pop(number, None))
 
         with Bag(camera.path) as bag:
             between_ns = around(camera.recorded_ns, numbers, margin_ns)
@@ -154,7 +149,8 @@ def with_sensor_truth(
                     pictures.append(item)
                 elif item.topic == topic and item.has_stamp:
                     owner = owners.get((item.time_ns, cdr_stamp_ns(item.cdr)))
-                    truths |= {} if owner is None else {owner: item}
+                    if owner is not None:
+                        truths[owner] = item
                 yield from ready(item.time_ns)
         yield from ready(np.inf)
 

@@ -24,7 +24,7 @@ FIELDS = {
 
 @cache
 def vision_types() -> Typestore:
-    """A store for writing alone, as an input bag may hold an older layout under the same names."""
+    """Returns a type store for writing only, as an input may hold an older layout of these."""
     store = get_typestore(Stores.ROS2_HUMBLE)
     for name, fields in FIELDS.items():
         store.register(get_types_from_msg("\n".join(fields), f"vision_msgs/msg/{name}"))

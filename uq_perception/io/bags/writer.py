@@ -1,4 +1,4 @@
-"""Writing rosbag2, in a form that Humble and later releases play."""
+"""Writes rosbag2, in a form that Humble and later releases play."""
 
 import os
 import re
@@ -33,7 +33,9 @@ TRUTH_TOPICS = {
     "sky": "/ground_truth/sky",
     "anomaly": "/ground_truth/anomaly",
 }
-CAMERA_FRAME, LIDAR_FRAME, BASE_FRAME = "camera_optical", "lidar", "base_link"
+CAMERA_FRAME = "camera_optical"
+LIDAR_FRAME = "lidar"
+BASE_FRAME = "base_link"
 LIDAR_POINT = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity")])
 
 _FOREVER = interfaces.QosTime(2**31 - 1, 2**32 - 1)
@@ -51,6 +53,8 @@ LATCHED = interfaces.Qos(
 
 
 class BagWriter:
+    """Writes records to an open bag, and adds each topic at its first record."""
+
     def __init__(self, writer: rosbag2.Writer) -> None:
         self._writer = writer
         self._connections: dict[str, interfaces.Connection] = {}
@@ -89,7 +93,7 @@ def new_bag(path: Path, *, compress: bool = False) -> Iterator[BagWriter]:
 
 @contextmanager
 def _plainly_named(folder: Path) -> Iterator[Path]:
-    """rosbags gives SQLite its path as a URI, in which #, ? and % would lead somewhere else."""
+    """Gives an alias of a folder without #, ? or %, as rosbags hands SQLite its path as a URI."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         yield Path(f"/proc/self/fd/{descriptor}")
@@ -128,10 +132,7 @@ def _messages(sample: Sample, time_ns: int, *, first: bool) -> Iterator[tuple[st
     if sample.scan:
         points = sample.scan.points.view(LIDAR_POINT)[:, 0]
         fields = cloud_fields(points, TYPES.types["sensor_msgs/msg/PointField"])
-        yield (
-            "/lidar/points",
-            new(CLOUD, _header(time_ns, LIDAR_FRAME), **fields),
-        )
+        yield "/lidar/points", new(CLOUD, _header(time_ns, LIDAR_FRAME), **fields)
     for field, topic in TRUTH_TOPICS.items():
         if (values := getattr(sample, field)) is not None:
             if field == "depth_m":
@@ -145,28 +146,21 @@ def _messages(sample: Sample, time_ns: int, *, first: bool) -> Iterator[tuple[st
     yield "/camera/image", new(IMAGE, header, **image_fields(sample.rgb))
 
 
+def _geometry(kind: str, *fields: object) -> Any:
+    return new(f"geometry_msgs/{kind}", *fields)
+
+
 def _odometry(time_ns: int, speed_m_s: float) -> Any:
     """Returns an Odometry with no pose."""
-
-    def part(name: str, *fields: object) -> Any:
-        return new(f"geometry_msgs/{name}", *fields)
-
-    pose = part("Pose", part("Point", 0, 0, 0), part("Quaternion", 0, 0, 0, 1))
-    twist = part("Twist", part("Vector3", speed_m_s, 0, 0), part("Vector3", 0, 0, 0))
-    return new(
-        "nav_msgs/Odometry",
-        _header(time_ns, "odom"),
-        BASE_FRAME,
-        part("PoseWithCovariance", pose, np.zeros(36)),
-        part("TwistWithCovariance", twist, np.zeros(36)),
-    )
+    pose = _geometry("Pose", _geometry("Point", 0, 0, 0), _geometry("Quaternion", 0, 0, 0, 1))
+    twist = _geometry("Twist", _geometry("Vector3", speed_m_s, 0, 0), _geometry("Vector3", 0, 0, 0))
+    pose = _geometry("PoseWithCovariance", pose, np.zeros(36))
+    twist = _geometry("TwistWithCovariance", twist, np.zeros(36))
+    return new("nav_msgs/Odometry", _header(time_ns, "odom"), BASE_FRAME, pose, twist)
 
 
 def _link(header: Any, child: str, parent_from_child: np.ndarray) -> Any:
     pose = pose_numbers(parent_from_child)
-    transform = new(
-        "geometry_msgs/Transform",
-        new("geometry_msgs/Vector3", *pose[:3]),
-        new("geometry_msgs/Quaternion", *pose[3:]),
-    )
-    return new("geometry_msgs/TransformStamped", header, child, transform)
+    translation = _geometry("Vector3", *pose[:3])
+    transform = _geometry("Transform", translation, _geometry("Quaternion", *pose[3:]))
+    return _geometry("TransformStamped", header, child, transform)

@@ -5,11 +5,12 @@ import os
 import re
 from collections import Counter, defaultdict
 from contextlib import suppress
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from pydantic import BaseModel, Field
 
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.core.speeds import speeds_along
@@ -21,86 +22,107 @@ from uq_perception.io.image_files import read_depth_m, read_map, read_rgb
 from uq_perception.io.recording import Recording, of_items
 from uq_perception.io.sample import IGNORE, Sample
 from uq_perception.system.text_files import read_text
+from uq_perception.system.validation import errors_in
 
 INTRINSICS = ("fx", "fy", "cx", "cy")
 MOUNT = ("height_m", "pitch_deg", "roll_deg")
-FILES = ("image", "depth", "sky", "anomaly", "classes")
+LABELS = ("sky", "anomaly", "classes")
+FILES = ("image", "depth", *LABELS)
 TRUTHS = ("lidar", "lidar_accumulated", "rendered", "stereo", "stereo_coarse", "lidar_filled")
-MAX_BYTES, MAX_TITLE_LINES = 128 * 2**20, 100
+MAX_BYTES = 128 * 2**20
+MAX_TITLE_LINES = 100
 KITTI_DRIVES = ("2011_", "unknown_drive_2011_")
+ALLOWED = dict.fromkeys(INTRINSICS + MOUNT, "a number with a decimal point, such as 1.5") | {
+    "stamp": "a time in seconds, such as 1317042652.2",
+    "pose": "12 numbers with decimal points (world from camera, 3 x 4 by rows)",
+    "truth": f"one of {', '.join(TRUTHS)}",
+}
 
-Row = dict[str, str]
 
+class _Row(BaseModel, allow_inf_nan=False):
+    """One frame's cells. An empty cell takes the default."""
 
-class _Entry(NamedTuple):
-    row: Row
-    camera: Camera | None
-    mount: Mount
-    stamp_ns: int | None
-    pose: np.ndarray | None
-    speed_m_s: float | None = None
+    files: dict[str, Path]  # by column
+    fx: float | None = None
+    fy: float | None = None
+    cx: float | None = None
+    cy: float | None = None
+    height_m: float | None = None
+    pitch_deg: float | None = None
+    roll_deg: float | None = None
+    stamp: Decimal | None = Field(None, ge=0, lt=2**31)  # a float would lose the nanoseconds
+    pose: list[float] | None = Field(None, min_length=12, max_length=12)
+    truth: str = Field("lidar", pattern=f"^({'|'.join(TRUTHS)})$")
+    drive: str
+    camera: str = ""
+
+    @property
+    def stamp_ns(self) -> int | None:
+        return None if self.stamp is None else round(self.stamp * NS_PER_S)
+
+    def geometry(self) -> tuple[Camera | None, Mount]:
+        given = [getattr(self, name) for name in INTRINSICS]
+        if 0 < given.count(None) < len(given):
+            raise PerceptionError(f"{INTRINSICS[given.index(None)]} is empty; give all or none")
+        camera = None if None in given else Camera(*given)
+        return camera, Mount(self.height_m, self.pitch_deg, self.roll_deg)
 
 
 def open_index(path: Path, flags: CameraFlags) -> Recording:
     """Checks the whole table now, and reads the images as they are asked for."""
-    root, entries = path.resolve().parent, []
-    for line, row in _rows(path):
-        try:
-            _check_words(root, row)
-            entries.append(_Entry(row, _camera(row), _mount(row), _stamp_ns(row), _pose(row)))
-        except PerceptionError as error:
-            raise PerceptionError(f"{path} line {line}: {error}") from None
-    if not entries:
+    root = path.resolve().parent
+    rows = _rows(path, root)
+    if not rows:
         raise PerceptionError(f"{path} lists no frames")
-    return of_items(
-        root.name,
-        _with_speeds(entries),
-        lambda entry: flags.applied(_sample(root, entry), entry.mount),
-        [entry.stamp_ns for entry in entries],
-        [entry.row.get("drive") for entry in entries],
-    )
+    positions = defaultdict(list)
+    for row in rows:
+        if row.pose and row.stamp_ns is not None:
+            positions[row.drive, row.camera].append((row.stamp_ns, np.array(row.pose[3::4])))
+    speeds = {camera: speeds_along(along) for camera, along in positions.items()}
+
+    def read(row: _Row) -> Sample:
+        camera, mount = row.geometry()
+        log = speeds.get((row.drive, row.camera))
+        speed_m_s = None if log is None or row.stamp_ns is None else log.at(row.stamp_ns)
+        return flags.applied(_sample(row, camera, speed_m_s), mount)
+
+    return of_items(root.name, rows, read, [r.stamp_ns for r in rows], [r.drive for r in rows])
 
 
-def _rows(path: Path) -> list[tuple[int, Row]]:
-    """No cell has several lines, so each line is parsed alone, and a stray quote swallows none."""
-    lines = list(enumerate(re.split(r"\r\n?|\n", read_text(path, MAX_BYTES)), start=1))
-    for number, line in lines[:MAX_TITLE_LINES]:
+def _rows(path: Path, root: Path) -> list[_Row]:
+    """Parses each line alone, as no cell has several, so that a stray quote swallows none."""
+    lines = re.split(r"\r\n?|\n", read_text(path, MAX_BYTES))
+    header_line, header, delimiter = _header(lines, path)
+    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise PerceptionError(
+            f"{path} line {header_line}: there is more than one {repeated[0]!r:.40} column"
+        )
+    rows = []
+    for number, line in enumerate(lines[header_line:], header_line + 1):
+        with errors_in(f"{path} line {number}", ALLOWED):
+            if any(cells := _cells(line, delimiter)):
+                rows.append(_row(header, cells, root))
+    return rows
+
+
+def _header(lines: list[str], path: Path) -> tuple[int, list[str], str]:
+    """Returns the header row's line number, its columns and its delimiter."""
+    for number, line in enumerate(lines[:MAX_TITLE_LINES], start=1):
         for delimiter in ",;\t":
             with suppress(PerceptionError):
-                header = [_column(cell) for cell in _cells(line, delimiter, "")]
-                if "image" in header:
-                    break
-        else:
-            continue
-        if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
-            raise PerceptionError(
-                f"{path} line {number}: there is more than one {repeated[0]!r:.40} column"
-            )
-        table = ((n, _cells(text, delimiter, f"{path} line {n}")) for n, text in lines[number:])
-        return [(n, _row(header, cells, f"{path} line {n}")) for n, cells in table if any(cells)]
+                if "image" in (header := [_column(cell) for cell in _cells(line, delimiter)]):
+                    return number, header, delimiter
     raise PerceptionError(f"{path} has no header row with an 'image' column")
 
 
-def _cells(line: str, delimiter: str, where: str) -> list[str]:
+def _cells(line: str, delimiter: str) -> list[str]:
     try:
         cells = next(csv.reader([line + "\n"], delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
-        raise PerceptionError(f"{where}: {error}") from None
+        raise PerceptionError(str(error)) from None
     if cells and cells[-1].endswith("\n"):
-        raise PerceptionError(f"{where}: a quote is not closed on its line")
+        raise PerceptionError("a quote is not closed on its line")
     return [cell.strip() for cell in cells]
-
-
-def _file(root: Path, row: Row, column: str) -> Path:
-    return root / row[column].replace("\\", "/")
-
-
-def _check_words(root: Path, row: Row) -> None:
-    if row.get("truth", TRUTHS[0]).lower() not in TRUTHS:
-        raise PerceptionError(f"truth is {row['truth']!r:.40}; use one of {', '.join(TRUTHS)}")
-    for column in FILES:
-        if column in row and not os.path.isfile(file := _file(root, row, column)):
-            raise PerceptionError(f"{file!s:.300} does not exist")
 
 
 def _column(title: str) -> str:
@@ -109,100 +131,45 @@ def _column(title: str) -> str:
     return joined if joined in MOUNT else title.lower()
 
 
-def _row(header: list[str], cells: list[str], where: str) -> Row:
+def _row(header: list[str], cells: list[str], root: Path) -> _Row:
     if any(cells[len(header) :]):
-        raise PerceptionError(f"{where}: {len(cells)} cells under {len(header)} column names")
-    row = {name: cell for name, cell in zip(header, cells, strict=False) if cell}
-    if "image" not in row:
-        raise PerceptionError(f"{where}: the image cell is empty")
+        raise PerceptionError(f"{len(cells)} cells under {len(header)} column names")
+    given: dict[str, Any] = {name: cell for name, cell in zip(header, cells, strict=False) if cell}
+    if "image" not in given:
+        raise PerceptionError("the image cell is empty")
+    given["files"] = {c: root / given[c].replace("\\", "/") for c in FILES if c in given}
+    if missing := [file for file in given["files"].values() if not os.path.isfile(file)]:
+        raise PerceptionError(f"{missing[0]!s:.300} does not exist")
+    if "truth" in given:
+        given["truth"] = given["truth"].lower()
+    if "pose" in given:
+        numbers = re.findall(r"[^\s,;\[\]()]+", given["pose"])
+        given["pose"] = numbers[:12] if len(numbers) == 16 else numbers  # 4 x 4
+    row = _Row.model_validate({"drive": root.name} | given)
+    row.geometry()  # which checks the ranges
     return row
 
 
-def _number(row: Row, name: str) -> Decimal:
-    """Reads a cell exactly, as a float has too few digits for a stamp's nanoseconds."""
-    with suppress(InvalidOperation):
-        if (number := Decimal(row.get(name, ""))).is_finite():
-            return number
-    raise PerceptionError(
-        f"{name} is {row.get(name, '')!r:.40}; give a number with a decimal point, such as 1.5"
-    )
-
-
-def _camera(row: Row) -> Camera | None:
-    if not any(name in row for name in INTRINSICS):
-        return None
-    return Camera(*(float(_number(row, name)) for name in INTRINSICS))
-
-
-def _mount(row: Row) -> Mount:
-    return Mount(**{name: float(_number(row, name)) for name in MOUNT if name in row})
-
-
-def _stamp_ns(row: Row) -> int | None:
-    if "stamp" not in row:
-        return None
-    if not 0 <= (seconds := _number(row, "stamp")) < 2**31:
-        raise PerceptionError(f"stamp is {row['stamp']:.40}; give it in seconds")
-    return round(seconds * NS_PER_S)
-
-
-def _pose(row: Row) -> np.ndarray | None:
-    if "pose" not in row:
-        return None
-    with suppress(ValueError):
-        numbers = np.array(re.findall(r"[^\s,;\[\]()]+", row["pose"]), float)
-        if len(numbers) in (12, 16) and np.isfinite(numbers).all():
-            return numbers[:12].reshape(3, 4)
-    raise PerceptionError(
-        "pose must be twelve numbers with decimal points: world from camera, 3 x 4 by rows"
-    )
-
-
-def _with_speeds(entries: list[_Entry]) -> list[_Entry]:
-    """Gives each frame the speed along its camera's poses."""
-    paths: dict[tuple[str | None, ...], list[tuple[int, np.ndarray]]] = defaultdict(list)
-    cameras = [(entry.row.get("drive"), entry.row.get("camera")) for entry in entries]
-    for camera, entry in zip(cameras, entries, strict=True):
-        if entry.stamp_ns is not None and entry.pose is not None:
-            paths[camera].append((entry.stamp_ns, entry.pose[:, 3]))
-    logs = {camera: speeds_along(path) for camera, path in paths.items()}
-    return [
-        entry._replace(speed_m_s=logs[camera].at(entry.stamp_ns))
-        if camera in logs and entry.stamp_ns is not None
-        else entry
-        for camera, entry in zip(cameras, entries, strict=True)
-    ]
-
-
-def _sample(root: Path, entry: _Entry) -> Sample:
-    row = entry.row
-
-    def file(column: str) -> Path:
-        return _file(root, row, column)
-
-    def mask(column: str) -> np.ndarray | None:
-        if column not in row:
-            return None
-        labels = read_map(file(column), np.uint8, rgb.shape)
-        if ((labels > 1) & (labels != IGNORE)).any():
-            raise PerceptionError(f"{file(column)} may hold only 0 (no), 1 (yes) and 255 (ignore)")
-        return labels
-
-    rgb = read_rgb(file("image"))
-    drive = row.get("drive", root.name)
+def _sample(row: _Row, camera: Camera | None, speed_m_s: float | None) -> Sample:
+    files = row.files
+    rgb = read_rgb(files["image"])
+    labels = {c: read_map(files[c], np.uint8, rgb.shape) for c in LABELS if c in files}
+    for column, values in labels.items():
+        if column != "classes" and ((values > 1) & (values != IGNORE)).any():
+            raise PerceptionError(f"{files[column]} may hold only 0 (no), 1 (yes) and 255 (ignore)")
     return Sample(
-        name=file("image").stem,
+        name=files["image"].stem,
         rgb=rgb,
-        camera=entry.camera,
-        camera_name=row.get("camera", ""),
-        stamp_ns=entry.stamp_ns,
-        speed_m_s=entry.speed_m_s,
-        pose=entry.pose,
-        drive=drive,
-        depth_m=read_depth_m(file("depth"), rgb.shape) if "depth" in row else None,
-        truth=row.get("truth", "lidar").lower(),
-        sky=mask("sky"),
-        anomaly=mask("anomaly"),
-        label_ids=read_map(file("classes"), np.uint8, rgb.shape) if "classes" in row else None,
-        kitti=drive.startswith(KITTI_DRIVES),
+        camera=camera,
+        camera_name=row.camera,
+        stamp_ns=row.stamp_ns,
+        speed_m_s=speed_m_s,
+        pose=np.reshape(row.pose, (3, 4)) if row.pose else None,
+        drive=row.drive,
+        depth_m=read_depth_m(files["depth"], rgb.shape) if "depth" in files else None,
+        truth=row.truth,
+        sky=labels.get("sky"),
+        anomaly=labels.get("anomaly"),
+        label_ids=labels.get("classes"),
+        kitti=row.drive.startswith(KITTI_DRIVES),
     )

@@ -33,10 +33,11 @@ def open_selection(folder: Path) -> Recording:
 
 
 def _selected(folder: Path, image: Path) -> Sample:
-    rgb, intrinsics = read_rgb(image), folder / "intrinsics" / f"{image.stem}.txt"
+    rgb = read_rgb(image)
+    intrinsics = folder / "intrinsics" / f"{image.stem}.txt"
     try:
-        k = np.array(intrinsics.read_text(encoding="utf-8-sig").split(), float).reshape(3, 3)
-    except (OSError, ValueError):
+        k = np.array(read_text(intrinsics).split(), float).reshape(3, 3)
+    except ValueError:
         raise PerceptionError(f"{intrinsics} must hold the nine numbers of K") from None
     truth = folder / "groundtruth_depth" / image.name.replace("_image_", "_groundtruth_depth_", 1)
     drive = DRIVE.match(image.name)
@@ -57,9 +58,9 @@ def open_list(path: Path) -> Recording:
     Truth is the annotated depth, unpacked there too (train/ and val/). Frames without it are
     left out, as is usual. Where none is unpacked at all, truth is the single scan.
     """
-    root, frames = path.resolve().parent, []
-    lines = read_text(path, MAX_LIST_BYTES).splitlines()
-    for number, line in enumerate(lines, start=1):
+    root = path.resolve().parent
+    frames = []
+    for number, line in enumerate(read_text(path, MAX_LIST_BYTES).splitlines(), start=1):
         if line.strip() and not line.lstrip().startswith("#"):
             match = LIST_LINE.search(line)
             if match is None:
@@ -68,13 +69,13 @@ def open_list(path: Path) -> Recording:
     annotated = [frame for frame in frames if frame[1]]
     if annotated and len(annotated) < len(frames):
         log.info("%s: %d frames have no annotated depth", path, len(frames) - len(annotated))
-    frames = annotated or frames
-    return of_items(path.stem, frames, lambda frame: _sample(*frame))
+    return of_items(path.stem, annotated or frames, lambda frame: _sample(*frame))
 
 
 def open_annotated(split: Path) -> Recording:
     """Opens the benchmark's train/ or val/, unpacked beside KITTI's day folders."""
-    split, frames = split.resolve(), []
+    split = split.resolve()
+    frames = []
     for truth in sorted(split.glob("*_sync/proj_depth/groundtruth/image_02/*.png")):
         drive = truth.parents[3].name
         frames.append((split.parent / drive[:10] / drive / "image_02" / "data" / truth.name, truth))
@@ -82,7 +83,8 @@ def open_annotated(split: Path) -> Recording:
 
 
 def _listed(root: Path, match: re.Match[str]) -> tuple[Path, Path | None]:
-    drive, name = f"{match['drive']}_sync", f"{int(match['frame']):010d}.png"
+    drive = f"{match['drive']}_sync"
+    name = f"{int(match['frame']):010d}.png"
     camera = "image_03" if match["camera"] == "3" or match["side"] == "r" else "image_02"
     splits = ("train", "val", "data_depth_annotated/train", "data_depth_annotated/val", ".")
     truths = (root / split / drive / "proj_depth/groundtruth" / camera / name for split in splits)
@@ -96,10 +98,8 @@ def _sample(image: Path, truth: Path | None) -> Sample:
     drive = image.parents[2]
     sample = read_frame(drive, image)
     if image.parents[1].name == "image_03":
-        camera = read_camera(drive.parent, 3)
-        sample = replace(
-            sample, name=f"{sample.name}_right", camera=camera, depth_m=None, scan=None
-        )
+        name = f"{sample.name}_right"
+        sample = Sample(name, sample.rgb, read_camera(drive.parent, 3), sample.drive, kitti=True)
     if truth is None:
         return sample
     return replace(sample, depth_m=read_depth_m(truth, sample.rgb.shape), truth="lidar_accumulated")

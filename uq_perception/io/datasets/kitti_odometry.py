@@ -8,7 +8,7 @@ from uq_perception.core.frame import NS_PER_S
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera
 from uq_perception.io.datasets.images import images_in
-from uq_perception.io.datasets.kitti_raw import calibration_entry, project, read_scan
+from uq_perception.io.datasets.kitti_raw import calibration_entry, with_scan
 from uq_perception.io.image_files import read_rgb
 from uq_perception.io.recording import Recording, of_items
 from uq_perception.io.sample import Sample
@@ -24,30 +24,28 @@ def is_sequence(folder: Path) -> bool:
 def open_sequence(folder: Path) -> Recording:
     folder = folder.resolve()
     number = next(number for number in CAMERAS if (folder / f"image_{number}").is_dir())
-    calibration, name = folder / "calib.txt", f"sequence_{folder.name}"
+    calibration = folder / "calib.txt"
+    name = f"sequence_{folder.name}"
     p = calibration_entry(calibration, f"P{number}", (3, 4))
     camera = Camera(p[0, 0], p[1, 1], p[0, 2], p[1, 2])
     camera_from_lidar = np.eye(4)
-    if has_scans := (folder / "velodyne").is_dir():
+    if (folder / "velodyne").is_dir():
         camera_from_lidar[:3] = calibration_entry(calibration, "Tr", (3, 4))  # to camera 0
         camera_from_lidar[:3, 3] += np.linalg.solve(p[:, :3], p[:, 3])
     images = images_in(folder / f"image_{number}")
     stamps_ns = _stamps_ns(folder / "times.txt", images)
 
     def read(image: Path) -> Sample:
-        rgb, path = read_rgb(image), folder / "velodyne" / f"{image.stem}.bin"
-        scan = read_scan(path, camera_from_lidar) if has_scans and path.is_file() else None
-        depth_m = project(scan, camera, rgb.shape) if scan else None
-        stamp_ns = stamps_ns.get(image)
-        return Sample(
-            f"{name}_{image.stem}", rgb, camera, name, stamp_ns, depth_m, scan=scan, kitti=True
-        )
+        rgb = read_rgb(image)
+        sample = Sample(f"{name}_{image.stem}", rgb, camera, name, stamps_ns.get(image), kitti=True)
+        scan = folder / "velodyne" / f"{image.stem}.bin"
+        return with_scan(sample, scan, camera_from_lidar) if scan.is_file() else sample
 
     return of_items(name, images, read, [stamps_ns.get(image) for image in images])
 
 
 def _stamps_ns(path: Path, images: list[Path]) -> dict[Path, int]:
-    """Line n is the time of the image numbered n. A stamp of 0 would mean none, so 1 s is added."""
+    """Reads times.txt, whose line n is for image n. A stamp of 0 means none, so 1 s is added."""
     if not path.is_file():
         return {}
     try:

@@ -8,6 +8,7 @@ import numpy as np
 from uq_perception.core.speeds import signed_speed
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera, mounted
+from uq_perception.geometry.images import image_size
 from uq_perception.geometry.mount import Mount
 from uq_perception.geometry.poses import transformed
 from uq_perception.geometry.projection import depth_map, in_frame
@@ -41,23 +42,16 @@ def read_camera(day: Path, number: int = 2) -> Camera:
 
 def _camera_from_lidar(day: Path) -> np.ndarray:
     """Reads the LiDAR's pose. It includes camera 2's offset, so its P must have none."""
-    cameras, lidar = day / "calib_cam_to_cam.txt", day / "calib_velo_to_cam.txt"
-    rectify, p = (
-        calibration_entry(cameras, "R_rect_00", (3, 3)),
-        calibration_entry(cameras, "P_rect_02", (3, 4)),
-    )
+    cameras = day / "calib_cam_to_cam.txt"
+    lidar = day / "calib_velo_to_cam.txt"
+    rotation = calibration_entry(lidar, "R", (3, 3))
+    translation = calibration_entry(lidar, "T", (3, 1))
+    rectification = calibration_entry(cameras, "R_rect_00", (3, 3))
+    p = calibration_entry(cameras, "P_rect_02", (3, 4))
     transform = np.eye(4)
-    transform[:3] = rectify @ np.hstack(
-        [calibration_entry(lidar, "R", (3, 3)), calibration_entry(lidar, "T", (3, 1))]
-    )
+    transform[:3] = rectification @ np.hstack([rotation, translation])
     transform[:3, 3] += np.linalg.solve(p[:, :3], p[:, 3])
     return transform
-
-
-def project(scan: Scan, camera: Camera, shape: tuple[int, ...]) -> np.ndarray:
-    """Returns the float32 H x W depth of the nearest return in each pixel; 0 where none is."""
-    size, xyz_m = (shape[1], shape[0]), scan.points[:, :3].astype(float)
-    return depth_map(in_frame(transformed(xyz_m, scan.camera_from_lidar), camera, size), size)
 
 
 def _stamps_ns(path: Path) -> list[int]:
@@ -68,10 +62,15 @@ def _stamps_ns(path: Path) -> list[int]:
         raise PerceptionError(f"cannot read the time stamps {path}: {error}") from None
 
 
-def read_scan(path: Path, camera_from_lidar: np.ndarray) -> Scan:
+def with_scan(sample: Sample, path: Path, camera_from_lidar: np.ndarray) -> Sample:
+    """Adds a scan file, and as the depth the nearest of its returns in each pixel."""
     if path.stat().st_size % 16:
         raise PerceptionError(f"{path} is truncated")
-    return Scan(np.fromfile(path, "<f4").reshape(-1, 4), camera_from_lidar)
+    points = np.fromfile(path, "<f4").reshape(-1, 4)
+    xyz_m = transformed(points[:, :3].astype(float), camera_from_lidar)
+    size = image_size(sample.rgb)
+    depth_m = depth_map(in_frame(xyz_m, sample.required_camera, size), size)
+    return replace(sample, scan=Scan(points, camera_from_lidar), depth_m=depth_m)
 
 
 def _speed_m_s(path: Path) -> float | None:
@@ -86,14 +85,11 @@ def _speed_m_s(path: Path) -> float | None:
 
 def read_frame(drive: Path, image: Path, stamp_ns: int | None = None) -> Sample:
     """Reads the frame at `image`, with its scan where the drive has one."""
-    rgb, camera = read_rgb(image), read_camera(drive.parent)
-    scan_path = drive / "velodyne_points" / "data" / f"{image.stem}.bin"
-    scan = read_scan(scan_path, _camera_from_lidar(drive.parent)) if scan_path.is_file() else None
-    depth_m = project(scan, camera, rgb.shape) if scan else None
     name = drive.name.removesuffix("_sync")
-    return Sample(
-        f"{name}_{image.stem}", rgb, camera, name, stamp_ns, depth_m, scan=scan, kitti=True
-    )
+    camera = read_camera(drive.parent)
+    sample = Sample(f"{name}_{image.stem}", read_rgb(image), camera, name, stamp_ns, kitti=True)
+    scan = drive / "velodyne_points" / "data" / f"{image.stem}.bin"
+    return with_scan(sample, scan, _camera_from_lidar(drive.parent)) if scan.is_file() else sample
 
 
 def open_drive(drive: Path) -> Recording:

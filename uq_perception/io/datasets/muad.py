@@ -8,16 +8,19 @@ import numpy as np
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import camera_from_fov
 from uq_perception.io.camera_flags import CameraFlags
-from uq_perception.io.image_files import on_grid, read_map, read_rgb
+from uq_perception.io.image_files import check_shape, read_map, read_rgb
 from uq_perception.io.recording import Recording, of_items
 from uq_perception.io.sample import IGNORE, Sample
 
 RANGE_M = 400
-SKY, ANOMALIES, VOID = 10, (19, 20), (21, 255)  # animals and clutter are the anomalies
+SKY = (10,)
+ANOMALIES = (19, 20)  # animals and clutter
+VOID = (21, 255)
 # The Cityscapes label id of each of MUAD's first 19 classes.
 LABEL_IDS = np.full(256, IGNORE, np.uint8)
 LABEL_IDS[:19] = 7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33
-SIZE, FOV_DEG = (2048, 1024), 90.0
+SIZE = (2048, 1024)
+FOV_DEG = 90.0  # a guess
 
 log = logging.getLogger(__name__)
 
@@ -25,38 +28,35 @@ log = logging.getLogger(__name__)
 def open_split(split: Path, flags: CameraFlags) -> Recording:
     split = split.resolve()
     images = sorted((split / "leftImg8bit").glob("[!.]*.png"))
-    labels, depths = (
-        _paired(split / "leftLabel", "png", images),
-        _paired(split / "leftDepth", "exr", images),
-    )
+    labels = _paired(split / "leftLabel", "png", images)
+    depths = _paired(split / "leftDepth", "exr", images)
     if not flags.has_intrinsics:
         log.warning("MUAD publishes no intrinsics: taking %g degrees across; see --fov", FOV_DEG)
 
-    def read(number: int) -> Sample:
-        image, label, depth = images[number], labels[number], depths[number]
+    def read(image: Path) -> Sample:
         rgb = read_rgb(image)
-        classes = read_map(label, np.uint8, rgb.shape) if label else None
+        classes = read_map(labels[image], np.uint8, rgb.shape) if labels else None
         return Sample(
             image.stem,
             rgb,
             camera_from_fov(FOV_DEG, *SIZE) if rgb.shape[1::-1] == SIZE else None,
             drive=f"muad_{split.name}_{image.stem}",  # its frames are separate scenes
-            depth_m=_depth_m(depth, rgb.shape) if depth else None,
+            depth_m=_depth_m(depths[image], rgb.shape) if depths else None,
             truth="rendered",
-            sky=_mask(classes, (SKY,)),
+            sky=_mask(classes, SKY),
             anomaly=_mask(classes, ANOMALIES),
             label_ids=None if classes is None else LABEL_IDS[classes],
         )
 
-    return of_items(split.name, range(len(images)), read)
+    return of_items(split.name, images, read)
 
 
-def _paired(folder: Path, suffix: str, images: list[Path]) -> list[Path | None]:
+def _paired(folder: Path, suffix: str, images: list[Path]) -> dict[Path, Path]:
     """Pairs files with images in sorted order, as the depth files' names are not documented."""
     files = sorted(folder.glob(f"[!.]*.{suffix}"))
     if files and len(files) != len(images):
         raise PerceptionError(f"{folder} has {len(files)} files for {len(images)} images")
-    return [*files] or [None] * len(images)
+    return dict(zip(images, files, strict=False))
 
 
 def _mask(classes: np.ndarray | None, wanted: tuple[int, ...]) -> np.ndarray | None:
@@ -72,7 +72,7 @@ def _depth_m(path: Path, shape: tuple[int, ...]) -> np.ndarray:
         with OpenEXR.File(str(path), header_only=True) as file:
             low, high = file.header()["dataWindow"]
             width, height = (int(side) + 1 for side in np.int64(high) - low)
-        on_grid(np.broadcast_to(0, (height, width)), shape, path)  # before it is decoded
+        check_shape((height, width), shape, path)  # before it is decoded
         with OpenEXR.File(str(path), separate_channels=True) as file:
             channels = file.channels()
             name = next((name for name in "RYZ" if name in channels), next(iter(channels)))

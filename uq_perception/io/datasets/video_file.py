@@ -1,4 +1,4 @@
-"""A video file, with each frame at its own time and turned as a player would show it."""
+"""A video file, with each frame at its own time and rotated as a player would show it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,8 +12,9 @@ from uq_perception.core.frame import NS_PER_S
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.limits import check_frame_size
 from uq_perception.io.messages.video import DECODER_OPTIONS, frame_rgb
-from uq_perception.io.recording import FRAME_NS, Recording, attempt
+from uq_perception.io.recording import FRAME_NS, Loaded, Recording, attempt
 from uq_perception.io.sample import Sample
+from uq_perception.system.validation import errors_in
 
 VIDEO_SUFFIXES = {
     *(".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".3gp", ".flv", ".wmv", ".mpg", ".mpeg"),
@@ -22,6 +23,7 @@ VIDEO_SUFFIXES = {
 MAX_RATE_HZ = 500  # a bare stream may state its clock in place of its rate
 # Not playlists, which FFmpeg would follow to other files and to the network.
 FORMATS = "mov,avi,matroska,flv,asf,mpeg,mpegts,mpegvideo,m4v,h264,hevc,mjpeg,jpeg_pipe"
+NO_VIDEO = "is damaged or is not a video, or is over the size limit"
 
 
 @contextmanager
@@ -36,16 +38,12 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             f"file:{path}", options=options, container_options=limits, metadata_errors="replace"
         )
     except av.FFmpegError:
-        raise _no_video(path) from None
+        raise PerceptionError(f"{path} {NO_VIDEO}") from None
     with container:
         stream = container.streams.best("video")
         if stream is None or stream.codec_context is None:
-            raise _no_video(path)
+            raise PerceptionError(f"{path} {NO_VIDEO}")
         yield container, stream
-
-
-def _no_video(path: Path) -> PerceptionError:
-    return PerceptionError(f"{path} is damaged or is not a video, or is over the size limit")
 
 
 def _packets(container: Any, stream: Any) -> Iterator[Any]:
@@ -57,19 +55,20 @@ def _packets(container: Any, stream: Any) -> Iterator[Any]:
 
 
 def _frames(container: Any, stream: Any) -> Iterator[tuple[Any, bool]]:
-    """Yields each frame, and whether it is sound. After damage, none is until a key frame."""
+    """Yields each frame, and whether it is intact. After damage, none is until a key frame."""
     import av
 
-    context, sound = stream.codec_context, True
+    intact = True
+    context = stream.codec_context
     context.options = dict(DECODER_OPTIONS)
     context.thread_count = 1  # more would report damage late
     for packet in chain(_packets(container, stream), [None]):
         try:
             for frame in context.decode(packet):
-                sound = (sound or frame.key_frame) and not frame.is_corrupt
-                yield frame, sound
+                intact = (intact or frame.key_frame) and not frame.is_corrupt
+                yield frame, intact
         except av.FFmpegError:
-            sound = False
+            intact = False
             yield None, False
 
 
@@ -77,11 +76,9 @@ def open_video(path: Path) -> Recording:
     with _opened(path) as (container, stream):
         ticks = [p.pts for p in _packets(container, stream) if not p.is_discard]
         if not ticks or not stream.width:
-            raise _no_video(path)
-        try:
+            raise PerceptionError(f"{path} {NO_VIDEO}")
+        with errors_in(path):
             check_frame_size(stream.width, stream.height)
-        except PerceptionError as error:
-            raise PerceptionError(f"{path}: {error}") from None
         # A bare stream has no times, and a file that was joined from several may repeat them.
         timed = None not in ticks and len(set(ticks)) == len(ticks)
         if timed:
@@ -95,21 +92,20 @@ def open_video(path: Path) -> Recording:
     stamps_ns = np.array(times_ns, np.int64)
     known = np.array(ticks, np.int64) if by_tick else None
 
-    def sample(found: tuple[int, Any, bool]) -> Sample:
-        number, frame, sound = found
-        if not sound:
+    def sample(number: int, frame: Any, intact: bool) -> Sample:
+        if not intact:
             raise PerceptionError(f"{path}: frame {number} is damaged, or builds on one that is")
         rgb = np.ascontiguousarray(np.rot90(frame_rgb(frame), round(frame.rotation / 90)))
         stamp_ns = NS_PER_S + int(stamps_ns[number])
         return Sample(f"{path.stem}_{number:06d}", rgb, drive=path.stem, stamp_ns=stamp_ns)
 
-    def load(numbers: Sequence[int]) -> Iterator[tuple[int, Sample | PerceptionError]]:
+    def load(numbers: Sequence[int]) -> Loaded:
         wanted = set(numbers)
-        for found in _numbered(path, known, numbers[0]) if numbers else ():
-            if found[0] in wanted:
-                wanted.remove(found[0])
-                yield found[0], attempt(sample, found)
-            if found[0] >= numbers[-1]:
+        for number, frame, intact in _numbered(path, known, numbers[0]) if numbers else ():
+            if number in wanted:
+                wanted.remove(number)
+                yield number, attempt(sample, number, frame, intact)
+            if number >= numbers[-1]:
                 return
 
     return Recording(path.stem, stamps_ns, load)
@@ -130,12 +126,12 @@ def _numbered(path: Path, ticks: np.ndarray | None, first: int) -> Iterator[tupl
                 with suppress(av.FFmpegError):
                     container.seek(int(ticks[first - back]), stream=stream)
             in_time = first <= back
-            for frame, sound in _frames(container, stream):
+            for frame, intact in _frames(container, stream):
                 if frame is not None and frame.pts is not None:
                     number = int(np.searchsorted(ticks, frame.pts))
                     if not in_time and number > first:
                         break
-                    if in_time := in_time or (sound and frame.key_frame):
-                        yield number, frame, sound
+                    if in_time := in_time or (intact and frame.key_frame):
+                        yield number, frame, intact
             if in_time:
                 return

@@ -1,28 +1,53 @@
 """Calibration files: camera_calibration's YAML and INI, an echoed camera_info, and Kalibr's."""
 
-import math
 import re
-import reprlib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import unquote
+
+from pydantic import BaseModel, Field
 
 from uq_perception.errors import PerceptionError
 from uq_perception.io.messages.camera_info import CameraInfo
 from uq_perception.system.text_files import parse_yaml, read_text
+from uq_perception.system.validation import errors_in
 
-MATRICES = {
-    "d": ("distortion_coefficients", None),
-    "k": ("camera_matrix", 9),
-    "r": ("rectification_matrix", 9),
-    "p": ("projection_matrix", 12),
-}
+# The message's names for camera_calibration's.
+LONG_NAMES = {"d": "distortion_coefficients", "k": "camera_matrix", "r": "rectification_matrix"}
+LONG_NAMES |= {"p": "projection_matrix", "width": "image_width", "height": "image_height"}
 INI_ENTRIES = {"camera matrix": "k", "distortion": "d", "rectification": "r", "projection": "p"}
 KALIBR_MODELS = {"radtan": "plumb_bob", "equidistant": "equidistant", "none": "plumb_bob"}
 KALIBR_MODELS |= {"equi": "equidistant", "radial-tangential": "plumb_bob"}
-MAX_SIDE_PX = 2**16
+ALLOWED = {
+    **dict.fromkeys(("image_width", "image_height"), "a whole number of pixels"),
+    **dict.fromkeys(("camera_matrix", "rectification_matrix"), "9 numbers"),
+    "projection_matrix": "12 numbers",
+    "distortion_coefficients": "a list of numbers",
+    "intrinsics": "4 numbers",
+    "resolution": "2 whole numbers",
+}
 
 Fields = dict[str, Any]
+Pixels = Annotated[int, Field(ge=0, le=2**16)]
+
+
+class _Intrinsics(BaseModel, allow_inf_nan=False):
+    """One camera's entries. A missing one gives zeros, as in the message."""
+
+    image_width: Pixels = 0
+    image_height: Pixels = 0
+    distortion_coefficients: list[float] = []
+    camera_matrix: list[float] = Field([0.0] * 9, min_length=9, max_length=9)
+    rectification_matrix: list[float] = Field([0.0] * 9, min_length=9, max_length=9)
+    projection_matrix: list[float] = Field([0.0] * 12, min_length=12, max_length=12)
+    binning_x: Pixels = 1
+    binning_y: Pixels = 1
+    roi: dict[str, Pixels] = {}
+
+
+class _KalibrIntrinsics(BaseModel, allow_inf_nan=False):
+    intrinsics: list[float] = Field(min_length=4, max_length=4)
+    resolution: list[Pixels] = Field(min_length=2, max_length=2)
 
 
 def read_calibration(location: str | Path, image_topic: str | None = None) -> CameraInfo:
@@ -32,11 +57,9 @@ def read_calibration(location: str | Path, image_topic: str | None = None) -> Ca
     """
     path, wanted = calibration_path(location)
     cameras = _cameras(read_text(path), path)
-    try:
+    with errors_in(path, ALLOWED):
         fields = cameras[_chosen(cameras, wanted, image_topic or "")]
         return _camera_info(_from_kalibr(fields) if "intrinsics" in fields else fields)
-    except PerceptionError as error:
-        raise PerceptionError(f"{path}: {error}") from None
 
 
 def calibration_path(location: str | Path) -> tuple[Path, str]:
@@ -96,6 +119,7 @@ def _ini_cameras(text: str) -> dict[str, Fields]:
         else:
             numbers += line.split()
     for fields in cameras.values():
+        fields |= {side: " ".join(fields.get(side, "0")) for side in ("width", "height")}
         if len(fields.get("d", ())) > 5:
             fields["distortion_model"] = "rational_polynomial"
     return cameras or {"": {}}
@@ -108,11 +132,11 @@ def _from_kalibr(camera: Fields) -> Fields:
             f"Kalibr's {kind:.20}-{model:.20} model has no equal in camera_info; "
             "calibrate with pinhole-radtan or pinhole-equi"
         )
-    fx, fy, cx, cy = _numbers(camera["intrinsics"], "intrinsics", 4)
-    width, height = _numbers(camera.get("resolution"), "resolution", 2)
+    kalibr = _KalibrIntrinsics.model_validate(camera)
+    fx, fy, cx, cy = kalibr.intrinsics
     return {
-        "width": width,
-        "height": height,
+        "width": kalibr.resolution[0],
+        "height": kalibr.resolution[1],
         "distortion_model": KALIBR_MODELS[model],
         "d": camera.get("distortion_coeffs"),
         "k": [fx, 0, cx, 0, fy, cy, 0, 0, 1],
@@ -121,46 +145,21 @@ def _from_kalibr(camera: Fields) -> Fields:
 
 
 def _camera_info(fields: Fields) -> CameraInfo:
-    width, height = (
-        _pixels(fields.get(f"image_{side}", fields.get(side)), f"image_{side}")
-        for side in ("width", "height")
-    )
-    if not width or not height:
+    given = {
+        name: value.get("data", value) if isinstance(value, dict) else value
+        for name, value in fields.items()
+        if value is not None
+    }
+    renamed = {name: given[short] for short, name in LONG_NAMES.items() if short in given}
+    found = _Intrinsics.model_validate(renamed | given)
+    if not found.image_width or not found.image_height:
         raise PerceptionError("image_width and image_height are missing")
-    d, k, r, p = (
-        _numbers(fields.get(name, fields.get(short)), name, count)
-        for short, (name, count) in MATRICES.items()
-    )
-    bin_x, bin_y = (_pixels(fields.get(name), name) or 1 for name in ("binning_x", "binning_y"))
-    roi = fields["roi"] if isinstance(fields.get("roi"), dict) else {}
-    x, y, w, h = (_pixels(roi.get(n), "roi") for n in ("x_offset", "y_offset", "width", "height"))
+    size = found.image_width, found.image_height
     model = str(fields.get("distortion_model") or "plumb_bob").strip().lower()[:40]
-    info = CameraInfo((width, height), model, d, k, r, p, (bin_x, bin_y), (x, y, w, h))
+    d, k, r, p = (tuple(getattr(found, LONG_NAMES[short])) for short in "dkrp")
+    binning = found.binning_x or 1, found.binning_y or 1
+    x, y, width, height = (found.roi.get(n, 0) for n in ("x_offset", "y_offset", "width", "height"))
+    info = CameraInfo(size, model, d, k, r, p, binning, (x, y, width, height))
     if info.is_blank:
         raise PerceptionError("camera_matrix and projection_matrix are both missing or zero")
     return info
-
-
-def _pixels(value: Any, name: str) -> int:
-    (number,) = _numbers(value, name, 1)
-    if not (0 <= number <= MAX_SIDE_PX and number.is_integer()):
-        raise PerceptionError(f"{name} must be a whole number of pixels, not {number:g}")
-    return int(number)
-
-
-def _numbers(value: Any, name: str, count: int | None) -> tuple[float, ...]:
-    """Reads an entry's numbers. A missing entry gives zeros, as in the message."""
-    if value is None:
-        return (0.0,) * (count or 0)
-    items: Any = value.get("data") if isinstance(value, dict) else value
-    try:
-        numbers = tuple(map(float, items if isinstance(items, list) else [items]))
-    except OverflowError:
-        raise PerceptionError(f"{name} holds a number that is too large") from None
-    except (TypeError, ValueError):
-        numbers = (math.nan,)
-    if not all(map(math.isfinite, numbers)):
-        raise PerceptionError(f"{name} must hold numbers, not {reprlib.repr(items):.100}")
-    if count and len(numbers) != count:
-        raise PerceptionError(f"{name} has {len(numbers)} numbers, not {count}")
-    return numbers

@@ -32,7 +32,7 @@ def _mention_unused_distortion() -> None:
 
 @dataclass(frozen=True)
 class CameraInfo:
-    """The message's content, whichever library or file it came from."""
+    """A camera's intrinsics as in sensor_msgs/CameraInfo, from any library or file."""
 
     size: Size  # as calibrated
     distortion_model: str
@@ -46,17 +46,10 @@ class CameraInfo:
     @classmethod
     def from_message(cls, message: Any) -> "CameraInfo":
         d, k, r, p = (tuple(map(float, getattr(message, name))) for name in "dkrp")
-        roi = message.roi
-        return cls(
-            (message.width, message.height),
-            message.distortion_model,
-            d,
-            k,
-            r,
-            p,
-            (message.binning_x or 1, message.binning_y or 1),
-            (roi.x_offset, roi.y_offset, roi.width, roi.height),
-        )
+        size = message.width, message.height
+        binning = message.binning_x or 1, message.binning_y or 1
+        roi = message.roi.x_offset, message.roi.y_offset, message.roi.width, message.roi.height
+        return cls(size, message.distortion_model, d, k, r, p, binning, roi)
 
     @property
     def image_size(self) -> Size:
@@ -77,7 +70,8 @@ class CameraInfo:
 
     def lens(self, size: Size, *, rectified: bool) -> Lens:
         """Returns the lens of an image of this size: P if it is rectified, else K, D and R."""
-        has_k, has_p = any(self.k[:6]), any(self.p[:8])
+        has_k = any(self.k[:6])
+        has_p = any(self.p[:8])
         if self.is_blank:
             raise PerceptionError("camera_info has zero K and P: the camera is not calibrated")
         if size != self.image_size:
@@ -91,8 +85,7 @@ class CameraInfo:
                 "camera_info has distortion but a zero P, so the image cannot be a rectified one; "
                 "set rectified to false (--raw on the command line)"
             )
-        k, p = self.k, self.p
-        pinhole = self._cropped(*((p[0], p[5], p[2], p[6]) if has_p else (k[0], k[4], k[2], k[5])))
+        pinhole = self._camera(self.p if has_p else self.k)
         cropped = self.roi[2:] not in ((0, 0), self.size)
         if rectified and any(self.d):
             _mention_unused_distortion()
@@ -103,10 +96,12 @@ class CameraInfo:
         count = {"equidistant": 4, "plumb_bob": 5, "rational_polynomial": 8}.get(model, len(self.d))
         d = self.d if any(self.d[count:]) else self.d[:count]
         distortion = {"distortion_model": model, "distortion": d} if any(d) else {}
-        raw = self._cropped(k[0], k[4], k[2], k[5], **distortion)
+        raw = self._camera(self.k, **distortion)
         return Lens(raw, pinhole, self.r if any(self.r) else IDENTITY, cropped)
 
-    def _cropped(self, fx: float, fy: float, cx: float, cy: float, **distortion: Any) -> Camera:
+    def _camera(self, k_or_p: tuple[float, ...], **distortion: Any) -> Camera:
+        """Returns the camera of a matrix, after the region of interest and binning."""
+        (fx, _, cx), (_, fy, cy) = np.reshape(k_or_p, (3, -1))[:2, :3].tolist()
         camera = Camera(fx, fy, cx - self.roi[0], cy - self.roi[1], **distortion)
         return camera if self.binning == (1, 1) else scaled(camera, *np.divide(1, self.binning))
 

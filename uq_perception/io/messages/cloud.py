@@ -7,17 +7,12 @@ import numpy as np
 
 from uq_perception.errors import PerceptionError
 
-FLOAT32, FLOAT64 = 7, 8  # PointField's codes
+FLOAT32 = 7  # PointField's codes
+FLOAT64 = 8
 CODES = {"|u1": 2, "<u2": 4, "<u4": 6, "<f4": FLOAT32}
+XYZ = [(axis, "<f4") for axis in "xyz"]
 # Autoware's filters refuse a cloud whose fields differ from these in name, order, type or offset.
-XYZIRC = np.dtype(
-    [
-        *((axis, "<f4") for axis in "xyz"),
-        ("intensity", "u1"),
-        ("return_type", "u1"),
-        ("channel", "<u2"),
-    ]
-)
+XYZIRC = np.dtype([*XYZ, ("intensity", "u1"), ("return_type", "u1"), ("channel", "<u2")])
 SINGLE_STRONGEST = 1  # Autoware's return type; 0 would mean invalid
 MAX_POINTS = 4_000_000  # ten times the densest spinning LiDAR's, or a 2K depth camera's
 

@@ -55,15 +55,18 @@ def _decode_rvl(body: bytes) -> np.ndarray:
     width, height = RVL_SIZE.unpack_from(body)
     check_frame_size(width, height)
     numbers = _rvl_numbers(body[RVL_SIZE.size :])
-    is_step, measured = np.zeros(len(numbers), bool), np.zeros(width * height, bool)
+    is_step = np.zeros(len(numbers), bool)
+    measured = np.zeros(width * height, bool)
     read = pixel = 0
     while pixel < len(measured):
         zeros, count = numbers[read : read + 2].tolist() if read + 2 <= len(numbers) else (0, 0)
-        read, pixel = read + 2 + count, pixel + zeros + count
+        read += 2 + count
+        pixel += zeros + count
         if not zeros + count or read > len(numbers) or pixel > len(measured):
             raise PerceptionError("the RVL depth image is damaged")
         is_step[read - count : read] = measured[pixel - count : pixel] = True
-    zigzag, values = numbers[is_step], np.zeros(width * height, np.uint16)
+    zigzag = numbers[is_step]
+    values = np.zeros(width * height, np.uint16)
     values[measured] = np.cumsum((zigzag >> 1) ^ -(zigzag & 1))
     return values.reshape(height, width)
 
@@ -73,7 +76,8 @@ def _rvl_numbers(data: bytes) -> np.ndarray:
     octets = np.frombuffer(data, "<u4", len(data) // 4).byteswap().view(np.uint8)
     nibbles = np.column_stack([octets >> 4, octets & 15]).ravel()
     ends = np.flatnonzero(nibbles < 8)
-    lengths, numbers = np.diff(ends, prepend=-1), np.zeros(len(ends), np.int64)
+    lengths = np.diff(ends, prepend=-1)
+    numbers = np.zeros(len(ends), np.int64)
     for back in range(min(lengths.max(initial=0), MAX_RVL_NIBBLES)):
         longer = lengths > back
         numbers[longer] = numbers[longer] << 3 | nibbles[ends[longer] - back] & 7

@@ -20,5 +20,6 @@ def cdr_stamp_ns(cdr: bytes, *, in_list: bool = False) -> int:
 
     With `in_list`, it is that of the first of the messages that it holds, as in a MarkerArray.
     """
-    seconds, nanoseconds = struct.unpack_from("<iI" if cdr[1] else ">iI", cdr, 4 + 4 * in_list)
+    offset = 8 if in_list else 4
+    seconds, nanoseconds = struct.unpack_from("<iI" if cdr[1] else ">iI", cdr, offset)
     return int(seconds * NS_PER_S + nanoseconds)

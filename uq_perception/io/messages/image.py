@@ -19,6 +19,7 @@ SEMI_PLANAR = {  # a plane of luma, then one of chroma pairs
 COLOUR_ENCODINGS = {*ENCODINGMAP, *SEMI_PLANAR}
 # cv_bridge's labels for a picture that was given no encoding, which is then in OpenCV's order.
 GENERIC = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8", "16UC3": "bgr16", "16UC4": "bgra16"}
+UNSUPPORTED = "the image encoding {!r:.40} is not supported"
 
 
 def is_zstd(message: Any) -> bool:
@@ -35,18 +36,15 @@ def encoding_of(message: Any) -> str:
     return str(original).strip() if separator else ""
 
 
-def image_array(message: Any) -> np.ndarray:
+def image_array(message: Any, encoding: str | None = None) -> np.ndarray:
     """Returns an Image's pixels as H x W or H x W x C, unpadded and in native byte order."""
-    return _pixels(message, message.encoding)
-
-
-def _pixels(message: Any, encoding: str) -> np.ndarray:
+    encoding = encoding or message.encoding
     height, width = message.height, message.width
     check_frame_size(width, height)
     try:
         _, _, name, channels = to_cvtype(encoding)
     except ImageError:
-        raise _unsupported(encoding) from None
+        raise PerceptionError(UNSUPPORTED.format(encoding)) from None
     dtype = np.dtype(name).newbyteorder(">" if message.is_bigendian else "<")
     data = np.frombuffer(message.data, np.uint8)
     rows = _rows(data, height, message.step, width * channels * dtype.itemsize)
@@ -62,21 +60,20 @@ def _rows(data: np.ndarray, count: int, step: int, row_bytes: int) -> np.ndarray
     return np.ascontiguousarray(data[: count * step].reshape(count, step)[:, :row_bytes])
 
 
-def _unsupported(encoding: str) -> PerceptionError:
-    return PerceptionError(f"the image encoding {encoding!r:.40} is not supported")
-
-
 def _to_rgb(pixels: np.ndarray, encoding: str) -> np.ndarray:
     if pixels.dtype != np.uint8:
-        pixels, encoding = (pixels >> 8).astype(np.uint8), encoding.replace("16", "8")
+        pixels = (pixels >> 8).astype(np.uint8)
+        encoding = encoding.replace("16", "8")
     if pixels.shape[2:] == (2,) and pixels.shape[1] % 2:
         raise PerceptionError(f"a {encoding} image must have an even width")
     return np.asarray(convert_color(pixels, encoding, "rgb8"))
 
 
 def _semi_planar_rgb(message: Any, encoding: str) -> np.ndarray:
-    height, width, step = message.height, message.width, message.step
-    data, halves = np.frombuffer(message.data, np.uint8), 6 if encoding == "nv24" else 3
+    height, width = message.height, message.width
+    step = message.step
+    data = np.frombuffer(message.data, np.uint8)
+    halves = 6 if encoding == "nv24" else 3  # half bytes a pixel
     if data.size == height * step:  # the driver counts the chroma in `step`, or else in `height`
         if 2 * step >= halves * width:
             step = 2 * step // halves
@@ -93,8 +90,9 @@ def _semi_planar_rgb(message: Any, encoding: str) -> np.ndarray:
 
 
 def _compressed_rgb(message: Any) -> np.ndarray:
-    """image_transport writes "bayer_rggb8; png compressed " or "rgb8; jpeg compressed bgr8"."""
-    original, stored = encoding_of(message), message.format.partition(";")[2].strip()
+    """Decodes a CompressedImage, whose format is such as "rgb8; jpeg compressed bgr8"."""
+    original = encoding_of(message)
+    stored = message.format.partition(";")[2].strip()
     rgb = decode_picture(bytes(message.data))
     if original.startswith("bayer") and original in COLOUR_ENCODINGS and "bgr" not in stored:
         return _to_rgb(rgb[..., 0].copy(), original.replace("16", "8"))
@@ -112,10 +110,10 @@ def image_rgb(message: Any) -> np.ndarray:
     check_frame_size(message.width, message.height)
     encoding = GENERIC.get(message.encoding, message.encoding.lower())
     if encoding not in COLOUR_ENCODINGS:
-        raise _unsupported(message.encoding)
+        raise PerceptionError(UNSUPPORTED.format(message.encoding))
     if encoding in SEMI_PLANAR:
         return _semi_planar_rgb(message, encoding)
-    return _to_rgb(_pixels(message, encoding), encoding)
+    return _to_rgb(image_array(message, encoding), encoding)
 
 
 def image_fields(pixels: np.ndarray) -> dict[str, Any]:

@@ -16,7 +16,7 @@ CODECS = {
     "vp8": "vp8",
     "libdav1d": "av1|rav1e",
 }
-# FFmpeg would otherwise paint over damage, and give a picture that looks sound.
+# FFmpeg would otherwise paint over damage, and give a picture that looks intact.
 DECODER_OPTIONS = {
     "err_detect": "explode",
     "max_pixels": str(MAX_LONG_SIDE_PX * (MAX_SHORT_SIDE_PX + 64)),
@@ -66,7 +66,8 @@ class PacketDecoder(Generic[Tag]):
         import av
 
         if codec != self._codec:
-            self._codec, self._context = codec, av.CodecContext.create(codec, "r")
+            self._codec = codec
+            self._context = av.CodecContext.create(codec, "r")
             self._context.options = dict(DECODER_OPTIONS)
             self._context.thread_count = 1  # more would delay each frame, and report errors late
         if not data:
@@ -88,7 +89,8 @@ class PacketDecoder(Generic[Tag]):
 
     def interrupt(self) -> None:
         """Says that a packet was lost, so that nothing which builds on it is given out."""
-        self._since, self._damaged = None, self._sent
+        self._since = None
+        self._damaged = self._sent
 
     def finish(self) -> list[tuple[Tag, Any]]:
         """Returns the frames that were still held back."""
@@ -103,16 +105,16 @@ class PacketDecoder(Generic[Tag]):
         ready = []
         for frame in frames:
             if frame.is_corrupt:
-                self._since, self._damaged = None, max(self._damaged, frame.pts)
+                self._since = None
+                self._damaged = max(self._damaged, frame.pts)
             elif self._since is None and frame.key_frame and frame.pts > self._damaged:
                 self._since = frame.pts
             if self._since is None or frame.pts not in self._waiting:
                 self._waiting.pop(frame.pts, None)
                 continue
             oldest = self._since if self._context.has_b_frames else frame.pts
-            waiting = {
-                n: entry for n, entry in self._waiting.items() if n >= min(oldest, frame.pts)
-            }
+            since = min(oldest, frame.pts)
+            waiting = {n: entry for n, entry in self._waiting.items() if n >= since}
             first = min(waiting, key=lambda n: waiting[n][0]) if oldest != frame.pts else frame.pts
             ready.append((waiting[first][1], frame))
             waiting[first] = waiting[frame.pts]

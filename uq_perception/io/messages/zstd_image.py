@@ -15,7 +15,9 @@ else:
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 LAYOUT = struct.Struct("<IIBII")  # height, width, is_bigendian, step, the encoding's length
-MAX_BYTES_A_PIXEL, MAX_PADDING_BYTES, MAX_ENCODING_LENGTH = 8, 4096, 64
+MAX_BYTES_A_PIXEL = 8
+MAX_PADDING_BYTES = 4096
+MAX_ENCODING_LENGTH = 64
 GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 __all__ = ["ZSTD_MAGIC", "RawImage", "unpacked", "zstd", "zstd_layout"]
