@@ -9,6 +9,7 @@ import pytest
 from support.datasets import write_image
 from support.frames import scene
 from uq_perception import Estimator
+from uq_perception.cli.main import main
 from uq_perception.geometry.camera import camera_from_fov
 
 CALIBRATION = Path(__file__).parents[2] / "config" / "example_camera.yaml"
@@ -38,7 +39,8 @@ def test_predict_gives_the_same_from_images_and_from_their_bag(cli, images, tiny
 def test_mistakes_get_one_line_and_leave_nothing(cli, images, tiny_model, tmp_path):
     (tmp_path / "junk.bag").write_text("not a bag")
     (tmp_path / "junk.mp4").write_text("not a video")
-    before, tail = set(tmp_path.iterdir()), ("--model", tiny_model, "--out", tmp_path / "out")
+    before = set(tmp_path.iterdir())
+    tail = ("--model", tiny_model, "--out", tmp_path / "out")
     cli("predict", images, *tail, fails="give --camera-info YAML or --fov")
     cli("predict", images, "--fov", 200, *tail, fails="1 to 170 degrees")
     cli(
@@ -58,9 +60,24 @@ def test_mistakes_get_one_line_and_leave_nothing(cli, images, tiny_model, tmp_pa
     assert set(tmp_path.iterdir()) == before
 
 
-def test_the_demo_without_data_renders_a_drive(cli, tiny_model, tmp_path, monkeypatch, caplog):
+@pytest.mark.parametrize(
+    ("flag", "value", "cause"),
+    [
+        ("--camera-height", "1,4", "'1,4' is not a number such as 0.5"),
+        ("--camera-pitch", "nan", "'nan' is not a number"),
+        ("--every", "0", "not a number over 0"),
+        ("--start", "-1", "not a number of 0 or more"),
+        ("--scale", "2", "not a number from 0.05 to 1"),
+    ],
+)
+def test_a_bad_number_in_a_flag_is_named(capsys, flag, value, cause):
+    with pytest.raises(SystemExit, match="2"):
+        main(["predict", "input", "--out", "out", flag, value])
+    assert re.search(f"{flag}: .*{cause}", capsys.readouterr().err)
+
+
+def test_the_demo_without_an_input_renders_a_drive(cli, tiny_model, tmp_path, caplog):
     pytest.importorskip("rclpy")
-    monkeypatch.delenv("UQ_DATA", raising=False)
     span = "--start", 1, "--duration", 0.2
     printed = cli("demo", "--model", tiny_model, *span, "--out", tmp_path / "o")
     assert "rendered street scene" in caplog.text
@@ -70,11 +87,8 @@ def test_the_demo_without_data_renders_a_drive(cli, tiny_model, tmp_path, monkey
 
 
 @pytest.mark.slow
-def test_the_demo_is_trusted_calibrates_itself_and_flags_the_calf(
-    cli, real_model, tmp_path, monkeypatch
-):
+def test_the_demo_is_trusted_calibrates_itself_and_flags_the_calf(cli, real_model, tmp_path):
     pytest.importorskip("rclpy")
-    monkeypatch.delenv("UQ_DATA", raising=False)
     printed = cli("demo", "--model", real_model, "--out", tmp_path / "o")
     assert "The node trusted 60 of 60 frames" in printed
     height_m, pitch_deg = map(float, re.search(r"([\d.]+) m high and ([\d.]+)", printed).groups())

@@ -58,9 +58,8 @@ def add_model(parser: ArgumentParser) -> None:
 
 def add_model_and_backend(parser: ArgumentParser) -> None:
     add_model(parser)
-    parser.add_argument(
-        "--backend", choices=BACKENDS, default="auto", help="default: the fastest here"
-    )
+    text = "default: the fastest here"
+    parser.add_argument("--backend", choices=BACKENDS, default="auto", help=text)
 
 
 def add_out(parser: ArgumentParser) -> None:

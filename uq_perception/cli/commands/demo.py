@@ -1,7 +1,6 @@
 """Replays a drive through the node, and writes a bag and a video."""
 
 import logging
-import os
 import time
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
@@ -49,13 +48,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def _source(arguments: Namespace) -> Source:
     if arguments.input:
         return options.source(arguments.input, arguments)
-    if data := os.environ.get("UQ_DATA"):
-        drives = sorted(Path(data).glob("kitti_raw/*/*_sync")) or sorted(
-            Path(data).glob("*/*_sync")
-        )
-        if drives:
-            log.info("no INPUT given: using the KITTI drive %s", drives[0])
-            return options.source(drives[0], arguments)
     log.info(RENDERED, MOUNT.height_m, MOUNT.pitch_deg)
     return within(drive := open_demo_drive(), options.span(arguments), Path(drive.name))
 
@@ -69,15 +61,16 @@ def run(arguments: Namespace) -> None:
     flags = options.camera_flags(arguments)
     arguments.outputs = [*arguments.outputs, *PANELS]
     with new_folder(out) as folder, Scratch(folder.parent) as scratch:
-        bag, span = arguments.input, options.span(arguments)
+        bag = arguments.input
+        span = options.span(arguments)
         if not (bag and is_bag(bag)):
-            bag, span, source = scratch / "input", WHOLE, _source(arguments)
-            samples = iter(tqdm(source, "reading", unit="frame"))
-            own_mount = mount_of((first := next(samples)).required_camera)
+            bag = scratch / "input"
+            span = WHOLE
+            samples = iter(tqdm(_source(arguments), "reading", unit="frame"))
+            first = next(samples)
+            mount = flags.mount.with_defaults(mount_of(first.required_camera))
+            flags = replace(flags, mount=mount, info_file=None, fov_deg=None)
             write_samples(chain([first], samples), bag)
-            flags = replace(
-                flags, mount=flags.mount.with_defaults(own_mount), info_file=None, fov_deg=None
-            )
         frames = replay_bag(bag, folder / "result", flags, span, arguments)
         keep(folder)
         summary = summarise(folder / "result")

@@ -8,6 +8,8 @@ from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
 from uq_perception.system.staging import new_folder
 
+LEVELS = range(1, 6)  # of severity
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
@@ -18,14 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_out(parser)
     text = "also score under these, or 'all'"
     add("--corruption", nargs="+", default=[], metavar="NAME", help=text)
-    add(
-        "--severity",
-        nargs="+",
-        type=int,
-        choices=range(1, 6),
-        default=range(1, 6),
-        help="default: all",
-    )
+    add("--severity", nargs="+", type=int, choices=LEVELS, default=LEVELS, help="default: all")
     add("--step", type=values.whole(1), default=1, help="score every n-th frame")
 
 

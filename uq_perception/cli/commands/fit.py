@@ -22,25 +22,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_training_data(parser)
     options.add_licence(parser)
     options.add_model(parser)
-    parser.add_argument("--frames", type=values.whole(1), default=300, help="use at most this many")
-    parser.add_argument(
-        "--steps", type=values.whole(1), default=120, help="of each refit of the heads"
-    )
+    add = parser.add_argument
+    add("--frames", type=values.whole(1), default=300, help="use at most this many")
+    add("--steps", type=values.whole(1), default=120, help="of each refit of the heads")
     text = "use none of the non-commercial default weights: train a base if --model holds some"
-    parser.add_argument("--own-data-only", action="store_true", help=text)
+    add("--own-data-only", action="store_true", help=text)
     add = parser.add_argument_group("a third-party depth net").add_argument
     add("--depth-model", metavar="NET", help="a Hugging Face id or folder, or an ONNX file")
     text = "how a published export is fed and read; the flags below go before it"
     add("--depth-preset", dest="net_preset", choices=PRESETS, help=text)
     add("--correct-scale", action="store_true", help="multiply its depth by a fitted factor")
     add("--input-size", dest="net_size", type=values.size, metavar="WxH", help="where it takes any")
-    add(
-        "--input-range",
-        dest="net_white",
-        type=float,
-        choices=(1, 255),
-        help="an ONNX net's value of white before normalising (default: 1)",
-    )
+    text = "an ONNX net's value of white before normalising (default: 1)"
+    add("--input-range", dest="net_white", type=float, choices=(1, 255), help=text)
     for name, kind in (("mean", values.finite), ("std", values.positive)):
         text = "in the net's channel order (default: ImageNet's for a range of 1, else none)"
         add(f"--input-{name}", dest=f"net_{name}", type=kind, nargs=3, metavar="X", help=text)
@@ -51,13 +45,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--output-kind", dest="net_kind", choices=KINDS, help="default: depth")
     text = "its output is for a camera of this focal length, in pixels of its input"
     add("--canonical-focal", dest="net_focal_px", type=values.positive, metavar="PX", help=text)
-    add(
-        "--metres-per-unit",
-        dest="net_metres_per_unit",
-        type=values.positive,
-        metavar="X",
-        help="default: 1",
-    )
+    dest = "net_metres_per_unit"
+    add("--metres-per-unit", dest=dest, type=values.positive, metavar="X", help="default: 1")
 
 
 def run(arguments: Namespace) -> None:

@@ -1,7 +1,6 @@
 """Finds the frames that are most worth labelling. Run it again to resume."""
 
-import argparse
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -41,14 +40,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 def _weight(text: str) -> tuple[str, float]:
     name, _, number = (part.strip() for part in text.lower().partition("="))
     if name not in REASONS:
-        raise argparse.ArgumentTypeError(f"{name!r} is none of {', '.join(REASONS)}")
+        raise ArgumentTypeError(f"{name!r} is none of {', '.join(REASONS)}")
     return name, values.not_negative(number)
 
 
 def run(arguments: Namespace) -> None:
     require_unused(arguments.out)
     keep_freed_memory()
-    search, model = _search(arguments), ModelFolder(arguments.model)
+    search = _search(arguments)
+    model = ModelFolder(arguments.model)
     with _pool(arguments, model) as pool:
         summary, skips = mine(search, model, pool, arguments.out)
     arguments.skips.append(skips)
@@ -64,7 +64,7 @@ def _search(arguments: Namespace) -> Search:
     flags = options.camera_flags(arguments)
     if flags.info_file:  # a Ray worker is in another folder
         file, camera = calibration_path(flags.info_file)
-        flags = replace(flags, info_file=f"{file.absolute()}{camera and '#'}{camera}")
+        flags = replace(flags, info_file=str(file.absolute()) + (f"#{camera}" if camera else ""))
     reading = flags, options.topics(arguments), options.span(arguments)
     inputs = [Input(str(path), path.absolute(), *reading) for path in _found(arguments.inputs)]
     sets = [path.parent if path.name == RANKING else path for path in arguments.exclude or ()]

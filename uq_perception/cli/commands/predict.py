@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from uq_perception.cli import options, values
+from uq_perception.cli import options
 from uq_perception.errors import PerceptionError
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
@@ -13,6 +13,8 @@ from uq_perception.pipeline.settings import StreamSettings
 from uq_perception.system.staging import new_folder
 from uq_perception.tools.predict.results import PREDICTED, write_predictions
 from uq_perception.tools.streams import Streams
+
+MAP_OF_TOPIC = {"sky_mask": "sky", "anomaly_mask": "anomaly"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,11 +24,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_out(parser)
     options.add_size(parser)
     text = f"some of {', '.join(PREDICTED)} (default: all)"
-    parser.add_argument("--outputs", nargs="+", action=values.Names, metavar="NAME", help=text)
+    parser.add_argument("--outputs", nargs="+", metavar="NAME", help=text)
 
 
 def run(arguments: Namespace) -> None:
-    outputs = [name.removesuffix("_mask") for name in arguments.outputs or PREDICTED]
+    outputs = [MAP_OF_TOPIC.get(name, name) for name in arguments.outputs or PREDICTED]
     if unknown := [name for name in outputs if name not in PREDICTED]:
         raise PerceptionError(f"unknown output {unknown[0]!r}; choose from {', '.join(PREDICTED)}")
     source = options.source(arguments.input, arguments)

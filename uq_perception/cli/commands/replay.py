@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from uq_perception.cli import options, values
+from uq_perception.cli import options
 from uq_perception.errors import PerceptionError
 from uq_perception.io.bags.layout import is_bag
 from uq_perception.io.camera_flags import CameraFlags
@@ -30,8 +30,7 @@ def add_node_arguments(parser: ArgumentParser) -> None:
     text = "the node's parameters, which flags override"
     parser.add_argument("--params-file", type=Path, metavar="YAML", help=text)
     text = "the topics to record beside status, such as depth obstacles (default: maps and clouds)"
-    parser.add_argument("--outputs", nargs="+", action=values.Names, metavar="NAME", help=text)
-    parser.set_defaults(outputs=RECORDED)
+    parser.add_argument("--outputs", nargs="+", default=RECORDED, metavar="NAME", help=text)
     options.add_size(parser)
     text = "leave the input's images and point clouds out of the result"
     parser.add_argument("--without-input", action="store_true", help=text)
@@ -60,6 +59,6 @@ def replay_bag(bag: Path, out: Path, flags: CameraFlags, span: Span, arguments: 
 
 
 def run(arguments: Namespace) -> None:
-    flags, span = options.camera_flags(arguments), options.span(arguments)
-    frames = replay_bag(arguments.input, arguments.out, flags, span, arguments)
+    flags = options.camera_flags(arguments)
+    frames = replay_bag(arguments.input, arguments.out, flags, options.span(arguments), arguments)
     print(f"{frames} frames served; wrote {arguments.out}")
