@@ -10,6 +10,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 pytest.importorskip("torch")
@@ -58,12 +59,14 @@ def as_ours(line):
     return next((line[len(start) :] for start in OURS if line.startswith(f"{start} ")), None)
 
 
+def runs_here(line):
+    """The rest never end, take minutes or need a cluster, and are only parsed here."""
+    return line.split()[0] not in ("node", "benchmark") and "--ray" not in line
+
+
 SCRIPTS = dict(scripts())
-RUN = {
-    name: found
-    for name, lines in SCRIPTS.items()
-    if (found := [*filter(None, map(as_ours, lines))])
-}
+TYPED = {name: [*filter(None, map(as_ours, lines))] for name, lines in SCRIPTS.items()}
+RUN = {name: found for name, lines in TYPED.items() if (found := [*filter(runs_here, lines)])}
 LINES = {line for lines in SCRIPTS.values() for line in lines}
 
 
@@ -126,8 +129,6 @@ def test_a_command_runs(name, files, tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr("uq_perception.learning.fit.fit._depth_net", stop)
     for line in RUN[name]:
         command, *words = arguments = words_of(line)
-        if command in ("node", "benchmark") or "--ray" in words:
-            continue
         if not find_spec(NEEDS.get(command, "torch")):
             pytest.skip(f"needs {NEEDS[command]}")
         for flag, word in zip(arguments, words, strict=False):
@@ -156,7 +157,7 @@ def words_of(line):
 
 
 def test_every_command_parses():
-    lines = [line for found in RUN.values() for line in found if "--version" not in line]
+    lines = [line for found in TYPED.values() for line in found if "--version" not in line]
     parsed = [command_line().parse_args(words_of(line.split("--ros-args")[0])) for line in lines]
     assert {arguments.command for arguments in parsed} == COMMANDS.keys()
 
@@ -184,7 +185,10 @@ def test_the_python_runs(page, tiny_model, kitti_sized, tmp_path, monkeypatch):
     monkeypatch.setattr(folder, "DEFAULT_MODEL", tiny_model)
     names = {"rgb": kitti_sized}
     exec(textwrap.dedent("".join(blocks(page, "python"))), names)
-    assert (names["lower"] <= names["upper"]).any()
+    lower, upper = np.asarray(names["lower"]), np.asarray(names["upper"])
+    bounded = np.isfinite(upper)  # sky has no bounds
+    assert bounded.mean() > 0.5
+    assert (lower[bounded] < upper[bounded]).all()
 
 
 @pytest.fixture

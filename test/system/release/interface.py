@@ -10,7 +10,7 @@ from uq_perception import Camera, Estimator, Prediction
 
 def signatures():
     """The public names, and each callable's arguments with their kinds and defaults."""
-    calls = (Camera, Estimator, Estimator.__call__, Prediction, Prediction.interval)
+    calls = (Camera, Estimator, Estimator.__call__, Prediction.interval)
     return {"__all__": sorted(uq_perception.__all__)} | {
         call.__qualname__: [
             [p.name, p.kind.name, None if p.default is p.empty else repr(p.default)]

@@ -1,4 +1,7 @@
-"""What the release dfce85b offered and stored must keep working. `freeze.py` made the fixtures."""
+"""What the release dfce85b stored, and the names that its manual shows, must keep working.
+
+`freeze.py` made the fixtures. interface.json was then cut down to the documented names.
+"""
 
 import json
 import tarfile
@@ -42,6 +45,11 @@ def test_python_calls_keep_their_arguments_and_new_ones_are_optional():
         then = RELEASED["python"][name]
         assert arguments[: len(then)] == then, name
         assert all(default is not None for _, _, default in arguments[len(then) :]), name
+
+
+def test_a_prediction_keeps_its_fields(tiny_model):
+    prediction = Estimator(tiny_model, "cpu")(np.zeros((42, 138, 3), np.uint8), CAMERA)
+    assert [name for name in RELEASED["prediction"] if getattr(prediction, name) is None] == []
 
 
 def test_commands_keep_their_flags_and_new_ones_are_optional():
