@@ -28,7 +28,7 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
 
 
 class _BoundedLoader(yaml.SafeLoader):
-    """Refuses an alias bomb, which a merge key, `str` or a walk of the result would expand."""
+    """Refuses an alias bomb, which `str` or any walk of the result would expand."""
 
     def construct_document(self, node: yaml.Node) -> Any:
         length = 0
