@@ -59,6 +59,16 @@ def test_an_odd_person_off_the_road_is_not_lost():
     assert [NAMES[thing.kind] for thing in found(result)] == ["person"]
 
 
+def test_a_fault_that_is_found_later_widens_the_ranges_and_withdraws_calibrated():
+    result = result_of(Plate(15))
+    tracks = ObjectTracker().update(found(result), result.rgb, 0, trusted=True)
+    result = replace(result, tracks=tracks, lidar_agrees=True)
+    late = result.with_faults(Fault.STALE.because("late"))
+    assert (result.calibrated, late.calibrated) == (True, False)
+    assert result.objects[0].sigma < 0.2
+    assert late.objects[0].sigma >= 1
+
+
 def test_cars_that_overlap_in_the_picture_are_told_apart():
     things = found(result_of(Plate(30, -5.3), Plate(19, -2), Plate(10, 0)))
     assert [thing.ranged.range_m for thing in things] == pytest.approx([10, 19, 30], rel=0.03)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from support.scenes import CALIBRATION, LEVEL, Plate, result_of
+from support.scenes import LEVEL, PRIOR, Plate, result_of
 from uq_perception.core import classes
 from uq_perception.core.faults import Fault
 from uq_perception.geometry.mount import Mount
@@ -52,7 +52,7 @@ def test_the_grids_probabilities_are_the_calibrated_distributions(sigma):
     seen = ground(result_of(Plate(20, width_m=4), sigma=sigma))
     for x_m in (*np.arange(16.1, 19.4, CELL_M), 20.1, 20.3):
         expected = np.interp(
-            np.log(x_m / 20) / sigma, CALIBRATION.quantiles, CALIBRATION.probabilities
+            np.log(x_m / 20) / sigma, PRIOR.intervals.quantiles, PRIOR.intervals.probabilities
         )
         assert 100 * expected - 2 <= percent(seen, x_m, 0.1) <= 100 * expected + 1 / sigma
 

@@ -70,7 +70,9 @@ def test_flags_beat_the_params_file_and_outputs_choose_the_topics(tiny_model, tm
         "      output_scale: 0.5\n      camera_height: 2\n      image_transport: compressed\n"
     )
     flags = ("--params-file", tmp_path / "front.yaml", "--camera-height", 0.8)
-    run("replay", tmp_path / "in", *flags, "--outputs", "depth,~/sky_mask", "--out", tmp_path / "o")
+    run(
+        "replay", tmp_path / "in", *flags, "--outputs", "depth", "sky_mask", "--out", tmp_path / "o"
+    )
     topics = messages_of(tmp_path / "o")
     assert {name for name in topics if name[0] != "/"} == {"depth", "sky_mask", "status"}
     depth_m = image_array(topics["depth"][0])

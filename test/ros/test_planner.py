@@ -1,6 +1,7 @@
 """What a planner hears from the real node."""
 
 import itertools
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -13,9 +14,11 @@ from support.replays import run
 from support.rig import image, info, until, values
 from uq_perception import Estimator, PerceptionError
 from uq_perception.geometry.camera import mount_of
+from uq_perception.inference.onnx_graph import Graph
 from uq_perception.io.bags.vision_types import vision_types
 from uq_perception.io.messages.cloud import cloud_xyz
 from uq_perception.io.messages.image import image_array
+from uq_perception.ros import worker
 from uq_perception.ros.object_messages import TRACK
 from uq_perception.ros.optional import messages_of, missing_topics
 from uq_perception.ros.transforms import Transforms
@@ -99,6 +102,19 @@ def test_tracks_and_markers_name_the_same_thing(rig):
         == "unknown {range:.1f} m ({range_lower:.1f} to {range_upper:.1f})".format_map(track)
     )
     assert label.pose.position.y < track["y"]
+
+
+def test_a_frame_that_is_answered_late_has_wide_ranges_and_is_not_calibrated(rig, monkeypatch):
+    node = rig(["tracks"], **MOUNT, max_frame_age=0.4).connect()
+    run_graph = Graph.__call__
+    monkeypatch.setattr(Graph, "__call__", lambda *given: time.sleep(0.6) or run_graph(*given))
+    monkeypatch.setattr(worker, "HANG_S", 0.1)
+    answers = node.serve(image(box_ahead()), INFO)
+    assert "the frame was answered after" in answers["status"].message
+    assert values(answers["status"])["calibrated"] == "false"
+    track = np.frombuffer(answers["tracks"].data, TRACK)[0]
+    assert not track["trusted"]
+    assert track["range_upper"] > 4 * track["range"] > 16 * track["range_lower"]
 
 
 def test_autowares_layout_and_millimetres_hold_the_same_values(rig):

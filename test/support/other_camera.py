@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from uq_perception.io.sample import Scan
+from uq_perception.io.sample import LidarSweep
 
 RANGE_FACTOR = 1.25
 CAMERA_FROM_LIDAR = np.array(
@@ -31,4 +31,4 @@ def with_scan(sample):
     camera, z = sample.camera, sample.depth_m[rows, columns]
     seen = [(columns - camera.cx) / camera.fx * z, (rows - camera.cy) / camera.fy * z, z, z * 0 + 1]
     points = np.linalg.solve(CAMERA_FROM_LIDAR, seen).T.astype(np.float32, order="C")
-    return replace(sample, depth_m=None, scan=Scan(points, CAMERA_FROM_LIDAR))
+    return replace(sample, depth_m=None, scan=LidarSweep(points, CAMERA_FROM_LIDAR))

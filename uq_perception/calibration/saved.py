@@ -5,14 +5,13 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from uq_perception.errors import PerceptionError
 from uq_perception.geometry.mount import Mount
 from uq_perception.system.staging import staged
+from uq_perception.system.validation import read_versioned_json
 
 FORMAT_VERSION = 1
-MAX_BYTES = 100_000
 
 
 class SavedCalibration(BaseModel):
@@ -33,21 +32,7 @@ def read_saved(path: Path) -> SavedCalibration | None:
     """Returns None if there is no file yet. Any other file is refused, lest it be overwritten."""
     if not path.exists():
         return None
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError("it is too large")
-        fields = json.loads(path.read_bytes())
-        if (version := fields.pop("format_version")) != FORMAT_VERSION:
-            raise ValueError(f"its format version is {version}, so upgrade uq_perception")
-        return SavedCalibration.model_validate(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    except (KeyError, TypeError, AttributeError, RecursionError):
-        cause = "it is not a JSON object with a format_version"
-    except (OSError, ValueError, PerceptionError) as error:
-        cause = str(error)
-    raise PerceptionError(f"{path} is not a saved self-calibration: {cause}")
+    return read_versioned_json(path, SavedCalibration, FORMAT_VERSION, "a saved self-calibration")
 
 
 def write_saved(saved: SavedCalibration, path: Path) -> None:

@@ -15,7 +15,7 @@ IGNORE = 255  # in label maps
 
 
 @dataclass(frozen=True)
-class Scan:
+class LidarSweep:
     """A LiDAR sweep."""
 
     points: np.ndarray  # float32 N x 4: x, y, z in metres in the LiDAR's frame, and intensity
@@ -36,7 +36,7 @@ class Sample:
     sky: np.ndarray | None = None  # uint8: 0, 1 or IGNORE
     anomaly: np.ndarray | None = None  # uint8: 0, 1 or IGNORE
     label_ids: np.ndarray | None = None  # uint8: Cityscapes', of the classes
-    scan: Scan | None = None
+    scan: LidarSweep | None = None
     kitti: bool = False  # depth is scored inside the Garg crop
     lens: Lens | None = None  # where `camera` came from a camera_info
     camera_name: str = ""  # where a drive has several

@@ -8,17 +8,15 @@ from pydantic import (
     BaseModel,
     Field,
     PositiveInt,
-    ValidationError,
     field_validator,
 )
 
-from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size
 from uq_perception.geometry.limits import MAX_LONG_SIDE_PX
 from uq_perception.geometry.mount import MAX_HEIGHT_M, UNKNOWN_MOUNT, Mount
 from uq_perception.model import graph
 from uq_perception.model.interval_table import STORED, IntervalTable
-from uq_perception.system.text_files import read_text
+from uq_perception.system.validation import read_versioned_json
 
 FORMAT_VERSION = 2
 ARCHITECTURE: Final = 2  # that `train` makes
@@ -118,25 +116,7 @@ class Manifest(BaseModel):
 
 
 def read_manifest(path: Path) -> Manifest:
-    try:
-        fields = json.loads(read_text(path))
-        version = fields.pop("format_version")
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        cause = "it is not a JSON object with a format_version"
-    else:
-        if version not in range(1, FORMAT_VERSION + 1):
-            raise PerceptionError(
-                f"{path} has format version {version!r:.20}, which is unknown here: "
-                "upgrade uq_perception"
-            )
-        try:
-            return Manifest.model_validate(fields)
-        except ValidationError as error:
-            first = error.errors()[0]
-            cause = f"{'.'.join(map(str, first['loc'])):.60}: {first['msg']}"
-        except PerceptionError as error:
-            cause = str(error)
-    raise PerceptionError(f"{path} is not a valid manifest: {cause}")
+    return read_versioned_json(path, Manifest, FORMAT_VERSION, "a valid manifest")
 
 
 def write_manifest(manifest: Manifest, path: Path) -> None:

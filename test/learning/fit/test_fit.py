@@ -23,7 +23,7 @@ from uq_perception.inference.onnx_graph import open_session
 from uq_perception.io.bags.writer import write_samples
 from uq_perception.io.camera_flags import CameraFlags
 from uq_perception.io.rectified import as_network_sees
-from uq_perception.io.sample import Scan
+from uq_perception.io.sample import LidarSweep
 from uq_perception.io.sources import open_source
 from uq_perception.learning.fit import fit, refit
 from uq_perception.learning.train import loop, prototypes, store
@@ -138,7 +138,8 @@ def test_refusals_name_the_cause_and_leave_nothing(quick, frames, tmp_path):
     backwards = np.diag([-1.0, 1, -1, 1])
     scans = [with_scan(sample) for sample in frames]
     wrong = [
-        replace(s, scan=Scan(s.scan.points, backwards @ s.scan.camera_from_lidar)) for s in scans
+        replace(s, scan=LidarSweep(s.scan.points, backwards @ s.scan.camera_from_lidar))
+        for s in scans
     ]
     write_samples(wrong, tmp_path / "bag")
     quick(tmp_path / "bag", fails="check that TF leads to the camera's optical frame")

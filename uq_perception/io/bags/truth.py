@@ -23,7 +23,7 @@ from uq_perception.io.messages.depth_image import image_depth_m
 from uq_perception.io.messages.header import cdr_stamp_ns, frame_id, stamp_ns
 from uq_perception.io.messages.transports import sibling_info
 from uq_perception.io.recording import Loaded, Recording, attempt
-from uq_perception.io.sample import Sample, Scan
+from uq_perception.io.sample import LidarSweep, Sample
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class _DepthSensor:
         except PerceptionError as error:
             cause = f"{error}; or do without, by --truth-topic none"
             raise DroppedFrameError(Fault.NO_TRANSFORM, cause) from None
-        return replace(sample, scan=Scan(np.pad(xyz_m, ((0, 0), (0, 1))), transform))
+        return replace(sample, scan=LidarSweep(np.pad(xyz_m, ((0, 0), (0, 1))), transform))
 
     def _back_projected(self, depth_m: np.ndarray) -> np.ndarray:
         if self._info is None:

@@ -14,7 +14,7 @@ from uq_perception.geometry.poses import transformed
 from uq_perception.geometry.projection import depth_map, in_frame
 from uq_perception.io.image_files import read_rgb
 from uq_perception.io.recording import Recording, of_items
-from uq_perception.io.sample import Sample, Scan
+from uq_perception.io.sample import LidarSweep, Sample
 from uq_perception.system.text_files import read_text
 
 MOUNT = Mount(height_m=1.65, pitch_deg=0.0, roll_deg=0.0)
@@ -70,7 +70,7 @@ def with_scan(sample: Sample, path: Path, camera_from_lidar: np.ndarray) -> Samp
     xyz_m = transformed(points[:, :3].astype(float), camera_from_lidar)
     size = image_size(sample.rgb)
     depth_m = depth_map(in_frame(xyz_m, sample.required_camera, size), size)
-    return replace(sample, scan=Scan(points, camera_from_lidar), depth_m=depth_m)
+    return replace(sample, scan=LidarSweep(points, camera_from_lidar), depth_m=depth_m)
 
 
 def _speed_m_s(path: Path) -> float | None:
