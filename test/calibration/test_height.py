@@ -48,6 +48,6 @@ def test_a_height_that_has_held_for_long_outlasts_a_wrong_speed_and_its_change_i
     go(80, 1)
     go(80, 1.3)
     assert gate.speed_sigma is None
-    assert gate.height_m == pytest.approx(1.4, rel=0.02)
+    assert gate.settled_m == pytest.approx(1.4, rel=0.02)
     go(300, 1.3)
     assert gate.faults(0).by_label()["mount changed"] == "the camera is 1.82 m high, and was 1.40 m"

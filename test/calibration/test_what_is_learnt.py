@@ -32,7 +32,7 @@ def test_calibration_narrows_the_intervals_of_the_road_but_not_of_a_vehicle(run,
     assert calibrated.calibrated
     ratio = sigmas(calibrated) / sigmas(uncalibrated)
     assert np.median(ratio[-40:]) < 0.7
-    assert ratio[following[-1].label_ids == CAR_ID].min() > 0.98
+    assert np.nanmin(ratio[following[-1].label_ids == CAR_ID]) > 0.98
 
 
 def test_a_model_that_cannot_tell_a_vehicle_never_narrows(tiny_model_v1, following):

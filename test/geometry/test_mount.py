@@ -63,7 +63,7 @@ def test_levelling_puts_the_road_in_rows_and_restores_it(seed):
     assert np.ptp(expected, axis=1).max() < 1e-6
     assert seen.sum() == pytest.approx(nearness.size, rel=0.01)
     np.testing.assert_allclose(upright[seen], expected[seen], atol=0.005)
-    np.testing.assert_allclose(level.restore(upright, road.SIZE), nearness, atol=0.008)
+    np.testing.assert_allclose(level.restore(upright), nearness, atol=0.008)
 
 
 @pytest.mark.parametrize("seed", range(10))
