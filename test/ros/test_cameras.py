@@ -110,7 +110,8 @@ def test_a_latched_camera_info_from_before_the_node_started_serves(rig, clean):
 def test_a_camera_info_just_behind_its_image_is_waited_for(rig, clean):
     node = rig().connect()
     node.depth(image(scene()), info())
-    frame, zoomed = image(scene()), info(replace(CAMERA, fx=400, fy=400))
+    frame = image(scene())
+    zoomed = info(replace(CAMERA, fx=400, fy=400))
     sent_ns = node.send(frame)
     time.sleep(0.05)
     zoomed.header = frame.header

@@ -11,7 +11,7 @@ from support.frames import scene
 from support.rig import image, info, until, values
 from uq_perception.inference.backends import onnx_cpu
 from uq_perception.io.messages.image import image_array
-from uq_perception.ros import health, worker
+from uq_perception.ros import conversions, diagnostics, worker
 
 
 def test_a_build_shows_in_diagnostics_and_leaves_the_executor_free(rig, device, monkeypatch):
@@ -20,7 +20,7 @@ def test_a_build_shows_in_diagnostics_and_leaves_the_executor_free(rig, device, 
     release = threading.Event()
     build = tensorrt_store.build_engine
     monkeypatch.setattr(tensorrt_store, "build_engine", lambda *a: (release.wait(20), build(*a)))
-    monkeypatch.setattr(health, "HANG_S", 0.1)
+    monkeypatch.setattr(diagnostics, "HANG_S", 0.1)
     monkeypatch.setattr(worker, "HANG_S", 0.1)
     node = rig(backend="tensorrt", max_frame_age=0.2).connect()
     sent_ns = node.send(image(scene()), info())
@@ -55,7 +55,7 @@ def test_a_fallback_serves_and_shows_in_diagnostics(rig, device):
 
 def test_publishing_one_frame_overlaps_inference_on_the_next(rig, monkeypatch):
     inferences = []
-    convert = worker.output_messages
+    convert = conversions.image_message
     run = onnx_cpu.Graph.__call__
     monkeypatch.setattr(onnx_cpu.Graph, "__call__", lambda *a: inferences.append(0) or run(*a))
 
@@ -63,7 +63,7 @@ def test_publishing_one_frame_overlaps_inference_on_the_next(rig, monkeypatch):
         until(lambda: len(inferences) == 2, 5)
         return convert(*arguments)
 
-    monkeypatch.setattr(worker, "output_messages", after_the_next_inference)
+    monkeypatch.setattr(conversions, "image_message", after_the_next_inference)
     node = rig().connect()
     first_ns = node.send(image(scene(0)), info())
     until(lambda: inferences)

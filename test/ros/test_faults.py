@@ -16,7 +16,8 @@ from support.frames import ROAD, ROAD_CAMERA, scene
 from support.rig import compressed, image, info, until, values
 from uq_perception.inference.backends import onnx_cpu
 from uq_perception.io.messages.header import stamp_ns
-from uq_perception.ros import worker
+from uq_perception.ros import conversions, worker
+from uq_perception.ros.diagnostics import Health
 
 
 def stream(node, change=lambda rgb: rgb, **options):
@@ -138,24 +139,41 @@ def test_a_second_camera_on_the_topic_is_named(rig):
 
 
 def test_a_driver_that_cycles_its_buffers_stops_keeping_a_costmap_current(rig):
-    node, seeds = rig(["obstacles", "free_space"]).connect(), itertools.cycle(range(4))
+    node = rig(["obstacles", "free_space"]).connect()
+    seeds = itertools.cycle(range(4))
     node.diagnosis("frozen", lambda: node.send(image(scene(next(seeds))), info()))
     time.sleep(0.1)
     assert values(node.status(image(scene(0)), info()))["outputs"] == "free_space"
     assert values(node.status(image(scene(9)), info()))["outputs"] == "obstacles free_space"
 
 
-@pytest.mark.parametrize("culprit", ["output_messages", "summarise"])
-def test_an_error_in_publishing_or_reporting_costs_one_frame(rig, monkeypatch, culprit):
+@pytest.mark.parametrize(("owner", "culprit"), [(conversions, "image_message"), (Health, "status")])
+def test_an_error_in_publishing_or_reporting_costs_one_frame(rig, monkeypatch, owner, culprit):
+    calls = []
+
     def broken(*_):
+        if threading.current_thread().name == worker.THREAD_NAME:
+            calls.append(0)
         raise RuntimeError("out of order")
 
     node = rig().connect()
     with monkeypatch.context() as patch:
-        patch.setattr(worker, culprit, broken)
+        patch.setattr(owner, culprit, broken)
         node.send(image(scene()), info())
-        assert "inference" not in node.diagnosis("internal error: RuntimeError").message
+        until(lambda: calls)
+        time.sleep(0.1)
+    assert "inference" not in node.diagnosis("internal error: RuntimeError").message
     assert node.serve(image(scene(1)), info())["status"].message == "ok"
+
+
+def test_a_fault_with_two_causes_lists_both(rig, monkeypatch):
+    before_inference(monkeypatch, lambda: time.sleep(0.6))
+    monkeypatch.setattr(worker, "HANG_S", 0.1)
+    node = rig(max_frame_age=0.4).connect()
+    status = node.status(image(scene()), info(), stamp=Time(sec=int(time.time()) - 30))
+    assert status.message.count("stale: ") == 1
+    assert ". Also, the frame was answered after" in status.message
+    node.diagnosis(status.message)
 
 
 def test_a_frozen_picture_or_stamp(rig):
@@ -215,7 +233,8 @@ def test_diagnostics_tick_while_inference_hangs(rig, monkeypatch):
 def test_under_overload_the_newest_frame_wins(rig, monkeypatch):
     before_inference(monkeypatch, lambda: time.sleep(0.2))
     node = rig().connect()
-    send, sent_ns = stream(node), []
+    send = stream(node)
+    sent_ns = []
     for _ in range(60):
         sent_ns.append(send())
         time.sleep(0.025)

@@ -111,7 +111,10 @@ def test_the_parameter_file_and_the_node_agree(rig):
 
 @pytest.mark.parametrize(
     ("parameter", "cause"),
-    [("confidence:=7.0", "confidence must be from"), ("camera_info_url:=/none.yaml", "/none.yaml")],
+    [
+        ("confidence:=7.0", "confidence must be a float from 0.5 to 0.99"),
+        ("camera_info_url:=/none.yaml", "/none.yaml"),
+    ],
 )
 def test_a_bad_start_ends_with_the_cause(process, parameter, cause):
     node, _ = process(parameter)
@@ -166,7 +169,9 @@ sys.exit(main())
 def test_memory_is_flat_over_5000_frames_and_sigint_is_clean(process, rig):
     node, namespace = process("output_scale:=1")
     camera = rig(["depth", "uncertainty", "sky_mask"], namespace=namespace).connect(60)
-    frames, calibration, resident_mb = [image(scene(seed)) for seed in range(3)], info(), []
+    frames = [image(scene(seed)) for seed in range(3)]
+    calibration = info()
+    resident_mb = []
     for number in range(5001):
         camera.serve(frames[number % 3], calibration)
         if number in (500, 5000):

@@ -12,26 +12,31 @@ from std_msgs.msg import Header
 from support.frames import CAMERA, scene
 from support.rig import image, info, until, values
 from uq_perception import Estimator
-from uq_perception.ros import lidar_check
+from uq_perception.geometry.camera import resized
 from uq_perception.ros.conversions import cloud_message
+from uq_perception.ros.outputs import lidar_check
 from uq_perception.tools.replay.lidar_relay import XYZ
 
 
 @pytest.fixture
 def drive(rig, tiny_model):
     node = rig(outputs=()).connect()
-    scans, estimator = node.probe.create_publisher(PointCloud2, "lidar", 5), Estimator(tiny_model)
+    scans = node.probe.create_publisher(PointCloud2, "lidar", 5)
+    estimator = Estimator(tiny_model)
     until(scans.get_subscription_count)
 
     seeds = itertools.count()
 
-    def go(frames, factor=1.0, frame="eye", skew_ms=-10, **changes):
+    def go(frames, factor=1.0, frame="eye", skew_ms=-10, size=(320, 96), **changes):
         """The last frame's status."""
+        camera = resized(CAMERA, (320, 96), size)
+        width, height = size
         for _ in range(frames):
-            now_ns, rgb = time.time_ns(), scene(next(seeds))
-            rows, columns = np.mgrid[:96:4, :320:8].reshape(2, -1)
-            z = factor * estimator(rgb, CAMERA).depth[rows, columns]
-            xyz = [(columns - CAMERA.cx) / CAMERA.fx * z, (rows - CAMERA.cy) / CAMERA.fy * z, z]
+            now_ns = time.time_ns()
+            rgb = scene(next(seeds), width, height)
+            rows, columns = np.mgrid[:height:4, :width:8].reshape(2, -1)
+            z = factor * estimator(rgb, camera).depth[rows, columns]
+            xyz = [(columns - camera.cx) / camera.fx * z, (rows - camera.cy) / camera.fy * z, z]
             header = Header(
                 stamp=Time(nanoseconds=now_ns + skew_ms * 10**6).to_msg(), frame_id=frame
             )
@@ -40,7 +45,9 @@ def drive(rig, tiny_model):
                 setattr(cloud, name, value)
             scans.publish(cloud)
             time.sleep(0.06)
-            status = node.status(image(rgb), info(), stamp=Time(nanoseconds=now_ns).to_msg())
+            status = node.status(
+                image(rgb), info(camera, size), stamp=Time(nanoseconds=now_ns).to_msg()
+            )
         return status
 
     return node, go
@@ -54,6 +61,12 @@ def test_a_lidar_that_agrees_is_reported_and_raises_nothing(drive, skew_ms):
     assert float(values(status)["lidar_coverage"]) == 1
     assert float(values(status)["lidar_abs_rel"]) == pytest.approx(1 - 1 / 1.05, abs=0.002)
     assert int(values(node.diagnosis("ok"))["lidar_scans"]) >= 5
+
+
+def test_a_large_frame_is_scored_up_to_its_last_row_and_column(drive):
+    status = drive[1](3, factor=1.05, size=(1001, 301))
+    assert "lidar unusable" not in status.message
+    assert float(values(status)["lidar_abs_rel"]) == pytest.approx(1 - 1 / 1.05, abs=0.005)
 
 
 def test_low_coverage_warns_once_there_is_evidence_and_clears_again(drive, monkeypatch):

@@ -1,25 +1,39 @@
 """The manual's tables, against a running node."""
 
+import ast
 import math
 import re
 
 import pytest
 import yaml
 
-from support.manual import quoted, table
+from support.manual import ROOT, quoted, table
+from uq_perception.core.faults import Effect, Fault
+from uq_perception.ros.optional import missing_topics
+from uq_perception.ros.parameters import FIELDS, LIVE
 
 ALWAYS = {"/rosout", "/parameter_events", "/tf", "~/transition_event"}
 ENCODINGS = ("32FC1", "mono8", "rgb8")
-WITHOUT_VISION_MSGS = {"~/objects": "Detection3DArray", "~/ranged_detections": "Detection3DArray"}
+WORDS = {"none": "", "the default model": "", "unset": None}
+EFFECTS = {
+    "served": {Effect.NOTICE},
+    "newest served": {Effect.NOTICE},
+    "not trusted": {Effect.DISTRUST, Effect.NO_LEARNING, Effect.NO_SIGHT},
+    "dropped": {Effect.NO_SIGHT},
+    "skipped": {Effect.NO_SIGHT},
+    "": {Effect.NO_SIGHT},
+}
 
 
 def documented(page, heading):
+    """The topics of a table with their types, less those whose package is not installed."""
     topics = {}
     for names, kinds, _ in table(page, heading):
         kinds = ["Image" if kind in ENCODINGS else kind for kind in kinds.split(", ")]
         names = quoted(names)
         topics |= zip(names, kinds * len(names) if len(kinds) == 1 else kinds, strict=True)
-    return topics
+    absent = {f"~/{name}" for name in missing_topics()}
+    return {name: kind for name, kind in topics.items() if name not in absent}
 
 
 def test_the_topics_and_their_types(rig):
@@ -28,30 +42,50 @@ def test_the_topics_and_their_types(rig):
         p.topic_name.replace(node.get_fully_qualified_name(), "~"): p.msg_type.__name__
         for p in node.publishers
     }
-    published = WITHOUT_VISION_MSGS | {n: kind for n, kind in published.items() if n not in ALWAYS}
+    published = {n: kind for n, kind in published.items() if n not in ALWAYS}
     assert documented("docs/node.md", "Publications") == published
     assert documented("README.md", "On a vehicle").items() <= published.items()
 
 
 def test_the_parameters_with_their_defaults_and_ranges(rig):
-    from uq_perception.ros.parameters import FIELDS, LIVE
-
-    node, rows = rig().node, table("docs/node.md", "Parameters")
+    node = rig().node
+    rows = table("docs/node.md", "Parameters")
     names = [name.strip("`") for name, *_ in rows]
     declared = {n for n in node.get_parameters_by_prefix("") if not n.startswith("qos_overrides")}
-    assert set(names) == declared - {"use_sim_time", "start_type_description_service", "cameras"}
+    assert set(names) == declared - {"use_sim_time", "start_type_description_service"}
     assert set(names[-4:]) == set(LIVE)
     for name, (_, default, allowed, _) in zip(names, rows, strict=True):
         shown = default.split(" (")[0].strip("`")
-        value = "" if shown in ("none", "the default model") else yaml.safe_load(shown)
-        assert value == pytest.approx(FIELDS[name].default, nan_ok=True), name
+        value = WORDS[shown] if shown in WORDS else yaml.safe_load(shown)
+        actual = FIELDS[name].default if name in FIELDS else node.get_parameter(name).value
+        assert value == pytest.approx(actual, nan_ok=True), name
         descriptor = node.describe_parameter(name)
         rule = descriptor.additional_constraints
-        if isinstance(FIELDS[name].default, float):
+        if isinstance(actual, float):
             spans = [(r.from_value, r.to_value) for r in descriptor.floating_point_range]
             assert numbers(allowed) == (numbers(rule) if math.isnan(value) else list(*spans)), name
         else:
             assert ", ".join(word for word in quoted(allowed) if word != "file://") == rule, name
+
+
+def test_the_faults_with_their_levels_and_effects():
+    rows = {kind.strip("`"): rest for kind, *rest in table("docs/node.md", "Diagnostics")}
+    assert rows.keys() == {"not active", *(fault.label for fault in Fault)}
+    for fault in Fault:
+        level, _, frame = rows[fault.label]
+        assert level == fault.level.name, fault
+        assert fault.effect in EFFECTS[frame], fault
+
+
+def test_the_launch_arguments():
+    """The files are parsed, as importing them needs launch_ros and a colcon install."""
+    declared = set()
+    for path in (ROOT / "launch").glob("*.launch.py"):
+        for statement in ast.parse(path.read_text()).body:
+            if ast.unparse(statement).startswith("ARGUMENTS = "):
+                declared |= {key.value for key in statement.value.keys}
+    rows = table("docs/node.md", "Launch arguments")
+    assert {name for names, *_ in rows for name in quoted(names)} == declared
 
 
 def numbers(text):

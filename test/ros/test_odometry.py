@@ -23,7 +23,8 @@ from uq_perception.io.sources import open_source
 
 
 def status_with_speed(one, publisher, offset_s=0):
-    message, now = publisher.msg_type(), one.probe.get_clock().now()
+    message = publisher.msg_type()
+    now = one.probe.get_clock().now()
     message.header.stamp = Time(nanoseconds=now.nanoseconds + offset_s * 10**9).to_msg()
     publisher.publish(message)
     return one.status(image(scene(now.nanoseconds % 1000)), info())
@@ -40,7 +41,7 @@ def test_either_kind_of_speed_starts_the_self_calibration(rig, kind):
     until(lambda: values(status_with_speed(one, publisher)).get("self_calibration"))
 
 
-def test_a_saved_mount_is_picked_up_and_another_file_is_left_alone(rig, tmp_path):
+def test_a_saved_mount_is_picked_up(rig, tmp_path):
     path = tmp_path / "front.json"
     known = {"view_rad": view_angles_rad(CAMERA, 320, 96), "given": Mount(), "model": ""}
     write_saved(SavedCalibration(mount=Mount(2.0, 0, 0), scale=1, interval_factor=1, **known), path)
@@ -49,6 +50,9 @@ def test_a_saved_mount_is_picked_up_and_another_file_is_left_alone(rig, tmp_path
     told = rig(camera_height=2.0, camera_pitch=0.0).connect().depth(image(scene(0)), info())
     np.testing.assert_allclose(image_array(restored["depth"]), told, rtol=1e-4)
 
+
+def test_a_file_that_is_no_calibration_is_left_alone(rig, tmp_path):
+    path = tmp_path / "front.json"
     path.write_text("notes")
     rig(self_calibration_file=str(path)).diagnosis("is not a saved self-calibration")
     assert path.read_text() == "notes"
@@ -69,14 +73,16 @@ def test_kitti_on_a_wrong_mount_converges_in_a_replay_as_in_predict(data, real_m
         for _, one in zip(range(24), source, strict=False)
     ]
     write_samples([replace(one, depth_m=None) for one in samples], tmp_path / "bag")
-    saved, parameters = tmp_path / "front.json", tmp_path / "node.yaml"
+    saved = tmp_path / "front.json"
+    parameters = tmp_path / "node.yaml"
     parameters.write_text(f"/**: {{ros__parameters: {{self_calibration_file: {saved}}}}}")
     flags = (tmp_path / "bag", "--model", real_model, "--camera-pitch", 3)
     run("replay", *flags, "--params-file", parameters, "--out", tmp_path / "result")
     topics = messages_of(tmp_path / "result")
 
     def d1(number):
-        depth_m, truth_m = image_array(topics["depth"][number]), samples[number].depth_m
+        depth_m = image_array(topics["depth"][number])
+        truth_m = samples[number].depth_m
         ratios = depth_m[truth_m > 0] / truth_m[truth_m > 0]
         return np.mean(np.maximum(ratios, 1 / ratios) < 1.25)
 

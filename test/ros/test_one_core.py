@@ -32,8 +32,8 @@ MAPS = ("depth", "uncertainty", "depth_lower", "depth_upper", "epistemic", "anom
 def test_the_node_and_predict_agree_on_a_raw_distorted_pitched_camera(cli, tiny_model, tmp_path):
     pinhole = Camera(**road.INTRINSICS)
     raw = Camera(400, 398, 330, 95, distortion=LENSES["plumb_bob"])
-    turn = Rotation.from_euler("x", 1, degrees=True).as_matrix()
-    lens = Lens(raw, pinhole, tuple(turn.ravel()))
+    rotation = Rotation.from_euler("x", 1, degrees=True).as_matrix()
+    lens = Lens(raw, pinhole, tuple(rotation.ravel()))
     mount = Mount(1.3, 5, 2)
     frames = [
         distorted(road.road_frame(mounted(pinhole, mount), 1.25, seed=seed), pinhole, raw)
@@ -93,7 +93,7 @@ def test_the_shipped_params_file_is_read():
         ("camera_height: 1.2", "no ros__parameters"),
         ("/**: {ros__parameters: {camera_heigth: 1.2}}", "no parameter 'camera_heigth'"),
         ("/**: {ros__parameters: {camera_height: '1,2'}}", "camera_height must be a float"),
-        ("/**: {ros__parameters: {camera_height: 165}}", "camera_height must be from"),
+        ("/**: {ros__parameters: {camera_height: 165}}", "camera_height must be a float from"),
         ("{a/uq_perception: &p {ros__parameters: {}}, b/uq_perception: *p}", "several nodes"),
         ("a: [", "not valid YAML"),
     ],

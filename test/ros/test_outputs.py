@@ -8,7 +8,7 @@ from support.frames import CAMERA, scene, stamped
 from support.rig import image, info, until, values, xyz
 from uq_perception import Camera, Estimator
 from uq_perception.io.messages.image import image_array
-from uq_perception.ros.outputs import FROM_ABOVE, OUTPUTS
+from uq_perception.ros.outputs import OUTPUTS
 
 
 def test_every_topic_equals_the_estimator_with_the_real_model(rig, real_model, estimator, street):
@@ -38,7 +38,7 @@ def test_every_topic_equals_the_estimator_with_the_real_model(rig, real_model, e
     assert np.isposinf(expected.depth).any()
     assert answers["preview"].encoding == "rgb8"
     for topic in OUTPUTS:
-        frame = "eye_road" if topic in FROM_ABOVE else "eye"
+        frame = "eye_road" if topic in ("scan", "occupancy") else "eye"
         assert stamped(answers[topic]).header.frame_id == frame
     status = values(answers["status"])
     assert float(status["novelty"]) == pytest.approx(expected.novelty, abs=1e-4)
@@ -49,6 +49,11 @@ def test_every_topic_equals_the_estimator_with_the_real_model(rig, real_model, e
 def test_only_subscribed_outputs_are_made(rig):
     node = rig(["sky_mask"]).connect()
     assert values(node.serve(image(scene()), info())["status"])["outputs"] == "sky_mask"
+
+
+def test_a_model_with_no_class_head_publishes_no_classes(rig, tiny_model_v1):
+    node = rig(["depth", "classes", "class_confidence"], model=str(tiny_model_v1)).connect()
+    assert values(node.status(image(scene()), info()))["outputs"] == "depth"
 
 
 def test_output_scale_shrinks_the_maps_and_their_camera_info(rig, tiny_model):

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from geometry_msgs.msg import Quaternion, TransformStamped
 from std_msgs.msg import Header
 
 from support import road
@@ -19,14 +20,14 @@ from uq_perception.io.bags.vision_types import vision_types
 from uq_perception.io.messages.cloud import cloud_xyz
 from uq_perception.io.messages.image import image_array
 from uq_perception.ros import worker
-from uq_perception.ros.object_messages import TRACK
-from uq_perception.ros.optional import messages_of, missing_topics
-from uq_perception.ros.transforms import Transforms
+from uq_perception.ros.inputs.transforms import Transforms
+from uq_perception.ros.optional import missing_topics, tf2_ros, vision
+from uq_perception.ros.outputs.objects import TRACK
 
 CAMERA = road.camera()
 MOUNT = {"camera_height": 1.65, "camera_pitch": 0.0}
 INFO = info(CAMERA, road.SIZE)
-needs_vision = pytest.mark.skipif(not messages_of("vision_msgs"), reason="needs vision_msgs")
+needs_vision = pytest.mark.skipif(not vision, reason="needs vision_msgs")
 
 
 def box_ahead(seed=0):
@@ -49,7 +50,8 @@ def box_ahead(seed=0):
 )
 def test_the_scan_and_the_grid_are_in_the_frame_that_they_name(rig, place, frame, plate_m):
     answers = rig(["scan", "occupancy"], **MOUNT, **place).connect().serve(image(box_ahead()), INFO)
-    scan, grid = answers["scan"], answers["occupancy"]
+    scan = answers["scan"]
+    grid = answers["occupancy"]
     assert scan.header.frame_id == grid.header.frame_id == frame
     angles = np.linspace(scan.angle_min, scan.angle_max, len(scan.ranges))
     np.testing.assert_allclose(np.diff(angles), scan.angle_increment, 1e-4)
@@ -68,7 +70,8 @@ def test_the_scan_and_the_grid_are_in_the_frame_that_they_name(rig, place, frame
 def test_tf_leads_from_the_camera_to_the_road_frame(rig):
     pytest.importorskip("tf2_ros")
     node = rig(["scan"], **MOUNT).connect()
-    tf, seeds = Transforms(node.probe), itertools.count()
+    tf = Transforms(node.probe)
+    seeds = itertools.count()
     tf.listen()
 
     def pose():
@@ -79,6 +82,24 @@ def test_tf_leads_from_the_camera_to_the_road_frame(rig):
     np.testing.assert_allclose(until(pose), mount_of(CAMERA).base_from_camera(), atol=0.05)
 
 
+def test_images_that_name_a_body_frame_are_placed_in_its_optical_child(rig):
+    pytest.importorskip("tf2_ros")
+    node = rig(base_frame="base").connect()
+    seeds = itertools.count()
+
+    def answers():
+        return node.serve(image(box_ahead(next(seeds))), INFO, frame_id="body")
+
+    assert answers()["depth"].header.frame_id == "body"
+    body = TransformStamped(header=Header(frame_id="base"), child_frame_id="body")
+    body.transform.translation.z = 1.65
+    lens = TransformStamped(header=Header(frame_id="body"), child_frame_id="1")
+    lens.transform.rotation = Quaternion(x=-0.5, y=0.5, z=-0.5, w=0.5)
+    tf2_ros.StaticTransformBroadcaster(node.probe).sendTransform([body, lens])
+    until(lambda: answers()["depth"].header.frame_id == "1")
+    assert "no transform" not in answers()["status"].message
+
+
 def test_a_blind_camera_sends_no_scan_or_tracks_and_an_unknown_grid(rig):
     node = rig(["scan", "tracks", "occupancy"], **MOUNT).connect()
     sent_ns = node.send(image(0 * box_ahead()), INFO)
@@ -87,7 +108,7 @@ def test_a_blind_camera_sends_no_scan_or_tracks_and_an_unknown_grid(rig):
     assert set(node.heard[sent_ns]["occupancy"].data) == {-1}
 
 
-def test_tracks_and_markers_name_the_same_thing(rig):
+def test_tracks_and_markers_name_the_same_object(rig):
     node = rig(["tracks", "object_markers"], **MOUNT).connect()
     for seed in range(2):
         answers = node.serve(image(box_ahead(seed)), INFO)
@@ -137,7 +158,7 @@ def test_autowares_layout_and_millimetres_hold_the_same_values(rig):
     )
 
 
-@pytest.mark.skipif(bool(messages_of("vision_msgs")), reason="vision_msgs is installed")
+@pytest.mark.skipif(bool(vision), reason="vision_msgs is installed")
 def test_without_vision_msgs_the_node_runs_and_says_why(rig, capfd, tmp_path):
     rig().connect().serve(image(scene()), info())
     assert missing_topics()["objects"] in capfd.readouterr().err
@@ -154,12 +175,12 @@ def test_objects_have_a_class_a_place_and_a_covariance_and_can_be_recorded(rig):
     stored = vision_types().deserialize_cdr(
         serialize_message(message), "vision_msgs/msg/Detection3DArray"
     )
-    for thing in (message.detections[0], stored.detections[0]):
-        (result,) = thing.results
-        assert (thing.id, result.hypothesis.class_id) == ("1", "unknown")
+    for found in (message.detections[0], stored.detections[0]):
+        (result,) = found.results
+        assert (found.id, result.hypothesis.class_id) == ("1", "unknown")
         assert (
             result.pose.pose.position.z
-            == thing.bbox.center.position.z
+            == found.bbox.center.position.z
             == pytest.approx(10, abs=0.5)
         )
         covariance = np.reshape(result.pose.covariance, (6, 6))
@@ -169,7 +190,8 @@ def test_objects_have_a_class_a_place_and_a_covariance_and_can_be_recorded(rig):
 
 @needs_vision
 def test_a_users_boxes_get_ranges_whether_they_come_before_or_after_the_frame(rig, tiny_model):
-    vision, node, heard = messages_of("vision_msgs"), rig(["depth"], output_scale=0.5, **MOUNT), []
+    node = rig(["depth"], output_scale=0.5, **MOUNT)
+    heard = []
     boxes = node.probe.create_publisher(vision.Detection2DArray, "detections", 5)
     node.probe.create_subscription(
         vision.Detection3DArray, "uq_perception/ranged_detections", heard.append, 5
@@ -194,10 +216,10 @@ def test_a_users_boxes_get_ranges_whether_they_come_before_or_after_the_frame(ri
     until(lambda: len(heard) == 2)
     expected_m = Estimator(tiny_model)(box_ahead(), CAMERA).range_of(283, 113, 359, 159)[0]
     for message, stamp in zip(heard, (first, second), strict=True):
-        (thing,) = message.detections
+        (found,) = message.detections
         assert message.header == Header(stamp=stamp, frame_id="eye")
-        assert (thing.id, thing.results[0].hypothesis.class_id) == ("mine", "crate")
-        assert thing.bbox.center.position.z == pytest.approx(expected_m, rel=0.03)
+        assert (found.id, found.results[0].hypothesis.class_id) == ("mine", "crate")
+        assert found.bbox.center.position.z == pytest.approx(expected_m, rel=0.03)
 
     def on_another_clock():
         detect(type(first)(sec=5))

@@ -14,7 +14,7 @@ from support.rig import Rig, image, info, until, values
 from support.tiny_model import write_tiny_model
 from uq_perception import PerceptionError
 from uq_perception.io.messages.image import image_array
-from uq_perception.ros import frames
+from uq_perception.ros.inputs import camera as camera_inputs
 from uq_perception.ros.node import PerceptionNode
 
 EXAMPLE = Path(__file__).parents[2] / "config" / "surround.yaml"
@@ -65,17 +65,18 @@ def test_each_camera_has_its_own_topics_mount_and_settings(surround):
     assert change("high.output_scale", 1.0).successful
     assert [one.depth(image(scene(1)), info()).shape[0] for one in (low, high)] == [24, 96]
     assert "only while unconfigured" in change("low.camera_height", 2.0).reason
-    assert change("low.confidence", 2.0).reason.startswith("low.confidence must be from")
+    assert change("low.confidence", 2.0).reason.startswith("low.confidence must be a float from")
 
 
 def test_a_dead_broken_or_stuck_camera_touches_no_other(surround, monkeypatch):
-    release, decode = threading.Event(), frames.image_rgb
+    release = threading.Event()
+    decode = camera_inputs.image_rgb
 
     def stuck_on_one(message):
         assert message.header.frame_id != "stuck" or release.wait(20)
         return decode(message)
 
-    monkeypatch.setattr(frames, "image_rgb", stuck_on_one)
+    monkeypatch.setattr(camera_inputs, "image_rgb", stuck_on_one)
     good, dead, broken, stuck = surround(["good", "dead", "broken", "stuck"])
     stuck.send(image(scene()), info(), frame_id="stuck")
     seeds = iter(range(1000))
@@ -129,7 +130,7 @@ def node_with(**parameters):
         ({"cameras": ["a"], "a.camera_hieght": 1.0}, "no parameter 'a.camera_hieght'"),
         ({"cameras": ["a"], "b.camera_height": 1.0}, "the cameras are a,"),
         ({"cameras": ["a"], "a.model": "fast"}, "no parameter 'a.model'"),
-        ({"cameras": ["a"], "a.camera_height": 165.0}, "a.camera_height must be from"),
+        ({"cameras": ["a"], "a.camera_height": 165.0}, "a.camera_height must be a float from"),
         ({"cameras": ["a", "b"], "self_calibration_file": "x"}, "file of its own"),
     ],
 )
@@ -142,6 +143,7 @@ def test_the_example_gives_six_cameras_a_mount_each(ros):
     listed = yaml.safe_load(EXAMPLE.read_text())["/**"]["ros__parameters"]
     own = {f"{c}.{name}": value for c in listed["cameras"] for name, value in listed.pop(c).items()}
     node = node_with(**listed, **own)
-    mounts = [settings.mount for settings in node._rig.cameras.values()]
+    heights_m = [node.get_parameter(f"{name}.camera_height").value for name in listed["cameras"]]
+    shared_m = node.settings.camera_height
     node.destroy_node()
-    assert [mount.height_m for mount in mounts] == [1.5] * 3 + [1.55] * 3
+    assert [height_m or shared_m for height_m in heights_m] == [1.5] * 3 + [1.55] * 3

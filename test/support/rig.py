@@ -68,7 +68,9 @@ class Rig:
         self.prefix = f"{camera}/" if camera else ""
         self.namespace = namespace or f"/rig_{next(_NUMBERS)}"
         self.probe = Node(f"probe{camera}", namespace=self.namespace)
-        self.outputs, self.heard, self.reports = list(outputs), {}, []
+        self.outputs = list(outputs)
+        self.heard = {}
+        self.reports = []
         self.node = None
         if (parameters or {}).get("image_transport") == "compressed":
             self.images = self.probe.create_publisher(
@@ -81,7 +83,8 @@ class Rig:
         self._listen("status", DiagnosticArray)
         for name in outputs:
             self._listen(name, OUTPUTS[name].kind)
-        self._stop, self._threads = threading.Event(), []
+        self._stop = threading.Event()
+        self._threads = []
         self._spin(self.probe)
         if parameters is not None:
             self.start_node(parameters)

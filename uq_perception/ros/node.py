@@ -1,57 +1,60 @@
-"""The lifecycle node. It loads one model, and each camera's `CameraTopics` does the rest."""
+"""The lifecycle node. It loads one model, and gives each camera a worker that shares it."""
 
-import threading
 import time
-from collections.abc import Callable
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
 
-from diagnostic_msgs.msg import DiagnosticArray
 from lifecycle_msgs.srv import ChangeState
-from nav_msgs.msg import Odometry
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from sensor_msgs.msg import PointCloud2
-from std_msgs.msg import Header
 
-from uq_perception.core.faults import Fault
+from uq_perception.calibration.saved import read_saved
+from uq_perception.core.faults import NO_FAULTS
 from uq_perception.errors import PerceptionError
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
+from uq_perception.pipeline.stream import CameraStream
 from uq_perception.ros import rig
-from uq_perception.ros.camera import CameraTopics
-from uq_perception.ros.odometry import KINDS
-from uq_perception.ros.optional import missing_topics
+from uq_perception.ros.diagnostics import Diagnostics, Health
+from uq_perception.ros.inputs.camera import CameraFiles, CameraInputs, read_files
+from uq_perception.ros.inputs.speeds import SPEED_KINDS
+from uq_perception.ros.inputs.subscription import MatchingSubscription
+from uq_perception.ros.inputs.transforms import Transforms
+from uq_perception.ros.optional import missing_topics, vision
+from uq_perception.ros.outputs.camera import CameraOutputs, create_publishers
 from uq_perception.ros.parameters import LIVE, Parameters
-from uq_perception.ros.subscription import MatchingSubscription
-from uq_perception.ros.transforms import Transforms
+from uq_perception.ros.worker import Worker
+from uq_perception.system.validation import errors_in
 
 NAME = "uq_perception"
-MATCH_PERIOD_S, DIAGNOSTICS_PERIOD_S, JOIN_S = 0.1, 0.5, 3.0
+MATCH_PERIOD_S = 0.1
+JOIN_S = 3.0
+
+
+def _errors_of(camera: str) -> AbstractContextManager[None]:
+    return errors_in(camera) if camera else nullcontext()
 
 
 class PerceptionNode(LifecycleNode):
+    """Reads its files when configured, and subscribes when activated."""
+
     def __init__(self, **options: Any) -> None:
         super().__init__(NAME, **options)
         self._rig = rig.declare(self)
         self.add_on_set_parameters_callback(self._on_parameters)
-        self._model: LoadedModel | None = None
         self._tf = Transforms(self)
-        self._cameras = [
-            CameraTopics(self, name, partial(self._settings_of, name), self._tf)
-            for name in self._rig.cameras
-        ]
+        self._outputs = {camera: create_publishers(self, camera) for camera in self._rig.cameras}
+        self._model: LoadedModel | None = None
+        self._files: dict[str, CameraFiles] = {}
+        self._workers: list[Worker] = []
         self._shared_inputs: list[MatchingSubscription] = []
-        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self.create_timer(
-            MATCH_PERIOD_S, self._match, clock=Clock(clock_type=ClockType.STEADY_TIME)
-        )
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self.create_timer(MATCH_PERIOD_S, self._match, clock=steady)
         self._refuse_invalid_transitions()
-        # A thread, not a timer: it must tick while the executor is busy loading the model.
-        self._closing = threading.Event()
-        self._reporter = threading.Thread(target=self._report_health, daemon=True)
-        self._reporter.start()
+        self._diagnostics = Diagnostics(self, self._rig.cameras)
 
     @property
     def settings(self) -> Parameters:
@@ -60,71 +63,55 @@ class PerceptionNode(LifecycleNode):
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         self._enter("loading the model")
         try:
-            self._for_each(CameraTopics.read_files)
+            for camera, parameters in self._rig.cameras.items():
+                with _errors_of(camera):
+                    self._files[camera] = read_files(self, camera, parameters, self._tf)
             folder = ModelFolder(self.settings.model)
-            self._model = LoadedModel(folder, self.settings.backend, len(self._cameras))
+            self._model = LoadedModel(folder, self.settings.backend, len(self._rig.cameras))
         except Exception as error:  # rclpy would swallow it without a word
-            self._release()
-            return self._failed("configure", error)
+            self._release(f"cannot configure: {error}")
+            self.get_logger().error(f"cannot configure: {error}")
+            return TransitionCallbackReturn.FAILURE
         for cause in missing_topics().values():
             self.get_logger().info(cause)
         self._enter("inactive")
         return super().on_configure(state)
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        model = self._model
-        assert model is not None  # only a configured node can be activated
-        listeners = self._diagnostics.get_subscription_count
+        assert self._model is not None  # only a configured node can be activated
+        topics = []
         try:
             self._subscribe()
-            topics = self._for_each(lambda camera: camera.start(model, listeners))
+            for health in self._diagnostics.healths:
+                with _errors_of(health.camera):
+                    topics.append(self._start(health, self._model))
         except PerceptionError as error:
-            self._stop()
-            return self._failed("activate", error)
-        self.get_logger().info(f"ready: serving {', '.join(topics)} on {model.runner.name}")
+            self._stop(f"cannot activate: {error}")
+            self.get_logger().error(f"cannot activate: {error}")
+            return TransitionCallbackReturn.FAILURE
+        self.get_logger().info(f"ready: serving {', '.join(topics)} on {self._model.runner.name}")
         return super().on_activate(state)
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._stop()
-        self._enter("inactive")
+        self._stop("inactive")
         return super().on_deactivate(state)
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._release()
-        self._enter("unconfigured")
+        self._release("unconfigured")
         return super().on_cleanup(state)
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._release()
-        self._enter("finalized")
+        self._release("finalized")
         return super().on_shutdown(state)
 
     def destroy_node(self) -> None:
-        self._closing.set()
-        self._reporter.join()
-        self._release()
+        self._diagnostics.close()
+        self._release("finalized")
         super().destroy_node()
 
-    def _settings_of(self, camera: str) -> Parameters:
-        return self._rig.cameras[camera]
-
-    def _for_each(self, step: Callable[[CameraTopics], Any]) -> list[Any]:
-        results = []
-        for camera in self._cameras:
-            try:
-                results.append(step(camera))
-            except PerceptionError as error:
-                raise PerceptionError(camera.labelled(str(error))) from None
-        return results
-
     def _enter(self, state: str) -> None:
-        for camera in self._cameras:
-            camera.health.enter(state)
-
-    def _failed(self, transition: str, error: Exception) -> TransitionCallbackReturn:
-        self.get_logger().error(f"cannot {transition}: {error}")
-        self._enter(f"cannot {transition}: {error}")
-        return TransitionCallbackReturn.FAILURE
+        for health in self._diagnostics.healths:
+            health.enter(state, self._model)
 
     def _refuse_invalid_transitions(self) -> None:
         """Answers an invalid lifecycle request, which rclpy would let raise out of spin."""
@@ -150,53 +137,59 @@ class PerceptionNode(LifecycleNode):
         except PerceptionError as error:
             return SetParametersResult(successful=False, reason=str(error))
         self._rig = changed
+        for worker in self._workers:
+            worker.settings = changed.cameras[worker.health.camera]
         return SetParametersResult(successful=True)
 
     def _subscribe(self) -> None:
         """Subscribes to what all cameras share, before them, so that it is filed first."""
-        lidar, odometry = map(self.resolve_topic_name, ("lidar", "odometry"))
         inputs = self._shared_inputs
-        inputs.append(MatchingSubscription(self, PointCloud2, lidar, self._on_scan))
-        inputs.append(
-            MatchingSubscription(self, Odometry, odometry, self._on_speed, other_kinds=KINDS)
-        )
+        lidar, odometry = map(self.resolve_topic_name, ("lidar", "odometry"))
+        inputs.append(MatchingSubscription(self, [PointCloud2], lidar, self._on_scan))
+        inputs.append(MatchingSubscription(self, SPEED_KINDS, odometry, self._on_speed))
 
-    def _stop(self) -> None:
+    def _start(self, health: Health, model: LoadedModel) -> str:
+        """Begins to serve one camera, and returns its image topic."""
+        parameters = self._rig.cameras[health.camera]
+        files = self._files[health.camera]
+        file = parameters.self_calibration_file
+        saved = read_saved(Path(file).expanduser()) if file else None
+        stream = CameraStream(model, parameters, files.bonnet, saved)
+        inputs = CameraInputs(self, parameters, files.info, self._tf, health)
+        outputs = CameraOutputs(self, parameters, self._outputs[health.camera], self._tf, health)
+        self._workers.append(Worker(inputs, stream, outputs, health))
+        if vision:
+            inputs.subscribe(vision.Detection2DArray, "detections", outputs.ranger.put_boxes)
+        topic = inputs.start()
+        health.enter("active", model, topic)
+        return topic
+
+    def _stop(self, state: str) -> None:
         while self._shared_inputs:
             self._shared_inputs.pop().close()
-        for camera in self._cameras:
-            camera.stop()
+        for worker in self._workers:
+            worker.stop()
         deadline_s = time.monotonic() + JOIN_S
-        for camera in self._cameras:
-            camera.join(deadline_s)
+        while self._workers:
+            self._workers.pop().join(deadline_s)
+        self._enter(state)
 
-    def _release(self) -> None:
-        self._stop()
-        self._tf.close()
+    def _release(self, state: str) -> None:
         self._model = None
+        self._stop(state)
+        self._tf.close()
 
     def _match(self) -> None:
-        causes = [cause for one in self._shared_inputs if (cause := one.match())]
-        for camera in self._cameras:
-            for cause in causes:
-                camera.fault(Fault.INCOMPATIBLE_QOS, cause)
-            camera.match()
+        shared = [subscription.match() for subscription in self._shared_inputs]
+        for worker in self._workers:
+            own = [subscription.match() for subscription in worker.inputs.subscriptions]
+            worker.health.note(sum(shared + own, NO_FAULTS))
 
     def _on_scan(self, message: PointCloud2) -> None:
         self._tf.listen()
-        for camera in self._cameras:
-            camera.lidar.put(message)
+        for worker in self._workers:
+            worker.outputs.lidar.put(message)
 
     def _on_speed(self, message: Any) -> None:
-        for camera in self._cameras:
-            camera.speeds.put(message)
-
-    def _report_health(self) -> None:
-        while not self._closing.wait(DIAGNOSTICS_PERIOD_S):
-            try:
-                header = Header(stamp=self.get_clock().now().to_msg())
-                statuses = [camera.diagnosis(self._model) for camera in self._cameras]
-                self._diagnostics.publish(DiagnosticArray(header=header, status=statuses))
-            except Exception as error:  # one bad report must not end them all
-                for camera in self._cameras:
-                    camera.fault(Fault.INTERNAL_ERROR, repr(error))
+        for worker in self._workers:
+            worker.inputs.speeds.put(message)

@@ -1,29 +1,31 @@
-"""Message packages that the node can do without."""
+"""ROS packages that the node can do without."""
 
-from functools import cache
 from importlib import import_module
 from typing import Any
 
-TOPICS = {
-    "vision_msgs": ("objects", "ranged_detections"),
-    "visualization_msgs": ("object_markers",),
-}
 
-
-@cache
-def messages_of(package: str) -> Any:
-    """Returns a package's `msg` module, or None if it is not installed."""
+def installed(name: str) -> Any:
+    """Returns a module, or None if it is not installed."""
     try:
-        return import_module(f"{package}.msg")
+        return import_module(name)
     except ImportError:
         return None
 
 
+tf2_ros = installed("tf2_ros")
+vision = installed("vision_msgs.msg")
+visualization = installed("visualization_msgs.msg")
+PACKAGES = {
+    "objects": "vision_msgs",
+    "ranged_detections": "vision_msgs",
+    "object_markers": "visualization_msgs",
+}
+
+
 def missing_topics() -> dict[str, str]:
-    """Returns why each topic is missing that is."""
+    """Maps each unavailable topic to a sentence that names the package it needs."""
     return {
         topic: f"~/{topic} needs {package}; install ros-$ROS_DISTRO-{package.replace('_', '-')}"
-        for package, topics in TOPICS.items()
-        for topic in topics
-        if messages_of(package) is None
+        for topic, package in PACKAGES.items()
+        if not installed(f"{package}.msg")
     }

@@ -13,10 +13,11 @@ from uq_perception.geometry.mount import MAX_HEIGHT_M, MAX_PITCH_DEG, Mount
 from uq_perception.geometry.planar_pose import PlanarPose
 from uq_perception.inference.backends import BackendName
 from uq_perception.pipeline.settings import StreamSettings
+from uq_perception.system.validation import first_error
 
 
 class Parameters(StreamSettings):
-    """The stream's own settings may change at any time, and these only while unconfigured."""
+    """One camera's parameters. Only those of `StreamSettings` may change once configured."""
 
     model: str = Field(
         default="", description="A model folder, or fast; empty for the default model"
@@ -102,33 +103,30 @@ class Parameters(StreamSettings):
 
     def changed(self, values: Mapping[str, object]) -> "Parameters":
         """Returns the parameters with these values, or an error that says what is allowed."""
+        if unknown := values.keys() - FIELDS.keys():
+            raise PerceptionError(f"there is no parameter {min(unknown)!r}")
         try:
             return Parameters.model_validate(dict(self) | dict(values))
         except ValidationError as error:
-            first = error.errors()[0]
-            name = str(first["loc"][0])
-        if name not in FIELDS:
-            raise PerceptionError(f"there is no parameter {name!r}")
-        if choices := _choices(name):
-            allowed = f"one of {', '.join(choices)}"
-        elif first["type"].endswith("_type"):
-            allowed = f"a {type(FIELDS[name].default).__name__}"
-        else:
-            allowed = "from {} to {}".format(*_limits(name))
-        raise PerceptionError(f"{name} must be {allowed}, not {first['input']!r}")
+            allowed = {name: _allowed(name) for name in values}
+            raise PerceptionError(first_error(error, allowed)) from None
 
 
 FIELDS = Parameters.model_fields
 LIVE = StreamSettings.model_fields.keys()
 
 
-def _choices(name: str) -> tuple[str, ...]:
-    return get_args(FIELDS[name].annotation)
-
-
 def _limits(name: str) -> list[float]:
     rules = FIELDS[name].metadata
     return [getattr(rule, end) for end in ("ge", "le") for rule in rules if hasattr(rule, end)]
+
+
+def _allowed(name: str) -> str:
+    if choices := get_args(FIELDS[name].annotation):
+        return f"one of {', '.join(choices)}"
+    if limits := _limits(name):
+        return "a float from {} to {}".format(*limits)
+    return f"a {type(FIELDS[name].default).__name__}"
 
 
 def declare(node: Node) -> Parameters:
@@ -138,15 +136,14 @@ def declare(node: Node) -> Parameters:
         descriptor = ParameterDescriptor(description=field.description, dynamic_typing=True)
         value = node.declare_parameter(name, field.default, descriptor).value
         parameters = parameters.changed({name: value})
-        # Set afterwards, so that a bad start value is refused in our words above.
-        limited = ParameterDescriptor(description=field.description, dynamic_typing=True)
-        limited.additional_constraints = ", ".join(_choices(name))
+        # Limited afterwards, so that a bad start value is refused in our words above.
+        descriptor.additional_constraints = ", ".join(get_args(field.annotation))
         limits = _limits(name)
         if limits and math.isnan(field.default):  # rclpy would refuse NaN as out of any range
-            limited.additional_constraints = "from {} to {}, or .nan".format(*limits)
+            descriptor.additional_constraints = "from {} to {}, or .nan".format(*limits)
         elif limits:
             span = FloatingPointRange(from_value=limits[0], to_value=limits[1])
-            limited.floating_point_range = [span]
-        limited.type = node.get_parameter_type(name)
-        node.set_descriptor(name, limited)
+            descriptor.floating_point_range = [span]
+        descriptor.type = node.get_parameter_type(name)
+        node.set_descriptor(name, descriptor)
     return parameters

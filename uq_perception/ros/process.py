@@ -53,7 +53,8 @@ def ros_context(arguments: list[str]) -> Iterator[None]:
 def run_executable(body: Callable[[], int], arguments: list[str]) -> int:
     """Runs `body` in a ROS context, logging through ROS and ending quietly on a signal."""
     log = logging.getLogger("uq_perception")
-    log.handlers, log.propagate = [_RosLog()], False
+    log.handlers = [_RosLog()]
+    log.propagate = False
     log.setLevel(logging.INFO)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)

@@ -19,8 +19,8 @@ OF_A_CAMERA = [name for name in FIELDS if name not in ("model", "backend", "auto
 
 
 @dataclass(frozen=True)
-class Rig:
-    """A camera takes the node's value for whatever it does not set itself."""
+class RigParameters:
+    """Each camera's parameters, which are the node's wherever it does not set its own."""
 
     shared: Parameters
     own: Mapping[str, Mapping[str, object]]  # by camera; a single camera is named ""
@@ -41,7 +41,7 @@ class Rig:
         known = OF_A_CAMERA if camera else FIELDS
         return name if name in known and (not camera or camera in self.own) else None
 
-    def changed(self, values: Mapping[str, object]) -> "Rig":
+    def changed(self, values: Mapping[str, object]) -> "RigParameters":
         """Returns the rig with these of the node's parameters set, or unset by None."""
         own = {name: dict(settings) for name, settings in self.own.items()}
         shared = {}
@@ -53,7 +53,7 @@ class Rig:
                 own[camera].pop(name, None)
             else:
                 own[camera][name] = value
-        rig = Rig(self.shared.changed(shared), own)
+        rig = RigParameters(self.shared.changed(shared), own)
         files = [one.self_calibration_file for one in rig.cameras.values()]
         paths = [Path(file).expanduser().resolve() for file in files if file]
         if len(set(paths)) < len(paths):
@@ -61,7 +61,12 @@ class Rig:
         return rig
 
 
-def declare(node: Node) -> Rig:
+def topic_of(camera: str, name: str) -> str:
+    """Returns the relative name of a camera's topic. The only camera of a node is named ""."""
+    return f"{camera}/{name}" if camera else name
+
+
+def declare(node: Node) -> RigParameters:
     """Declares every parameter, and checks the values that the node was started with."""
     shared = parameters.declare(node)
     text = f"The names of up to {MAX_CAMERAS} cameras; unset for a single one"
@@ -80,7 +85,7 @@ def declare(node: Node) -> Rig:
                 f"there is no parameter {parameter!r}; the cameras are {', '.join(names)}, "
                 f"and each may set {', '.join(OF_A_CAMERA)}"
             )
-    return Rig(shared, {name: {} for name in names or [""]}).changed(values)
+    return RigParameters(shared, {name: {} for name in names or [""]}).changed(values)
 
 
 def _checked(names: object) -> list[str]:

@@ -1,62 +1,31 @@
-"""Two threads that serve frames: one estimates, while the other publishes the frame before."""
+"""Carries one camera's frames from its inputs, through its stream, to its outputs."""
 
 import math
 import queue
 import threading
 import time
-from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
-
-from uq_perception.calibration.writer import CalibrationWriter
-from uq_perception.core.faults import NO_FAULTS, DroppedFrameError, Fault, Faults
+from uq_perception.core.faults import DroppedFrameError, Fault, Faults
 from uq_perception.core.frame import NS_PER_S
-from uq_perception.inference.backends.runner import compiling
 from uq_perception.pipeline.result import Result
 from uq_perception.pipeline.stream import CameraStream
-from uq_perception.ros import lidar_check
-from uq_perception.ros.detections import DetectionRanger
-from uq_perception.ros.frames import FrameReader
-from uq_perception.ros.health import HANG_S, Health, Report, summarise
-from uq_perception.ros.inbox import Arrival, Inbox
-from uq_perception.ros.outputs import FROM_ABOVE, OUTPUTS, Answer, output_messages
-from uq_perception.ros.parameters import Parameters
+from uq_perception.ros.diagnostics import HANG_S, Health
+from uq_perception.ros.inputs.camera import CameraInputs
+from uq_perception.ros.inputs.inbox import Arrival
+from uq_perception.ros.outputs.camera import CameraOutputs
 from uq_perception.system.stopwatch import Stopwatch
 
-WATCH_PERIOD_S = 1.0
+WATCH_PERIOD_S = 1.0  # between the frames that are estimated for /diagnostics alone
 STAGES = ("prepare", "engine", "maps", "publish")
 THREAD_NAME = "uq_perception worker"
 
 
-@dataclass(frozen=True)
-class Ports:
-    """What the worker needs of the node."""
-
-    outputs: Mapping[str, Any]  # publishers
-    status_listeners: Callable[[], int]
-    diagnostics_listeners: Callable[[], int]
-    publish_status: Callable[[Any, Report], None]
-    fault: Callable[[Fault, str], None]
-    parameters: Callable[[], Parameters]
-    now_ns: Callable[[], int]
-    lidar: lidar_check.LidarCheck
-    keeper: CalibrationWriter | None  # of the self-calibration
-    ranger: DetectionRanger | None
-    announce: Callable[[Any, str, np.ndarray], None]  # a transform, by its parent's header
-
-
-@dataclass
-class _Job:
-    arrival: Arrival
-    topics: list[str]
-    watch: Stopwatch = field(default_factory=Stopwatch)
-    received_ns: int = 0
-    result: Result | None = None  # stays so for a dropped frame
-    failure: Faults = NO_FAULTS  # why it was dropped
-    warnings: Faults = NO_FAULTS
+class _Estimate(NamedTuple):
+    result: Result
+    topics: list[str]  # for which its maps were drawn
+    watch: Stopwatch
 
 
 def any_worker_running() -> bool:
@@ -64,18 +33,21 @@ def any_worker_running() -> bool:
 
 
 class Worker:
-    """Runs from its creation until the inbox is closed. No frame's exception ends it."""
+    """Two threads: one estimates a frame, while the other publishes the frame before.
+
+    They run until the inputs are closed. No frame's exception ends them.
+    """
 
     def __init__(
-        self, inbox: Inbox, reader: FrameReader, stream: CameraStream, health: Health, ports: Ports
+        self, inputs: CameraInputs, stream: CameraStream, outputs: CameraOutputs, health: Health
     ) -> None:
-        self._inbox = inbox
-        self._reader = reader
+        self.inputs = inputs
+        self.outputs = outputs
+        self.health = health
+        self.settings = stream.settings  # for the next frame; any thread may replace them
         self._stream = stream
-        self._health = health
-        self._ports = ports
-        self._looked_s = -WATCH_PERIOD_S
-        self._done: queue.Queue[_Job | None] = queue.Queue()
+        self._estimated_s = -math.inf
+        self._done: queue.Queue[tuple[Arrival, _Estimate | Faults] | None] = queue.Queue()
         self._threads = [
             threading.Thread(target=loop, name=THREAD_NAME, daemon=True)
             for loop in (self._estimate_all, self._publish_all)
@@ -83,119 +55,71 @@ class Worker:
         for thread in self._threads:
             thread.start()
 
-    @property
-    def compiling(self) -> str:
-        """What the present frame is waiting to have compiled, if anything."""
-        return compiling.get(self._threads[0].ident, "")
+    def stop(self) -> None:
+        self.outputs.closed = True
+        self.inputs.close()
 
-    def join(self, limit_s: float) -> None:
-        deadline_s = time.monotonic() + limit_s
+    def join(self, deadline_s: float) -> None:
         for thread in self._threads:
             thread.join(max(0.0, deadline_s - time.monotonic()))
+        if self.outputs.calibration_writer:
+            self.outputs.calibration_writer.close()
 
     def _estimate_all(self) -> None:
-        while arrival := self._inbox.take_frame():
-            job = _Job(arrival, [])
+        while arrival := self.inputs.inbox.take():
+            outcome: _Estimate | Faults | None
             try:
-                if not self._estimate(job):
-                    continue
+                outcome = self._estimate(arrival)
             except DroppedFrameError as error:
-                job.failure = error.kind.because(str(error))
+                outcome = error.kind.because(str(error))
             except Exception as error:
-                job.failure = Fault.BACKEND_FAILURE.because(str(error) or repr(error))
-            finally:
-                self._health.busy(working=False)
-            self._done.join()  # so that a slow publisher skips frames and builds no backlog
-            self._done.put(job)
+                outcome = Fault.BACKEND_FAILURE.because(str(error) or repr(error))
+            if outcome is not None:
+                self._done.join()  # so that a slow publisher skips frames and builds no backlog
+                self._done.put((arrival, outcome))
         self._done.put(None)
 
-    def _estimate(self, job: _Job) -> bool:
-        """Runs the stream on the job's frame, unless nobody would hear of it."""
-        ports = self._ports
-        job.topics = [name for name, out in ports.outputs.items() if out.get_subscription_count()]
-        names = {name for topic in job.topics for name in OUTPUTS[topic].needs}
-        names.update(lidar_check.NEEDS if ports.lidar.listening else ())
-        names.update(ports.ranger.needs if ports.ranger else ())
-        # With no other listener, look at a frame now and then for the diagnostics' sake.
-        due = job.arrival.arrived_s - self._looked_s > WATCH_PERIOD_S
-        if not (
-            job.topics
-            or names
-            or ports.status_listeners()
-            or (due and ports.diagnostics_listeners())
-        ):
-            return False
-        self._looked_s = job.arrival.arrived_s
-        self._health.busy(working=True)
-        self._stream.settings = parameters = ports.parameters()
-        frame = self._reader.read(job.arrival, parameters)
-        job.received_ns = frame.received_ns or 0
-        if frame.speed_m_s is None:
-            job.warnings = self._reader.speeds.warnings(frame.stamp_ns or 0)
-        job.result = self._stream.process(frame, names, watch=job.watch)
-        return True
+    def _estimate(self, arrival: Arrival) -> _Estimate | None:
+        """Runs the stream on a frame, unless nobody would hear of it."""
+        watch = Stopwatch()
+        topics = self.outputs.subscribed()
+        maps = self.outputs.needs(topics)
+        due = arrival.arrived_s - self._estimated_s > WATCH_PERIOD_S
+        if not (topics or maps or self.outputs.status_is_read or (due and self.health.watched)):
+            return None
+        self._estimated_s = arrival.arrived_s
+        self._stream.settings = settings = self.settings
+        with self.health.busy():
+            frame = self.inputs.read(arrival, settings.max_frame_age)
+            return _Estimate(self._stream.process(frame, maps, watch=watch), topics, watch)
 
     def _publish_all(self) -> None:
-        while job := self._done.get():
+        while done := self._done.get():
+            arrival, outcome = done
             try:
-                if job.result is None:
-                    self._report_dropped(job, job.failure)
+                if isinstance(outcome, Faults):
+                    self.outputs.report_dropped(arrival.message.header, outcome)
                 else:
-                    self._publish(job, job.result)
+                    self._publish(arrival, outcome)
             except Exception as error:
                 with suppress(Exception):  # the fault is noted first, for /diagnostics
-                    self._report_dropped(job, Fault.INTERNAL_ERROR.because(repr(error)))
+                    faults = Fault.INTERNAL_ERROR.because(repr(error))
+                    self.outputs.report_dropped(arrival.message.header, faults)
             self._done.task_done()
 
-    def _publish(self, job: _Job, result: Result) -> None:
-        ports = self._ports
-        message = job.arrival.message
-        job.watch.lap("queued")
-        waited_s = (ports.now_ns() - job.received_ns) / NS_PER_S
-        if waited_s > ports.parameters().max_frame_age + HANG_S:  # as for an engine's build
+    def _publish(self, arrival: Arrival, estimate: _Estimate) -> None:
+        result, topics, watch = estimate
+        watch.lap("queued")
+        header = arrival.message.header
+        waited_s = (self.inputs.now_ns() - (result.view.frame.received_ns or 0)) / NS_PER_S
+        if waited_s > result.settings.max_frame_age + HANG_S:  # as for an engine's build
             cause = f"the frame was answered after {waited_s:.0f} s"
             result = result.with_faults(Fault.STALE.because(cause))
-        answer, published = Answer(message.header, result, ports.parameters()), []
-        if not result.view.frame.place and any(name in job.topics for name in FROM_ABOVE):
-            ports.announce(
-                message.header, answer.ground_header.frame_id, answer.ground.camera_from_road
-            )
-        for name, output in output_messages(job.topics, answer):
-            if self._inbox.closed:
-                return
-            ports.outputs[name].publish(output)
-            published.append(name)
-        if ports.ranger:
-            ports.ranger.put_frame(message.header, result)
-        job.watch.lap("publish")
-
-        figures, lidar_faults = ports.lidar.update(message, result)
-        result = replace(result, lidar_agrees=ports.lidar.intervals_hold)
-        figures |= result.calibration.values
-        if ports.keeper and result.to_save:
-            ports.keeper.offer(result.to_save)
-        latency_ms = round(1000 * (time.monotonic() - job.arrival.arrived_s), 1)
-        self._health.count("served", latency_ms=latency_ms, **figures)
-        values = {
-            "trusted": result.trusted,
-            "calibrated": result.calibrated,
-            "novelty": round(result.prediction.novelty, 4),
-            "unfamiliar": result.prediction.unfamiliar,
-            "depth_scale": round(math.exp(result.scale.log_scale), 3),
-            "latency_ms": latency_ms,
-            **{f"{stage}_ms": round(job.watch.stages_ms[stage], 1) for stage in STAGES},
+        published = self.outputs.publish(header, result, topics)
+        watch.lap("publish")
+        delivery = {
+            "latency_ms": round(1000 * (time.monotonic() - arrival.arrived_s), 1),
+            **{f"{stage}_ms": round(watch.stages_ms[stage], 1) for stage in STAGES},
             "outputs": " ".join(published),
-            **figures,
         }
-        self._report(job, result.faults + job.warnings + lidar_faults, values)
-
-    def _report_dropped(self, job: _Job, faults: Faults) -> None:
-        self._health.count("dropped")
-        self._report(job, faults, {"trusted": False, "calibrated": False})
-
-    def _report(self, job: _Job, faults: Faults, values: dict[str, object]) -> None:
-        if self._inbox.closed:
-            return
-        for kind, detail in faults:
-            self._ports.fault(kind, detail)
-        self._ports.publish_status(job.arrival.message.header, summarise(faults, values))
+        self.outputs.report(header, result, delivery)

@@ -8,7 +8,7 @@ import numpy as np
 import yaml
 from ament_index_python.packages import get_package_share_directory
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import TransformStamped
+from geometry_msgs.msg import Quaternion, TransformStamped
 from launch import LaunchDescription
 from launch.actions import GroupAction, IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
@@ -110,7 +110,8 @@ def _check_live(front, rear, estimator):
     front.infos = front.probe.create_publisher(CameraInfo, "/wide/camera_info", 5)
     rear.images = rear.probe.create_publisher(CompressedImage, "/back/image/compressed", 5)
     rear.infos = rear.probe.create_publisher(CameraInfo, "/back/calibration", 5)
-    front.connect(START_S), rear.connect(START_S)
+    front.connect(START_S)
+    rear.connect(START_S)
 
     png = compressed(cv2.imencode(".png", scene()[..., ::-1])[1], "png")
     np.testing.assert_array_equal(rear.depth(png, info()), estimator(scene(), CAMERA).depth)
@@ -120,9 +121,9 @@ def _check_live(front, rear, estimator):
     assert (values(unplaced["status"])["trusted"], unplaced["free_space"].width) == ("false", 0)
 
     mount = TransformStamped(child_frame_id="eye")
-    mount.header.frame_id, mount.transform.translation.z = "footprint", 1.2
-    turn = mount.transform.rotation
-    turn.x, turn.y, turn.z, turn.w = -0.5, 0.5, -0.5, 0.5
+    mount.header.frame_id = "footprint"
+    mount.transform.translation.z = 1.2
+    mount.transform.rotation = Quaternion(x=-0.5, y=0.5, z=-0.5, w=0.5)
     StaticTransformBroadcaster(front.probe).sendTransform(mount)
     until(lambda: "no transform" not in front.status(image(scene()), info()).message)
     answers = front.serve(image(ROAD ^ 1), info(ROAD_CAMERA))  # a new picture, or it is frozen

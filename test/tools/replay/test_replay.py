@@ -23,7 +23,7 @@ from uq_perception.io.camera_flags import CameraFlags
 from uq_perception.io.messages.image import image_array
 from uq_perception.io.sample import Sample
 from uq_perception.io.sources import open_source
-from uq_perception.ros.object_messages import TRACK
+from uq_perception.ros.outputs.objects import TRACK
 from uq_perception.ros.outputs import OUTPUTS
 
 ANIMAL = 0  # which frame of road_anomaly_val

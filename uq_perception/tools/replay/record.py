@@ -27,7 +27,7 @@ from uq_perception.ros.optional import missing_topics
 from uq_perception.ros.outputs import OUTPUTS
 from uq_perception.ros.parameters import Parameters
 from uq_perception.ros.process import ros_context
-from uq_perception.ros.subscription import name_of
+from uq_perception.ros.inputs.subscription import name_of
 from uq_perception.tools.predict.rounding import rounded_record
 from uq_perception.tools.replay.lidar_relay import LidarRelay
 from uq_perception.tools.replay.node_process import check_alive, isolate, node_process

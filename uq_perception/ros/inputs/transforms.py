@@ -1,11 +1,10 @@
 """What the node asks of TF. It takes the latest transform, since sensors are fixed to a vehicle."""
 
-import re
 import threading
-from functools import cache
 from typing import Any
 
 import numpy as np
+import yaml
 from geometry_msgs.msg import TransformStamped
 from rclpy.node import Node
 from rclpy.time import Time
@@ -18,41 +17,29 @@ from uq_perception.geometry.planar_pose import PlanarPose, planar_pose_of
 from uq_perception.geometry.poses import pose_matrix, pose_numbers
 from uq_perception.io.messages.header import stamp_ns
 from uq_perception.io.messages.transform import pose_of
+from uq_perception.ros.optional import tf2_ros
 
 NO_TF = "TF needs tf2_ros from a ROS 2 install"
 
 
-@cache
-def _tf2_ros() -> Any:
-    try:
-        import tf2_ros
-    except ImportError:
-        return None
-    return tf2_ros
-
-
 class Transforms:
-    """Subscribes only once told to listen, since a busy /tf is costly in Python."""
+    """A TF buffer and broadcaster. It listens only once told to: a busy /tf is slow in Python."""
 
     def __init__(self, node: Node) -> None:
         self._node = node
         self._listener: Any = None
-        self._failure: Any = None
         self._broadcaster: Any = None
         self._announcing = threading.Lock()
         self._last_ns: dict[str, int] = {}
         self._poses: dict[str, np.ndarray] = {}
         self._optical: dict[str, tuple[tuple[str, str], str]] = {}  # by topic, with what it is of
-        self._seconds: dict[str, tuple[str, np.ndarray]] = {}  # stereo cameras' parents and poses
+        self._right_cameras: dict[str, tuple[str, np.ndarray]] = {}  # parents and poses
 
     def listen(self) -> bool:
         """Starts listening, from the executor. Returns False where there is no tf2_ros."""
-        if self._listener is None:
-            if (tf2_ros := _tf2_ros()) is None:
-                return False
-            self._failure = tf2_ros.TransformException
+        if tf2_ros and self._listener is None:
             self._listener = tf2_ros.TransformListener(tf2_ros.Buffer(), self._node)
-        return True
+        return self._listener is not None
 
     def close(self) -> None:
         self._poses.clear()
@@ -76,7 +63,7 @@ class Transforms:
         frame = self._optical_frame(named, topic)
         if not is_left_frame(named, baseline_m):
             return frame
-        self._seconds[frame + RIGHT_SUFFIX] = frame, beside(baseline_m)
+        self._right_cameras[frame + RIGHT_SUFFIX] = frame, beside(baseline_m)
         parent = Header(stamp=header.stamp, frame_id=frame)
         self.announce(parent, frame + RIGHT_SUFFIX, beside(baseline_m))
         return frame + RIGHT_SUFFIX
@@ -84,21 +71,22 @@ class Transforms:
     def _optical_frame(self, named: str, topic: str) -> str:
         if (listener := self._listener) is None or "optical" in named:
             return named
-        tree = listener.buffer.all_frames_as_string()
+        tree = listener.buffer.all_frames_as_string()  # shows a change; the YAML always changes
         known = self._optical.get(topic)
         # Once found it stays, as the buffer is emptied when a bag loops.
         if known is None or known[0][0] != named or (known[1] == named and known[0][1] != tree):
-            parents = dict(re.findall(r"(?m)^Frame (.+) exists with parent (.+)\.$", tree))
+            links = yaml.load(listener.buffer.all_frames_as_yaml(), yaml.BaseLoader) or {}
+            parents = {child: link["parent"] for child, link in links.items()}
             found = optical_frame(named, parents, lambda frame: self.lookup(named, frame), topic)
             known = self._optical[topic] = (named, tree), found
         return known[1]
 
     def lookup(self, target: str, source: str) -> np.ndarray:
         """Returns the 4 x 4 transform to `target` from `source`."""
-        if source in self._seconds:
-            parent, pose = self._seconds[source]
+        if source in self._right_cameras:
+            parent, pose = self._right_cameras[source]
             return self.lookup(target, parent) @ pose
-        if target in self._seconds:
+        if target in self._right_cameras:
             return np.linalg.inv(self.lookup(source, target))
         if target == source:
             return np.eye(4)
@@ -106,7 +94,7 @@ class Transforms:
             raise PerceptionError(f"{source} is not the camera's frame, and {NO_TF}")
         try:
             found = listener.buffer.lookup_transform(target.lstrip("/"), source.lstrip("/"), Time())
-        except self._failure as error:
+        except tf2_ros.TransformException as error:
             raise PerceptionError(f"TF has no way from {source} to {target}: {error}") from None
         return pose_matrix(pose_of(found.transform))
 
@@ -122,11 +110,12 @@ class Transforms:
 
     def announce(self, parent: Header, child: str, parent_from_child: np.ndarray) -> None:
         """Publishes a 4 x 4 transform, where there is a TF to hear it."""
-        if (tf2_ros := _tf2_ros()) is None:
+        if tf2_ros is None:
             return
         link = TransformStamped(header=parent, child_frame_id=child)
-        at, turn = link.transform.translation, link.transform.rotation
-        at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w = pose_numbers(parent_from_child)
+        t = link.transform.translation
+        q = link.transform.rotation
+        t.x, t.y, t.z, q.x, q.y, q.z, q.w = pose_numbers(parent_from_child)
         with self._announcing:
             self._broadcaster = self._broadcaster or tf2_ros.TransformBroadcaster(self._node)
             self._broadcaster.sendTransform(link)

@@ -1,12 +1,12 @@
 """The output topics, each computed only while it has a subscriber."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from nav_msgs.msg import OccupancyGrid
+from nav_msgs.msg import MapMetaData, OccupancyGrid
 from sensor_msgs.msg import CameraInfo, Image, LaserScan, PointCloud2
 from std_msgs.msg import Header
 
@@ -18,10 +18,10 @@ from uq_perception.pipeline.result import Result
 from uq_perception.pipeline.stream import OBJECTS
 from uq_perception.planning import clouds
 from uq_perception.planning.clouds import Clouds
-from uq_perception.planning.top_down import TopDownView
+from uq_perception.planning.top_down import CELL_M, NEAREST_M, TopDownView
 from uq_perception.ros import conversions
-from uq_perception.ros.object_messages import detections_message, markers_message, track_points
-from uq_perception.ros.optional import messages_of
+from uq_perception.ros.optional import vision, visualization
+from uq_perception.ros.outputs.objects import detections_message, markers_message, tracks_message
 from uq_perception.ros.parameters import Parameters
 from uq_perception.viz.planner_view import planner_view
 from uq_perception.viz.preview import preview
@@ -43,18 +43,20 @@ class Answer:
         return Clouds(self.result)
 
     @cached_property
-    def ground(self) -> TopDownView:
+    def top_down(self) -> TopDownView:
         return TopDownView(self.result, self.clouds)
 
     @cached_property
-    def ground_header(self) -> Header:
-        """In `base_frame` if the camera's place in it is known, or else in the road frame."""
+    def top_down_header(self) -> Header:
+        """Names `base_frame` if the camera's place in it is known, or else the road frame."""
         own = self.header.frame_id.lstrip("/") + ROAD_SUFFIX
         frame = self.parameters.base_frame.lstrip("/") if self.result.view.frame.place else own
         return Header(stamp=self.header.stamp, frame_id=frame)
 
 
 class Output(NamedTuple):
+    """One topic: its type, what the stream must draw for it, and how its message is made."""
+
     kind: Any
     needs: tuple[str, ...]  # of `MAPS`, or `OBJECTS`
     message: Callable[[Answer], Any]  # None to publish nothing
@@ -70,11 +72,11 @@ def _image(needs: tuple[str, ...], pixels: Callable[[Answer], np.ndarray | None]
 
 
 def _map(name: str) -> Output:
-    return _image((name,), lambda answer: getattr(answer.result.prediction, name))
+    return _image((name,), lambda answer: getattr(answer.result.maps, name))
 
 
 def _depth(answer: Answer) -> np.ndarray:
-    depth_m = answer.result.prediction.depth
+    depth_m = answer.result.maps.depth
     return in_millimetres(depth_m) if answer.parameters.depth_encoding == "16UC1" else depth_m
 
 
@@ -93,19 +95,37 @@ def _camera_info(answer: Answer) -> Any:
     return conversions.camera_info_message(answer.header, info)
 
 
-def _scan(answer: Answer) -> Any:
-    return (scan := answer.ground.scan) and conversions.scan_message(answer.ground_header, scan)
+def _scan(answer: Answer) -> LaserScan | None:
+    if (scan := answer.top_down.scan) is None:
+        return None
+    message = LaserScan(
+        header=answer.top_down_header,
+        angle_min=scan.first_rad,
+        angle_max=scan.first_rad + (len(scan.ranges_m) - 1) * scan.step_rad,
+        angle_increment=scan.step_rad,
+        range_min=NEAREST_M,
+        range_max=clouds.OBSTACLE_RANGE_M,
+    )
+    message.ranges.frombytes(scan.ranges_m.tobytes())
+    return message
 
 
-def _occupancy(answer: Answer) -> Any:
-    return conversions.grid_message(answer.ground_header, answer.ground.occupancy)
+def _occupancy(answer: Answer) -> OccupancyGrid:
+    """Returns the grid, which is centred on the origin of its frame."""
+    header = answer.top_down_header
+    cells = answer.top_down.occupancy
+    height, width = cells.shape
+    info = MapMetaData(map_load_time=header.stamp, resolution=CELL_M, width=width, height=height)
+    info.origin.position.x = -width * CELL_M / 2
+    info.origin.position.y = -height * CELL_M / 2
+    return conversions.filled(OccupancyGrid, header, {"info": info, "data": cells.tobytes()})
 
 
-def _tracks(answer: Answer) -> Any:
-    return conversions.cloud_message(answer.header, track_points(answer.result))
+def _objects(kind: Any, message: Callable[[Header, Result], Any], **options: bool) -> Output:
+    return Output(kind, (OBJECTS,), lambda one: message(one.header, one.result), **options)
 
 
-_BOUNDS, _OBJECTS = ("depth", "uncertainty"), (OBJECTS,)
+_BOUNDS = ("depth", "uncertainty")
 OUTPUTS = {
     "camera_info": Output(CameraInfo, (), _camera_info),
     "depth": _image(("depth",), _depth),
@@ -116,40 +136,25 @@ OUTPUTS = {
     "anomaly_score": _map("anomaly_score"),
     "sky_mask": _map("sky"),
     "anomaly_mask": _map("anomaly"),
-    "classes": _map("classes"),
-    "class_confidence": _map("class_confidence"),
+    # The prediction has None for these two where the model has no class head.
+    "classes": _image(("classes",), lambda answer: answer.result.prediction.classes),
+    "class_confidence": _image(
+        ("class_confidence",), lambda answer: answer.result.prediction.class_confidence
+    ),
     "obstacles": _cloud(clouds.NEEDS, Clouds.obstacles)._replace(needs_sight=True),
     "free_space": _cloud(clouds.FREE_SPACE_NEEDS, Clouds.free_space),
     "points": _cloud(clouds.NEEDS, Clouds.points),
     "scan": Output(LaserScan, clouds.FREE_SPACE_NEEDS, _scan),
     "occupancy": Output(OccupancyGrid, clouds.FREE_SPACE_NEEDS, _occupancy),
-    "tracks": Output(PointCloud2, _OBJECTS, _tracks, needs_sight=True),
+    "tracks": _objects(PointCloud2, tracks_message, needs_sight=True),
     "image": _image((), lambda answer: answer.result.rgb),
     "preview": _image(MAPS, lambda answer: preview(answer.result.rgb, answer.result.prediction)),
     "planner_view": _image(
         (OBJECTS, *clouds.FREE_SPACE_NEEDS),
-        lambda answer: planner_view(answer.result, answer.ground),
+        lambda answer: planner_view(answer.result, answer.top_down),
     ),
 }
-if vision := messages_of("vision_msgs"):
-    OUTPUTS["objects"] = Output(
-        vision.Detection3DArray,
-        _OBJECTS,
-        lambda answer: detections_message(answer.header, answer.result),
-        needs_sight=True,
-    )
-if visualization := messages_of("visualization_msgs"):
-    OUTPUTS["object_markers"] = Output(
-        visualization.MarkerArray,
-        _OBJECTS,
-        lambda answer: markers_message(answer.header, answer.result),
-    )
-
-
-def output_messages(names: Collection[str], answer: Answer) -> Iterator[tuple[str, Any]]:
-    """Yields the name and message of each topic that has one for this frame."""
-    sees = answer.result.faults.image_is_live
-    for name in names:
-        output = OUTPUTS[name]
-        if (sees or not output.needs_sight) and (message := output.message(answer)) is not None:
-            yield name, message
+if vision:
+    OUTPUTS["objects"] = _objects(vision.Detection3DArray, detections_message, needs_sight=True)
+if visualization:
+    OUTPUTS["object_markers"] = _objects(visualization.MarkerArray, markers_message)

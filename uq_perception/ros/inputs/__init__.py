@@ -1,0 +1,1 @@
+"""The subscriptions, and all that makes a `Frame` of their messages."""
