@@ -18,7 +18,7 @@ setup(
             "py.typed",
             "ros/*.xml",
             "tools/evaluate/report/*.yaml",
-            "tools/evaluate/report/templates/*",
+            "viz/templates/*",
         ]
     },
     data_files=[
@@ -29,6 +29,7 @@ setup(
     ],
     install_requires=[
         "av>=14.1",
+        "jinja2>=3",
         "mcap>=1.1",
         "numpy>=1.21",
         "onnxruntime>=1.18",
@@ -44,7 +45,7 @@ setup(
     ],
     extras_require={
         "train": ["huggingface-hub", "onnx", "safetensors", "torch>=2.9,<2.14", "transformers>=5"],
-        "evaluate": ["imagecorruptions-imaug", "jinja2>=3", "matplotlib", "scikit-learn"],
+        "evaluate": ["imagecorruptions-imaug", "matplotlib", "scikit-learn"],
         "muad": ["OpenEXR>=3.3"],
         "ray": ["ray>=2.61"],
         "test": ["pytest"],

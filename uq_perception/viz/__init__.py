@@ -1,1 +1,1 @@
-"""Pictures of the outputs, for people."""
+"""Pictures and web pages of the outputs, for people."""

@@ -1,4 +1,4 @@
-"""The folder that `mine` writes."""
+"""Writes the result of `mine`: its tables, images, pre-labels and gallery."""
 
 import json
 import logging
@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from uq_perception.io.datasets.index_csv import FILES, INTRINSICS, MOUNT
 from uq_perception.tools.mine import coco
 from uq_perception.tools.mine.extract import Extract, extract
-from uq_perception.tools.mine.gallery import write_gallery
 from uq_perception.tools.mine.inputs import RANKING, Input
 from uq_perception.tools.mine.pool import Pool, Task
 from uq_perception.tools.mine.scores import REASONS
 from uq_perception.tools.mine.tables import write_table
+from uq_perception.viz.pages import write_html
 
 PLACE = ("input", "topic", "frame", "stamp_ns")
 RANKING_COLUMNS = ("rank", *PLACE, "score", "reason", *REASONS, "name", "image", "faults")
@@ -45,8 +45,8 @@ def write_result(
     write_table(folder / "index.csv", INDEX_COLUMNS, (one.columns for _, one in fetched))
     labels = coco.document((row["image"], one.size, one.annotations) for row, one in fetched)
     (folder / "prelabels.json").write_text(json.dumps(labels))
-    pictures = ((row, (folder / PREVIEWS / str(row["rank"])).read_bytes()) for row, _ in fetched)
-    write_gallery(folder / "gallery.html", summary, pictures, faults)
+    picks = ((row, (folder / PREVIEWS / str(row["rank"])).read_bytes()) for row, _ in fetched)
+    write_html(folder / "gallery.html", "gallery.html", summary=summary, picks=picks, faults=faults)
     shutil.rmtree(folder / PREVIEWS)
 
 

@@ -21,12 +21,6 @@ CONVENTION = (
     "error, trapezoids from 0 to 0.99. Depth is scored to 80 m, in the Garg crop on KITTI, with no "
     "median scaling. A spread is the 5th to 95th percentile of a bootstrap over drives."
 )
-OVERVIEW = ("d1", "coverage90", "mean_relative_width90", "trusted")
-HEADLINE = (
-    *("d1", "abs_rel", "median_scale", "coverage90", "mean_relative_width90", "ause_rel"),
-    *("object_median_error", "object_coverage90", "sky_iou", "class_mean_iou", "anomaly_ap"),
-    *("unfamiliar", "trusted"),
-)
 ONWARD = (
     "Put the node on the vehicle, and connect its lidar input so that it keeps checking itself.",
     "Evaluate again by night, in rain, and whenever the camera has been moved.",
@@ -34,7 +28,7 @@ ONWARD = (
 
 
 def write_report(evaluation: Evaluation, folder: Path) -> str:
-    """Returns the verdicts with which the page opens, as text."""
+    """Writes both files, and returns as text the verdicts with which the page opens."""
     tallies = [*evaluation.clean, *evaluation.corrupted]
     verdicts = {tally.name: _verdict(tally) for tally in tallies}
     sets = {t.name: t.summary() | {"verdict": asdict(verdicts[t.name])} for t in tallies}
@@ -55,8 +49,7 @@ def write_report(evaluation: Evaluation, folder: Path) -> str:
         }
         for tally in tallies
     ]
-    keys = {"overview": OVERVIEW, "headline": HEADLINE}
-    write_page(folder / "report.html", "evaluation.html", sets=sections, **keys, **shared)
+    write_page(folder / "report.html", "evaluation.html", sets=sections, **shared)
     return "\n\n".join(f"{tally.name}\n{verdicts[tally.name].as_text()}" for tally in opening)
 
 

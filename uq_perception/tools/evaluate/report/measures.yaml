@@ -36,3 +36,12 @@ novelty: [Novelty, "The frame's distance from the training data."]
 epistemic: [Epistemic score, "DIDO's mean, from 0 where training gave evidence of depth to 1 where it gave none."]
 unfamiliar: [Unfamiliar frames, "The share of frames that the model finds too strange to trust."]
 trusted: [Trusted frames, "The share of frames in which the node found no fault."]
+
+# The endings that a key may have, and what each adds to the name.
+endings:
+  _near: under 15 m
+  _mid: 15 to 35 m
+  _far: beyond 35 m
+  _by_depth: with the depth in place of the error bar
+  _by_row: with the image row in place of the error bar
+  _by_flip: with a mirrored frame's disagreement in place of the error bar
