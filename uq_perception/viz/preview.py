@@ -8,12 +8,16 @@ import numpy as np
 from uq_perception.core import classes
 from uq_perception.geometry.camera import Size
 from uq_perception.geometry.images import resize_image
+from uq_perception.geometry.limits import MAX_DEPTH_M
 from uq_perception.pipeline.prediction import Prediction
 
-TILE_WIDTH_PX, LEGEND_PX = 620, 24
-NEAR_M, FAR_M = 2.0, 80.0
+TILE_WIDTH_PX = 620
+LEGEND_PX = 24
+NEAR_M, FAR_M = 2.0, MAX_DEPTH_M
 MAX_RELATIVE_SIGMA = 0.4
-SKY_RGB, ANOMALY_RGB, NO_ANSWER_RGB = (150, 200, 255), (255, 0, 160), (70, 70, 70)
+SKY_RGB = (150, 200, 255)
+ANOMALY_RGB = (255, 0, 160)
+NO_ANSWER_RGB = (70, 70, 70)
 CLASS_RGB = {
     classes.ROAD: (40, 200, 90),
     classes.ROADSIDE: (240, 220, 60),
@@ -21,7 +25,6 @@ CLASS_RGB = {
     classes.PERSON: (255, 40, 20),
 }
 OBJECT_RGB = CLASS_RGB | {classes.OTHER: ANOMALY_RGB}
-CLASS_LEGEND = ", road green, roadside yellow, vehicle violet, person red"
 
 
 @cache
@@ -53,32 +56,40 @@ def _scaled(fraction: np.ndarray, colormap: int, title: str, low: str, high: str
     return tile
 
 
+def tile_size(rgb: np.ndarray) -> Size:
+    height = round(TILE_WIDTH_PX * rgb.shape[0] / rgb.shape[1])
+    return TILE_WIDTH_PX, min(max(height, 8), 2 * TILE_WIDTH_PX)
+
+
 def preview(rgb: np.ndarray, prediction: Prediction) -> np.ndarray:
     """Draws a uint8 RGB panel of six tiles, sized by the frame's aspect ratio alone."""
-    height = round(TILE_WIDTH_PX * rgb.shape[0] / rgb.shape[1])
-    size: Size = (TILE_WIDTH_PX, min(max(height, 8), 2 * TILE_WIDTH_PX))
+    size = tile_size(rgb)
 
     def small(values: np.ndarray) -> np.ndarray:
         return cv2.resize(values, size, interpolation=cv2.INTER_NEAREST)
 
-    image, depth = resize_image(rgb, size), small(prediction.depth)
+    image = resize_image(rgb, size)
+    depth = small(prediction.depth)
     sky, anomaly = (small(m.view(np.uint8)) > 0 for m in (prediction.sky, prediction.anomaly))
     masks = image.copy()
+    legend = "sky blue, anomaly pink"
     if prediction.classes is not None:
+        legend += ", road green, roadside yellow, vehicle violet, person red"
         numbers = small(prediction.classes)
         for number, tint in CLASS_RGB.items():
             masks[numbers == number] = image[numbers == number] // 2 + np.array(tint, np.uint8) // 2
     masks[sky] = image[sky] // 4 + np.array(SKY_RGB, np.uint8) // 4 * 3
     masks[anomaly] = image[anomaly] // 2 + np.array(ANOMALY_RGB, np.uint8) // 2
     farness = np.log(depth / NEAR_M) / np.log(FAR_M / NEAR_M)
-    depth_tile = _scaled(1 - farness, cv2.COLORMAP_TURBO, "depth (log scale)", "80 m", "2 m")
+    ends = f"{FAR_M:g} m", f"{NEAR_M:g} m"
+    depth_tile = _scaled(1 - farness, cv2.COLORMAP_TURBO, "depth (log scale)", *ends)
     depth_tile[LEGEND_PX:][sky] = SKY_RGB
     sigma = small(prediction.uncertainty) / depth / MAX_RELATIVE_SIGMA
     title = f"input (novelty {prediction.novelty:.2f})"
     warning = (f"{title}  {', '.join(prediction.faults).upper()}: do not trust", (255, 70, 70))
     tiles = [
         titled(image, title) if prediction.trusted else titled(image, *warning),
-        titled(masks, "sky blue, anomaly pink" + CLASS_LEGEND * (prediction.classes is not None)),
+        titled(masks, legend),
         depth_tile,
         _scaled(sigma, cv2.COLORMAP_INFERNO, "uncertainty (sigma / depth)", "0", "40 %"),
         _scaled(small(prediction.epistemic), cv2.COLORMAP_VIRIDIS, "epistemic", "0", "1"),

@@ -23,17 +23,8 @@ def test_the_report_holds_every_part_and_keeps_names_as_text(cli, tiny_model, st
     name = "<b>drive & co"
     labelled = write_index(tmp_path / name, [replace(s, drive=s.name) for s in street])
     write_image(tmp_path / "indoors" / "0.png", scene() | 0xF0)
-    options = (
-        "--model",
-        tiny_model,
-        "--corruption",
-        "dark",
-        "--severity",
-        5,
-        "--out",
-        tmp_path / "out",
-    )
-    printed = cli("evaluate", labelled, tmp_path / "indoors", *options)
+    options = "--model", tiny_model, "--corruption", "dark", "--severity", 5
+    printed = cli("evaluate", labelled, tmp_path / "indoors", *options, "--out", tmp_path / "out")
 
     result = json.loads((tmp_path / "out" / "metrics.json").read_text())
     clean = result["sets"][name]
@@ -87,16 +78,8 @@ def test_a_bags_lidar_is_scored_on_the_rectified_grid(cli, tiny_model, tmp_path)
     write_samples([sample], tmp_path / "bag")
 
     def metrics(name, *flags):
-        cli(
-            "evaluate",
-            tmp_path / "bag",
-            "--raw",
-            "--model",
-            tiny_model,
-            *flags,
-            "--out",
-            tmp_path / name,
-        )
+        options = "--raw", "--model", tiny_model, "--out", tmp_path / name
+        cli("evaluate", tmp_path / "bag", *options, *flags)
         return json.loads((tmp_path / name / "metrics.json").read_text())["sets"]["bag"]["metrics"]
 
     assert metrics("scored", "--base-frame", "base_link")["abs_rel"] < 0.02

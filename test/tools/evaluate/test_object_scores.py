@@ -17,4 +17,7 @@ def test_vehicles_and_people_within_50_m_are_scored_against_the_returns_on_them(
     figures = object_figures(rows)
     assert (figures["objects"], figures["object_coverage90"]) == (2, 0.5)
     assert figures["object_median_error"] == pytest.approx(1 / 6, abs=0.02)
+
+
+def test_no_objects_give_no_figures():
     assert object_figures([]) == {}

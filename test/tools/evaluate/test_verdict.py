@@ -14,12 +14,12 @@ from uq_perception.tools.evaluate.report.verdict import judge
 
 TRUTH_M = np.linspace(3, 79, 400)
 STANDING = np.arange(400) % 4 == 0
-PLACES = np.c_[np.linspace(0, 0.999, 400), np.full(400, 0.5)]
+XY = np.c_[np.linspace(0, 0.999, 400), np.full(400, 0.5)]
 RGB = np.zeros((8, 32, 3), np.uint8)
 
 
 def points(ratio=1.0, covered=True):
-    return Points(PLACES, ratio * TRUTH_M, TRUTH_M, np.broadcast_to(covered, 400), STANDING)
+    return Points(XY, ratio * TRUTH_M, TRUTH_M, np.broadcast_to(covered, 400), STANDING)
 
 
 def verdict(*groups, **options):
@@ -50,7 +50,7 @@ def test_poor_depth_with_honest_error_bars_is_usable_as_far_as_they_hold():
 
 
 @pytest.mark.parametrize("ratio", [10, 0.1])
-def test_a_missed_thing_and_a_phantom_both_count_as_near(ratio):
+def test_a_missed_object_and_a_phantom_both_count_as_near(ratio):
     wrong = TRUTH_M < 9 if ratio > 1 else TRUTH_M > 65
     assert verdict((30, points(np.where(wrong, ratio, 1), ~wrong))).reach_m == 0
 
@@ -87,16 +87,18 @@ def test_a_doubt_about_the_truth_rules_out_a_yes():
 def test_standing_things_are_found_from_the_truth_alone(street):
     sample = street[0]
     rows, columns = np.nonzero((sample.depth_m > 0) & (sample.depth_m < 60))
-    truth_m, size, camera = sample.depth_m[rows, columns], sample.rgb.shape[1::-1], sample.camera
-    places = (np.c_[columns, rows] + 0.5) / size
-    found = find_standing(places, truth_m, view_angles_rad(camera, *size), UNKNOWN_MOUNT)
+    truth_m = sample.depth_m[rows, columns]
+    size = sample.rgb.shape[1::-1]
+    camera = sample.camera
+    xy = (np.c_[columns, rows] + 0.5) / size
+    found = find_standing(xy, truth_m, view_angles_rad(camera, *size), UNKNOWN_MOUNT)
     height_m = 1.65 - (rows - camera.cy) / camera.fy * truth_m
     assert 0.1 < found.mean() < 0.9
     assert np.mean(found == (height_m > 0.4)) > 0.99
 
 
 def test_the_error_map_is_red_for_too_far_and_yellow_where_the_interval_misses(tmp_path):
-    left = PLACES[:, 0] < 0.5
+    left = XY[:, 0] < 0.5
     (tmp_path / "map.jpg").write_bytes(error_map(RGB, points(np.where(left, 2, 0.5), ~left)))
     picture = read_rgb(tmp_path / "map.jpg").astype(int)
     _, errors, misses = np.split(picture[24 + 77], 3)

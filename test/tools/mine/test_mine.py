@@ -15,6 +15,7 @@ from support.recordings import MS, START_NS, camera_at_10_hz, lens, opened, pict
 from support.videos import write_video
 from uq_perception.cli.main import main
 from uq_perception.inference.loaded_model import LoadedModel
+from uq_perception.tools.mine import records
 from uq_perception.tools.mine.inputs import find_recordings
 
 
@@ -46,7 +47,8 @@ def mine(cli, tiny_model, tmp_path):
 
 @pytest.fixture
 def inferences(monkeypatch):
-    calls, infer = [], LoadedModel.infer
+    calls = []
+    infer = LoadedModel.infer
     monkeypatch.setattr(LoadedModel, "infer", lambda *a, **k: calls.append(1) or infer(*a, **k))
     return calls
 
@@ -86,6 +88,8 @@ def test_a_black_or_frozen_camera_is_a_fault_and_no_find(mine, tmp_path):
     faults = [(row["fault"], row["frame"], row["frames"]) for row in table(out, "faults.csv")]
     assert faults == [("blinded", "2", "2"), ("frozen", "7", "3")]
     assert sorted(int(row["frame"]) for row in table(out)) == [0, 1, 4, 5, 6, 10, 11]
+    gallery = (out / "gallery.html").read_text()
+    assert f"<li>{tmp_path / 'bag'}, /cam/image, frame 7: <b>frozen</b>; the same" in gallery
 
 
 def test_a_fleets_folder_is_searched_and_what_is_broken_is_reported(mine, tmp_path, caplog):
@@ -113,6 +117,12 @@ def test_a_fleets_folder_is_searched_and_what_is_broken_is_reported(mine, tmp_pa
     assert out not in find_recordings([fleet])
 
 
+def test_a_model_with_no_class_head_is_mined(cli, tiny_model_v1, tmp_path):
+    bag = drive(tmp_path / "bag", at_7=red(1))
+    cli("mine", bag, "--top", 2, *ONLY_ANOMALY, "--model", tiny_model_v1, "--out", tmp_path / "out")
+    assert table(tmp_path / "out")[0]["frame"] == "7"
+
+
 def test_every_thins_each_input(mine, tmp_path):
     out = mine(drive(tmp_path / "bag"), "--every", 0.5)
     assert sorted(int(row["frame"]) for row in table(out)) == [0, 5, 10]
@@ -127,20 +137,25 @@ def test_an_earlier_result_is_passed_over_and_its_work_reused(mine, tmp_path, in
     assert len(inferences) == 5 + 7  # the excluded frames, and the picks' pictures
 
 
-@pytest.mark.parametrize("change", ["a flag", "the bag"])
-def test_records_of_something_else_are_not_reused(mine, tmp_path, inferences, change):
+@pytest.mark.parametrize("change", ["a flag", "the bag", "the revision"])
+def test_stale_records_are_not_reused(mine, tmp_path, inferences, monkeypatch, caplog, change):
     bag = drive(tmp_path / "bag")
-    first, flags = mine(bag, "--top", 1), ["--fov", 60]
+    first = mine(bag, "--top", 1)
+    flags = ["--fov", 60] if change == "a flag" else []
     if change == "the bag":
         shutil.rmtree(bag)
-        bag, flags = drive(bag, first=50), []
+        drive(bag, first=50)
+    if change == "the revision":
+        monkeypatch.setattr(records, "REVISION", records.REVISION + 1)
     inferences.clear()
     mine(bag, "--top", 1, "--reuse", first, *flags, out="second")
     assert len(inferences) == 12 + 1
+    assert "--reuse has no records of these inputs" in caplog.text
 
 
 def test_a_killed_run_resumes_with_the_same_result(mine, tiny_model, tmp_path, inferences):
-    bags, out = [drive(tmp_path / f"bag{n}", 40, 40 * n) for n in range(2)], tmp_path / "out"
+    bags = [drive(tmp_path / f"bag{n}", 40, 40 * n) for n in range(2)]
+    out = tmp_path / "out"
     with start(*bags, "--top", 5, "--model", tiny_model, "--out", out) as process:
         wait_for_frames(process, out, 45)
         process.kill()
@@ -162,7 +177,8 @@ def test_names_stay_text(mine, tmp_path, monkeypatch):
     (row,) = table(out)
     assert (row["input"], row["name"]) == (f"./{name}", "'@SUM(1)")
     assert next(iter(opened(out))).drive == "'" + name.replace("\n", " ")
-    tags, parser = [], HTMLParser()
+    tags = []
+    parser = HTMLParser()
     parser.handle_starttag = lambda tag, _: tags.append(tag)
     parser.feed((out / "gallery.html").read_text(encoding="utf-8"))
     assert tags.count("img") == 1
@@ -171,7 +187,8 @@ def test_names_stay_text(mine, tmp_path, monkeypatch):
 
 
 def test_mistakes_are_named(mine, tmp_path, monkeypatch, capsys):
-    bag, broken = drive(tmp_path / "bag", 2), tmp_path / "broken.db3"
+    bag = drive(tmp_path / "bag", 2)
+    broken = tmp_path / "broken.db3"
     broken.write_bytes(b"no database")
     (tmp_path / "empty").mkdir()
     mine(bag, tmp_path / "typo", fails="typo does not exist")

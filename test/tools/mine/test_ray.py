@@ -35,7 +35,8 @@ def test_an_address_where_nobody_listens_is_refused(cli, tiny_model, tmp_path):
 
 @pytest.mark.slow
 def test_a_lost_node_changes_nothing(cluster, cli, tiny_model, tmp_path):
-    fleet, here, there = tmp_path / "fleet", tmp_path / "here", tmp_path / "there"
+    fleet = tmp_path / "fleet"
+    here, there = tmp_path / "here", tmp_path / "there"
     fleet.mkdir()
     record(fleet / "long", camera_at_10_hz(600))
     record(fleet / "short.bag", camera_at_10_hz(20, first=700))

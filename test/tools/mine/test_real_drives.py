@@ -13,8 +13,7 @@ from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.io.bags.writer import write_samples
 from uq_perception.model.folder import ModelFolder
 from uq_perception.tools.mine.measure import MAP_PIXELS, estimate
-from uq_perception.tools.mine.parallax import against_motion
-from uq_perception.tools.mine.signals import NEEDS
+from uq_perception.tools.mine.signals import NEEDS, against_motion
 
 
 def with_animal(sample, photo, height_px):
@@ -24,7 +23,8 @@ def with_animal(sample, photo, height_px):
     x, y, w, h = boxes[part, :4]
     cutout = np.dstack([photo.rgb, np.uint8(parts == part)])[y : y + h, x : x + w]
     cutout = cv2.resize(cutout, (min(2 * height_px, height_px * w // h), height_px))
-    rgb, bottom = sample.rgb.copy(), round(sample.camera.cy + height_px * 1.65 / 1.3)
+    rgb = sample.rgb.copy()
+    bottom = round(sample.camera.cy + height_px * 1.65 / 1.3)
     window = rgb[bottom - height_px : bottom, 560 : 560 + cutout.shape[1]]
     np.copyto(window, cutout[..., :3], where=cutout[..., 3:] > 0)
     return replace(sample, rgb=rgb)
@@ -35,7 +35,9 @@ def test_planted_frames_come_out_on_top_and_an_event_once(cli, data, real_model,
     frames = list(opened(data / "drives" / "kitti_0013_test").thinned(40))
     photos = list(opened(data / "road_anomaly_val").thinned(5))
     obstacle = next(iter(opened(data / "road_obstacle_val")))
-    size, planted, event = frames[0].rgb.shape[1::-1], {3, 9, 15, 36}, range(20, 32)
+    size = frames[0].rgb.shape[1::-1]
+    planted = {3, 9, 15, 36}
+    event = range(20, 32)
     frames[3] = with_animal(frames[3], photos[0], 80)
     frames[9] = with_animal(frames[9], photos[1], 60)
     frames[15] = replace(frames[15], rgb=cv2.resize(photos[2].rgb, size))
@@ -61,10 +63,17 @@ def test_planted_frames_come_out_on_top_and_an_event_once(cli, data, real_model,
     assert 540 < left < left + width < 820
 
 
-def test_motion_shows_a_depth_that_is_wrong(kitti, real_model):
-    before, sample = kitti[4:6]
-    result = estimate(LoadedModel(ModelFolder(real_model), "cpu"), sample, NEEDS, MAP_PIXELS)
-    as_it_is = against_motion(before, sample, result)
-    result.prediction.depth[:, : result.size[0] // 3] *= 1.7
-    assert as_it_is + 0.1 < against_motion(before, sample, result)
-    assert np.isnan(against_motion(before, replace(sample, speed_m_s=0.0), result))
+@pytest.fixture
+def result(kitti, real_model):
+    return estimate(LoadedModel(ModelFolder(real_model), "cpu"), kitti[5], NEEDS, MAP_PIXELS)
+
+
+def test_motion_shows_a_depth_that_is_wrong(kitti, result):
+    log_depth = result.depth.log_depth.copy()
+    log_depth[:, : log_depth.shape[1] // 3] += np.log(1.7)
+    wrong = replace(result, depth=replace(result.depth, log_depth=log_depth))
+    assert against_motion(*kitti[4:6], result) + 0.1 < against_motion(*kitti[4:6], wrong)
+
+
+def test_motion_says_nothing_at_rest(kitti, result):
+    assert np.isnan(against_motion(kitti[4], replace(kitti[5], speed_m_s=0.0), result))

@@ -21,8 +21,8 @@ def looks(scenes, seed=0, noise=2):
     return (centres + rng.normal(0, noise, centres.shape)).clip(-127, 127).astype(np.int8)
 
 
-def rows(scores, likeness, top, excluded=NONE, by_thing=False):
-    picks = select(np.float32(scores), np.full(len(scores), by_thing), likeness, excluded)
+def rows(scores, likeness, top, excluded=NONE, by_object=False):
+    picks = select(np.float32(scores), np.full(len(scores), by_object), likeness, excluded)
     return [pick.row for pick in islice(picks, top)]
 
 
@@ -33,13 +33,13 @@ def test_a_scene_is_picked_once_and_its_twins_come_after_the_dull_frames():
     assert sorted(found[4:]) == [0, 2]
 
 
-def test_a_thing_that_changes_slowly_is_one_event():
+def test_an_object_that_changes_slowly_is_one_event():
     first, last, other = looks([0, 1, 2]).astype(float)
-    turns = np.linspace(0, np.pi / 2, 20)[:, None, None]
-    likeness = np.int8([*(np.cos(turns) * first + np.sin(turns) * last), other])
+    angles = np.linspace(0, np.pi / 2, 20)[:, None, None]
+    likeness = np.int8([*(np.cos(angles) * first + np.sin(angles) * last), other])
     scores = [*np.linspace(4, 9, 20), 2]
-    assert rows(scores, likeness, 2, by_thing=True) == [19, 20]
-    assert rows(scores, likeness, 1, likeness[-2:-1], by_thing=True) == [20]
+    assert rows(scores, likeness, 2, by_object=True) == [19, 20]
+    assert rows(scores, likeness, 1, likeness[-2:-1], by_object=True) == [20]
 
 
 def test_what_is_excluded_is_never_picked():
@@ -61,7 +61,8 @@ def test_small_blocks_pick_what_one_block_does(monkeypatch, seed):
 
 def test_signals_of_any_unit_share_one_scale_and_weights_choose_the_reason():
     signals = np.random.default_rng(0).normal(size=(9999, len(REASONS)))
-    signals[0], signals[:, -1] = 0, np.nan
+    signals[0] = 0
+    signals[:, -1] = np.nan
     signals[0, :2] = 6, 9
     standard = standard_scores(signals * np.arange(1, 8) + 40)
     np.testing.assert_allclose(standard[0, :2], [6, 9], rtol=0.1)
@@ -84,6 +85,7 @@ def test_truth_counts_wrong_shapes_and_not_a_wrong_scale():
     depth_m = np.random.default_rng(0).uniform(5, 15, (20, 40)).astype(np.float32)
     truth_m = 2 * depth_m.repeat(2, 0).repeat(2, 1)
     assert against_truth(depth_m, truth_m) == 0
-    depth_m[:2], depth_m[2:5] = np.inf, 1
+    depth_m[:2] = np.inf
+    depth_m[2:5] = 1
     assert against_truth(depth_m, truth_m) == 0.25
     assert np.isnan(against_truth(depth_m, 0 * truth_m))

@@ -29,7 +29,8 @@ def test_zstd_and_video_arrive_as_compressed_images(rig):
 
 
 def test_a_right_camera_in_the_left_ones_frame_gets_its_own(rig):
-    node, right = rig().connect(), info()
+    node = rig().connect()
+    right = info()
     right.p[3] = -100
     for named, published in (("left_optical", "left_optical_right"), ("right_optical",) * 2):
         depth = node.serve(image(scene(len(named))), right, frame_id=named)["depth"]

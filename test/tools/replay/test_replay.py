@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import pytest
 from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
 
 from support.datasets import write_muad
 from support.frames import CAMERA, scene, stamped
@@ -66,10 +67,9 @@ def assert_accurate(topics, truths_m):
 
 
 def transformed(points, link):
-    at, turn = link.transform.translation, link.transform.rotation
-    axis = np.array([turn.x, turn.y, turn.z])
-    twice = 2 * np.cross(axis, points)
-    return points + turn.w * twice + np.cross(axis, twice) + (at.x, at.y, at.z)
+    q = link.transform.rotation
+    t = link.transform.translation
+    return np.add(Rotation.from_quat([q.x, q.y, q.z, q.w]).apply(points), (t.x, t.y, t.z))
 
 
 def rendered(points, info):
@@ -127,7 +127,10 @@ def test_kitti_published_depth_is_the_estimators(topics, kitti, estimator):
 
 def test_kitti_obstacles_and_free_space_against_lidar(topics, scans):
     """An obstacle is a LiDAR return 0.5 to 2 m above the road, within 25 m."""
-    info, found, wrongly_free, free_shares = topics["camera_info"][0], [], [], []
+    info = topics["camera_info"][0]
+    found = []
+    wrongly_free = []
+    free_shares = []
     for scan, obstacles, free in zip(scans, topics["obstacles"], topics["free_space"], strict=True):
         lane = scan[
             (np.abs(scan[:, 0]) < 1.5) & (scan[:, 2] > 4) & (scan[:, 2] < 12) & (scan[:, 1] > 1.4)
@@ -149,8 +152,10 @@ def test_kitti_obstacles_and_free_space_against_lidar(topics, scans):
         cleared = cv2.dilate(np.uint8(rendered(xyz(free), info) > 0), np.ones((3, 3))) > 0
         wrongly_free.append(cleared[solid_m > 0])
         free_shares.append([cleared[flat].mean(), np.isfinite(nearest_m[flat]).mean()])
-    ranges, false_road = np.concatenate(found), np.concatenate(wrongly_free).mean()
-    recall, near_enough = np.isfinite(ranges).mean(), (ranges < 1.1).mean()
+    ranges = np.concatenate(found)
+    false_road = np.concatenate(wrongly_free).mean()
+    recall = np.isfinite(ranges).mean()
+    near_enough = (ranges < 1.1).mean()
     road_cleared, road_marked = np.mean(free_shares, axis=0)
     print(f"{recall=:.3f} {near_enough=:.3f} {false_road=:.4f}")
     print(f"{road_cleared=:.3f} {road_marked=:.3f}")
@@ -172,7 +177,8 @@ def test_kitti_scan_and_grid_against_lidar(topics, scans):
         solid = np.c_[x, y][seen & (z > 0.5) & (z < 2)]
         lane = np.c_[x, y][seen & (x < 15) & (np.abs(y) < 0.8) & (z < 0.2)]
 
-        cells, corner = grid.data.reshape(grid.info.height, -1), grid.info.origin.position
+        cells = grid.data.reshape(grid.info.height, -1)
+        corner = grid.info.origin.position
         angles = np.linspace(scan.angle_min, scan.angle_max, len(scan.ranges))
         hit = np.isfinite(scan.ranges)
         returns = scan.ranges[hit, None] * np.c_[np.cos(angles), np.sin(angles)][hit]
@@ -207,12 +213,13 @@ def test_kitti_a_car_that_draws_away_is_followed(data, real_model, tmp_path):
     topics = messages_of(tmp_path / "result")
     frames = [cloud.data.view(TRACK) for cloud in topics["tracks"]]
     number = next(one["id"] for one in frames[0] if 8 < one["range"] < 13)
-    track = np.concatenate([things[things["id"] == number] for things in frames])
+    track = np.concatenate([tracks[tracks["id"] == number] for tracks in frames])
     assert (len(track), set(track["class"])) == (len(samples), {3})
 
     truths_m = []
     for sample, car in zip(samples, track, strict=True):
-        camera, reach = sample.camera, round(0.4 * sample.camera.fx / car["z"])
+        camera = sample.camera
+        reach = round(0.4 * camera.fx / car["z"])
         u = round(camera.cx + camera.fx * car["x"] / car["z"])
         v = round(camera.cy + camera.fy * car["y"] / car["z"])
         window_m = sample.depth_m[v : v + reach, u - reach : u + reach]  # under its rear window
@@ -255,7 +262,8 @@ def muad_stand_in(data):
 def test_muad(request, tmp_path, real_model):
     """On the split that UQ_MUAD names; otherwise on a stand-in in MUAD's layout and encodings."""
     pytest.importorskip("OpenEXR")
-    split, options = tmp_path / "split", ("--camera-height", 1.65)
+    split = tmp_path / "split"
+    options = ("--camera-height", 1.65)
     if "UQ_MUAD" in os.environ:
         real = Path(os.environ["UQ_MUAD"])
         real = real if (real / "leftImg8bit").is_dir() else real / "val"
@@ -269,26 +277,21 @@ def test_muad(request, tmp_path, real_model):
     topics = replayed(tmp_path, split, real_model, 4, *options)
     assert_accurate(topics, [image_array(message) for message in topics["/ground_truth/depth"]])
     for name, least_precision in (("sky", 0.8), ("anomaly", 0.3)):
-        said, truth = (
+        predicted, truth = (
             np.array([image_array(m) for m in topics[t]])
             for t in (f"{name}_mask", f"/ground_truth/{name}")
         )
-        said, true = (said > 0)[truth != 255], truth[truth != 255] == 1
-        assert (said == true).mean() > 0.95
+        predicted = (predicted > 0)[truth != 255]
+        true = truth[truth != 255] == 1
+        assert (predicted == true).mean() > 0.95
         if true.any() or "UQ_MUAD" not in os.environ:  # MUAD's val has no anomalies
-            assert said[true].mean() > 0.8
-            assert true[said].mean() > least_precision
+            assert predicted[true].mean() > 0.8
+            assert true[predicted].mean() > least_precision
 
 
 def test_a_ros1_bag_of_compressed_images(data, tiny_model, tmp_path):
-    run(
-        "replay",
-        data / "bags" / "aruco_marker.bag",
-        "--model",
-        tiny_model,
-        "--out",
-        tmp_path / "out",
-    )
+    path = data / "bags" / "aruco_marker.bag"
+    run("replay", path, "--model", tiny_model, "--out", tmp_path / "out")
     with Bag(tmp_path / "out") as bag:
         (camera,) = (topic for topic, kind in bag.kinds.items() if kind.endswith("CompressedImage"))
         assert bag.counts["/uq_perception/depth"] == bag.counts[camera] > 0

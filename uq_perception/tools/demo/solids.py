@@ -1,67 +1,63 @@
-"""Rounded things for the rendered street, each a signed distance and a colour, and their tracing.
+"""Signed distance fields for the objects in the rendered street, and their sphere tracing.
 
-Points are 3 x N, in metres from the middle of a thing's foot: x to the right, y up and z ahead.
+Points are 3 x N, in metres from the middle of an object's foot: x to the right, y up and z ahead.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-MARCHES, TOUCH_M = 22, 0.015
+MAX_STEPS = 22
+TOUCH_M = 0.015
 SUN = np.array([-0.45, 0.8, -0.4], np.float32)
-SKY_RGB, LEAF_RGB = (200, 215, 235), (62, 84, 40)
+SKY_RGB = (200, 215, 235)
+LEAF_RGB = (62, 84, 40)
 _NOISE = np.pad(np.random.default_rng(0).normal(size=(32,) * 3), (0, 1), "wrap").astype(np.float32)
 _CORNERS = sliding_window_view(_NOISE, (2, 2, 2)).reshape(-1, 8).T.copy()  # of each of its cells
 
 
-class Solid(Protocol):
-    @property
-    def shadow(self) -> float:
-        """The share of light that it takes from the ground under it."""
+class Solid(ABC):
+    size_m: tuple[float, float, float]  # the width, height and length of a box around it
+    shadow = 0.0  # the share of light that it takes from the ground under it
 
-    @property
-    def size_m(self) -> tuple[float, float, float]:
-        """The width, height and length of a box around it."""
-
+    @abstractmethod
     def distance_m(self, points: np.ndarray) -> np.ndarray:
         """Returns how far outside it each point lies."""
 
+    @abstractmethod
     def rgb(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """Returns the N x 3 colour of points on it, before lighting."""
 
-
-def trace(
-    solid: Solid, eye: np.ndarray, rays: np.ndarray, start: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """Follows 3 x N rays on from the depth `start`. Gives the hits, their depth and colour."""
-    depth_m, lengths = start.astype(np.float32), np.linalg.norm(rays, axis=0)
-    eye = eye.astype(np.float32)[:, None]
-    hit, active = np.zeros(len(depth_m), bool), np.arange(len(depth_m))
-    for _ in range(MARCHES):
-        gap_m = solid.distance_m(eye + rays.take(active, axis=1) * depth_m[active])
-        depth_m[active] += gap_m / lengths[active]
-        hit[active] = gap_m < 4 * TOUCH_M
-        active = active[(gap_m > TOUCH_M) & (gap_m < max(solid.size_m))]
-    points = eye + rays.compress(hit, axis=1) * depth_m[hit]
-    steps = TOUCH_M * np.eye(3, dtype=np.float32)[..., None]
-    normals = np.array([solid.distance_m(points + step) for step in steps]) - solid.distance_m(
-        points
-    )
-    normals /= np.linalg.norm(normals, axis=0) + 1e-9
-    light = 0.55 + 0.55 * (SUN @ normals).clip(min=0)
-    return hit, depth_m[hit], solid.rgb(points, normals) * light[:, None]
+    def trace(self, eye: np.ndarray, rays: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Follows 3 x N rays on from the depth `start`. Gives the hits, their depth and colour."""
+        depth_m = start.astype(np.float32)
+        lengths = np.linalg.norm(rays, axis=0)
+        eye = eye.astype(np.float32)[:, None]
+        hit = np.zeros(len(depth_m), bool)
+        active = np.arange(len(depth_m))
+        for _ in range(MAX_STEPS):
+            gap_m = self.distance_m(eye + rays.take(active, axis=1) * depth_m[active])
+            depth_m[active] += gap_m / lengths[active]
+            hit[active] = gap_m < 4 * TOUCH_M
+            active = active[(gap_m > TOUCH_M) & (gap_m < max(self.size_m))]
+        points = eye + rays.compress(hit, axis=1) * depth_m[hit]
+        steps = TOUCH_M * np.eye(3, dtype=np.float32)[..., None]
+        normals = np.array([self.distance_m(points + s) for s in steps]) - self.distance_m(points)
+        normals /= np.linalg.norm(normals, axis=0) + 1e-9
+        light = 0.55 + 0.55 * (SUN @ normals).clip(min=0)
+        return hit, depth_m[hit], self.rgb(points, normals) * light[:, None]
 
 
 def noise(points: np.ndarray, size_m: float) -> np.ndarray:
-    """Returns smooth random values of about unit size, with blobs of `size_m`."""
-    cells = np.floor(places := points / size_m)
+    """Returns value noise: smooth, random and of about unit size, with blobs of `size_m`."""
+    cells = np.floor(scaled := points / size_m)
     x, y, z = cells.astype(np.int32) & 31
     values = _CORNERS.take((x * 32 + y) * 32 + z, axis=1)
-    for share in places - cells:  # trilinear, as SciPy's is several times slower
-        low, high = values[: len(values) // 2], values[len(values) // 2 :]
+    for share in scaled - cells:  # trilinear, as SciPy's is several times slower
+        low, high = np.split(values, 2)
         values = low + share * (high - low)
     return values[0]
 
@@ -78,7 +74,7 @@ def _painted(base: np.ndarray, *parts: tuple[np.ndarray, Sequence[float]]) -> np
 
 
 @dataclass(frozen=True)
-class Car:
+class Sedan(Solid):
     paint: Sequence[float]
     shadow = 0.8
     size_m = (1.84, 1.5, 4.3)
@@ -89,18 +85,19 @@ class Car:
         rise = (y - 0.9).clip(min=0)
         leaning = np.abs(x) + 0.3 * rise, y - 1.05, np.abs(z + 0.45) + 0.9 * rise
         cabin = 0.8 * _block(leaning, (0.84, 0.42, 1.58), 0.16)
-        return np.minimum(np.minimum(body, cabin), self._wheels_m(points))
-
-    def _wheels_m(self, points: np.ndarray) -> np.ndarray:
-        return np.maximum(self._from_axle_m(points) - 0.32, np.abs(np.abs(points[0]) - 0.78) - 0.12)
+        wheels = np.maximum(self._from_axle_m(points) - 0.32, np.abs(np.abs(x) - 0.78) - 0.12)
+        return np.minimum(np.minimum(body, cabin), wheels)
 
     @staticmethod
     def _from_axle_m(points: np.ndarray) -> np.ndarray:
         return np.hypot(points[1] - 0.32, np.abs(points[2]) - 1.33)
 
     def rgb(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-        (x, y, z), axle_m = points, self._from_axle_m(points)
-        out, rear, side = np.abs(x), z < -1.75, np.abs(normals[0]) > 0.8
+        x, y, z = points
+        axle_m = self._from_axle_m(points)
+        out = np.abs(x)
+        rear = z < -1.75
+        side = np.abs(normals[0]) > 0.8
         sheen = (0.45 * normals[1].clip(min=0) + 0.07 * noise(points, 0.35) + 0.08)[:, None]
         pane = (y > 1.0) & (y < 1.37) & np.where(side, np.abs(z + 0.4) > 0.05, out < 0.6)
         base = np.where(pane[:, None], (12, 16, 20), self.paint)
@@ -117,19 +114,15 @@ class Car:
 
 
 @dataclass(frozen=True)
-class Tree:
+class Tree(Solid):
     seed: int
-    shadow = 0.0
     size_m = (5.4, 7.6, 5.4)
 
     def distance_m(self, points: np.ndarray) -> np.ndarray:
-        (x, y, z), own = points, points + 7 * self.seed
-        crown = (
-            np.sqrt(x**2 + (y - 4.9) ** 2 + z**2)
-            - 2
-            + 0.4 * noise(own, 0.9)
-            + 0.16 * noise(own, 0.25)
-        )
+        x, y, z = points
+        own = points + 7 * self.seed
+        ball = np.sqrt(x**2 + (y - 4.9) ** 2 + z**2) - 2
+        crown = ball + 0.4 * noise(own, 0.9) + 0.16 * noise(own, 0.25)
         return np.minimum(0.8 * crown, np.maximum(np.hypot(x, z) - 0.16, y - 4))
 
     def rgb(self, points: np.ndarray, _: np.ndarray) -> np.ndarray:
@@ -139,18 +132,19 @@ class Tree:
 
 
 @dataclass(frozen=True)
-class House:
+class House(Solid):
     wall: Sequence[float]
     size_m: tuple[float, float, float]
-    shadow = 0.0
 
     def distance_m(self, points: np.ndarray) -> np.ndarray:
-        (x, y, z), half_m = points, np.divide(self.size_m, 2).tolist()
+        x, y, z = points
+        half_m = np.divide(self.size_m, 2).tolist()
         return _block((x, y - half_m[1], z), half_m, 0)
 
     def rgb(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-        y, along = points[1], np.where(np.abs(normals[0]) > 0.5, points[2], points[0])
-        across_m, up_m = np.abs(along % 2.4 - 1.2), np.abs(y % 2.9 - 1.75)
+        x, y, z = points
+        across_m = np.abs(np.where(np.abs(normals[0]) > 0.5, z, x) % 2.4 - 1.2)
+        up_m = np.abs(y % 2.9 - 1.75)
         pane = (across_m > 0.04) & (across_m < 0.42) & (up_m < 0.6) & (np.abs(up_m - 0.2) > 0.025)
         painted = _painted(
             np.outer(1 - 0.14 * (y % 0.3 < 0.05), self.wall),
@@ -163,7 +157,7 @@ class House:
         return painted * (1 + 0.04 * noise(points, 0.8) + 0.05 * noise(points, 0.12))[:, None]
 
 
-class Hedge:
+class Hedge(Solid):
     shadow = 0.5
     size_m = (1.6, 1.7, 9.0)
 
@@ -175,7 +169,7 @@ class Hedge:
         return np.outer(np.exp(0.5 * noise(points, 0.08)), LEAF_RGB)
 
 
-class Calf:
+class Calf(Solid):
     """A calf, side on, for which the model has no class."""
 
     shadow = 0.4

@@ -10,20 +10,21 @@ import numpy as np
 
 from uq_perception.geometry.camera import Camera, mount_of, pixel_rays
 from uq_perception.io.sample import Sample, Source
-from uq_perception.tools.demo.solids import Solid, trace
+from uq_perception.tools.demo.solids import Solid
 
 WIDTH, HEIGHT = 828, 250
 CAMERA = Camera(480, 480, 413.5, 115, height_m=1.65, pitch_deg=0, roll_deg=0)
-SPEED_M_S, FRAME_S = 9.0, 0.1
+SPEED_M_S = 9.0
+FRAME_S = 0.1
 SEEN_M = 110
-SHADOW_M = 0.4 / 3  # beyond a thing's box
+SHADOW_M = 0.4 / 3  # beyond a solid's box
 # The street's x is right, y is down from the road, and z is along it. A body's are REP 103's.
 STREET_FROM_BODY = np.array([[0.0, -1, 0], [0, 0, -1], [1, 0, 0]])
 
 
 @dataclass(frozen=True)
 class Box:
-    """Something in the street. It stands centred on `x_m`, from `z_m` on, `lift_m` off the road."""
+    """A cuboid in the street: centred on `x_m`, from `z_m` on, and `lift_m` above the road."""
 
     x_m: float
     z_m: float
@@ -36,9 +37,8 @@ class Box:
 
     def corners_m(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         width_m, height_m, _ = self.size_m
-        low = np.array(
-            [self.x_m - width_m / 2, -self.lift_m - height_m, self.z_m + self.speed_m_s * time_s]
-        )
+        z_m = self.z_m + self.speed_m_s * time_s
+        low = np.array([self.x_m - width_m / 2, -self.lift_m - height_m, z_m])
         return low, low + self.size_m
 
 
@@ -57,7 +57,7 @@ def car(x_m: float, z_m: float, paint: Sequence[float], speed_m_s: float = 0.0) 
 
 
 class Street:
-    """Any `traffic` and, if `built_up`, houses and parked cars. `blotches` give more to track."""
+    """A road with `traffic` and, if `built_up`, houses and cars. `blotches` give more to track."""
 
     def __init__(
         self,
@@ -75,7 +75,8 @@ class Street:
         for side in (-1, 1) if built_up else ():
             for z_m in range(0, length_m, 12):
                 wall = rng.uniform(140, 215) * np.array([1, *rng.uniform((0.8, 0.65), (1, 0.9))])
-                x_m, size_m = side * rng.uniform(13, 15), (10, rng.uniform(6, 11), 11)
+                x_m = side * rng.uniform(13, 15)
+                size_m = (10, rng.uniform(6, 11), 11)
                 self._boxes.append(Box(x_m, z_m, size_m, 0, wall.tolist(), has_windows=True))
             for z_m in range(13 + 4 * side, length_m - SEEN_M // 2, 13):
                 self._boxes += car(side * 3.6, z_m, rng.uniform(30, 200, 3).tolist())
@@ -86,9 +87,9 @@ class Street:
     ) -> Sample:
         """Returns what a mounted camera sees at this time and place."""
         mount = mount_of(camera)
-        turn = STREET_FROM_BODY @ mount.base_from_camera()[:3, :3]
+        rotation = STREET_FROM_BODY @ mount.base_from_camera()[:3, :3]
         eye = np.array([0, -(mount.height_m or 0), along_m])
-        rgb, depth_m = self._render(camera, time_s, turn.astype(np.float32), eye)
+        rgb, depth_m = self._render(camera, time_s, rotation.astype(np.float32), eye)
         return Sample(
             f"street_{round(time_s / FRAME_S):03d}",
             rgb,
@@ -99,13 +100,13 @@ class Street:
             truth="rendered",
             sky=np.isinf(depth_m).astype(np.uint8),
             speed_m_s=speed_m_s,
-            pose=np.column_stack([turn, eye]),
+            pose=np.column_stack([rotation, eye]),
         )
 
     def _render(
-        self, camera: Camera, time_s: float, turn: np.ndarray, eye: np.ndarray
+        self, camera: Camera, time_s: float, rotation: np.ndarray, eye: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        rays = pixel_rays(camera, np.arange(WIDTH), np.arange(HEIGHT) + 0.01) @ turn.T
+        rays = pixel_rays(camera, np.arange(WIDTH), np.arange(HEIGHT) + 0.01) @ rotation.T
         rays = np.where(rays == 0, np.float32(1e-9), rays).transpose(2, 0, 1).copy()
         depth_m = np.where(rays[1] > 0.005, -float(eye[1]) / rays[1], np.inf)
         x, y, z = eye[:, None, None] + rays * np.minimum(depth_m, 1e3)
@@ -115,14 +116,14 @@ class Street:
             if not (box.solid and box.solid.shadow):
                 continue
             low, high = box.corners_m(time_s)
-            near = _extent(camera, turn, low - eye - SHADOW_M, high - eye + SHADOW_M)
+            near = _extent(camera, rotation, low - eye - SHADOW_M, high - eye + SHADOW_M)
             gaps_m = low[0] - x[near], x[near] - high[0], low[2] - z[near], z[near] - high[2]
             grey[near] *= 1 - box.solid.shadow * (3 * (SHADOW_M - np.max(gaps_m, 0))).clip(0, 1)
         colour = np.dstack([grey] * 3)
         for box in self._boxes:
             low, high = (corner - eye for corner in box.corners_m(time_s))
             if high[2] > 0 and low[2] < SEEN_M:
-                rows, columns = _extent(camera, turn, low, high)
+                rows, columns = _extent(camera, rotation, low, high)
                 part = rays[:, rows, columns], depth_m[rows, columns], colour[rows, columns]
                 self._draw(box, low, high, eye - (0, 0, box.speed_m_s * time_s), *part)
         sky = np.isinf(depth_m)
@@ -132,7 +133,7 @@ class Street:
     def _draw(
         self, box: Box, low: np.ndarray, high: np.ndarray, eye: np.ndarray, *maps: np.ndarray
     ) -> None:
-        """The corners are from the camera, and `eye` is the camera as the box's texture has it."""
+        """Draws a box by the slab method. Corners are from the camera; `eye` sets textures."""
         rays, depth_m, colour = maps
         ends = [corner.astype(np.float32)[:, None, None] / rays for corner in (low, high)]
         entries = np.minimum(*ends)
@@ -142,11 +143,12 @@ class Street:
             y_up = np.array([1, -1, 1], np.float32)
             foot = np.array([(low[0] + high[0]) / 2, high[1], (low[2] + high[2]) / 2])
             entering = np.array([axis[hit] for axis in rays]) * y_up[:, None]
-            met, reach_m, rgb = trace(box.solid, -foot * y_up, entering, enter[hit])
+            met, reach_m, rgb = box.solid.trace(-foot * y_up, entering, enter[hit])
             hit[hit] = met
             nearer = reach_m < depth_m[hit]
             hit[hit] = nearer
-            colour[hit], depth_m[hit] = rgb[nearer], reach_m[nearer]
+            colour[hit] = rgb[nearer]
+            depth_m[hit] = reach_m[nearer]
             return
         x, y, z = eye[:, None] + rays[:, hit] * enter[hit]
         window = box.has_windows & ((x + z) % 2.6 < 1.1) & (-y % 3 > 1.1) & (-y % 3 < 2.5)
@@ -166,19 +168,17 @@ class Street:
 
 
 def _extent(
-    camera: Camera, turn: np.ndarray, low: np.ndarray, high: np.ndarray
+    camera: Camera, rotation: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> tuple[slice, slice]:
     """Returns the rows and columns in which a box may show."""
-    corners = np.array(list(product(*zip(low, high, strict=True)))) @ turn
+    corners = np.array(list(product(*zip(low, high, strict=True)))) @ rotation
     xy_px = corners[:, :2] / corners[:, 2:].clip(min=0.01) * (camera.fx, camera.fy)
     xy_px = (xy_px + np.array([camera.cx, camera.cy])).clip(0, (WIDTH, HEIGHT)).astype(int)
-    (left, top), (right, bottom) = xy_px.min(axis=0), xy_px.max(axis=0) + 1
-    return slice(top, bottom), slice(left, right)
+    columns, rows = map(slice, xy_px.min(axis=0), xy_px.max(axis=0) + 1)
+    return rows, columns
 
 
 def open_street(frames: int = 10, seed: int = 0) -> Source:
     street = Street(seed)
-    times_s = FRAME_S * np.arange(frames)
-    return Source(
-        "street", frames, lambda: (street.sample(t, t * SPEED_M_S) for t in times_s.tolist())
-    )
+    times_s = [FRAME_S * number for number in range(frames)]
+    return Source("street", frames, lambda: (street.sample(t, t * SPEED_M_S) for t in times_s))

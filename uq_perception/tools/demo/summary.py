@@ -1,6 +1,6 @@
 """What a result bag shows, in a few sentences for a newcomer."""
 
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,37 +13,33 @@ from uq_perception.ros.node import NAME
 from uq_perception.ros.object_messages import TRACK
 from uq_perception.viz.planner_view import measured_mount
 
-MIN_SIGHTINGS = 3  # of a thing that is worth naming
+MIN_FRAMES = 3  # of a track that is worth naming
 
 
 class Summary(NamedTuple):
     sentences: list[str]
-    telling_ns: int | None  # the bag's time of a frame with an unknown thing, if there is one
+    telling_ns: int | None  # the bag's time of a frame with an unknown object, if there is one
 
 
 def summarise(path: Path) -> Summary:
     with Bag(path) as bag:
         statuses = [status_values(r.message().status[0]) for r in bag.records([f"/{NAME}/status"])]
         clouds = bag.records([f"/{NAME}/tracks"]) if bag.counts.get(f"/{NAME}/tracks") else ()
-        sightings = [
-            (record.time_ns, thing)
-            for record in clouds
-            for thing in np.frombuffer(record.message().data, TRACK)
-        ]
+        clouds_at = [(r.time_ns, np.frombuffer(r.message().data, TRACK)) for r in clouds]
     trusted = sum(status["trusted"] == "true" for status in statuses)
     sentences = [f"The node trusted {trusted} of {len(statuses)} frames.", _calibration(statuses)]
     telling_ns = None
     for kind, name in NAMES.items():
-        ids = Counter(int(thing["id"]) for _, thing in sightings if thing["class"] == kind)
-        longest, frames = ids.most_common(1)[0] if ids else (0, 0)
-        if frames < MIN_SIGHTINGS:
+        tracks = defaultdict(list)
+        for time_ns, cloud in clouds_at:
+            for point in cloud[cloud["class"] == kind]:
+                tracks[point["id"]].append((time_ns, point))
+        if (frames := len(longest := max(tracks.values(), key=len, default=[]))) < MIN_FRAMES:
             continue
-        time_ns, thing = [one for one in sightings if one[1]["id"] == longest][frames // 2]
-        ranges = "{range:.1f} m ({range_lower:.1f} to {range_upper:.1f})".format_map(thing)
+        time_ns, point = longest[frames // 2]
+        span = "{range:.1f} m ({range_lower:.1f} to {range_upper:.1f})".format_map(point)
         noun = "unknown thing" if kind == UNKNOWN else name
-        sentences.append(
-            f"It followed one {noun} for {frames} frames; midway that was at {ranges}."
-        )
+        sentences.append(f"It followed one {noun} for {frames} frames; midway that was at {span}.")
         telling_ns = time_ns if kind == UNKNOWN else telling_ns
     return Summary(sentences, telling_ns)
 

@@ -22,21 +22,20 @@ class ClassTally:
         if prediction.classes is None or prediction.class_confidence is None:
             return
         known = truth != UNLABELLED
-        said, sure, truth = (
-            prediction.classes[known],
-            prediction.class_confidence[known],
-            truth[known],
-        )
-        pairs = np.bincount(truth * len(NAMES) + said, minlength=self._confusion.size)
+        predicted = prediction.classes[known]
+        confidence = prediction.class_confidence[known]
+        truth = truth[known]
+        pairs = np.bincount(truth * len(NAMES) + predicted, minlength=self._confusion.size)
         self._confusion += pairs.reshape(self._confusion.shape)
-        bins = np.minimum((sure * BINS).astype(int), BINS - 1)
-        self._overconfidence += np.bincount(bins, sure - (said == truth), BINS)
+        bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
+        self._overconfidence += np.bincount(bins, confidence - (predicted == truth), BINS)
 
     def figures(self) -> dict[str, float]:
         """Returns the IoU of each class that occurs, their mean, and the calibration error."""
         if not self.pixels:
             return {}
-        right, true = self._confusion.diagonal(), self._confusion.sum(axis=1)
+        right = self._confusion.diagonal()
+        true = self._confusion.sum(axis=1)
         union = true + self._confusion.sum(axis=0) - right
         ious = {f"class_{NAMES[n]}_iou": float(right[n] / union[n]) for n in np.flatnonzero(true)}
         return ious | {

@@ -33,7 +33,8 @@ MIN_SIDE_PX = 32
 def _dark(image: np.ndarray, severity: int, rng: Generator) -> np.ndarray:
     """The curve is KITTI-C's; the noise levels are our own choice."""
     stretched = (image - image.min()) / max(np.ptp(image), 1e-6)
-    light, photons = (0.7 - 0.1 * severity) * stretched**2, 600 / severity
+    light = (0.7 - 0.1 * severity) * stretched**2
+    photons = 600 / severity
     return rng.poisson(light * photons) / photons + rng.normal(0, 0.006 * severity, image.shape)
 
 

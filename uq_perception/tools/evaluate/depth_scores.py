@@ -1,22 +1,22 @@
-"""One frame's depth and error bars against its truth."""
+"""Scores one frame's depth, intervals and ranking of errors against its truth."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from uq_perception.geometry.limits import MAX_DEPTH_M
 from uq_perception.pipeline.prediction import Prediction
 from uq_perception.tools.evaluate.metrics import DELTA, depth_accuracy, garg_crop
 from uq_perception.uq.metrics import sparsification, uce
 
-MIN_DEPTH_M, MAX_DEPTH_M = 1e-3, 80.0
+MIN_DEPTH_M = 1e-3
 BANDS_M = {"near": (0, 15), "mid": (15, 35), "far": (35, np.inf)}  # of the predicted depth
 MIN_BAND_PIXELS = 100
 CONFIDENCES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
-@dataclass
-class DepthScores:
+class DepthScores(NamedTuple):
     figures: dict[str, float]
     curves: dict[str, np.ndarray]  # "rmse/RANKING", "rel/RANKING" and "reliability"
     depth_m: np.ndarray  # at the scored pixels, as it was scored
@@ -41,7 +41,8 @@ def score_depth(
 
     A pixel with truth but no finite answer counts as 80 m, and as outside its interval.
     """
-    truth, depth = truth_m[scored].astype(np.float64), _capped(prediction.depth[scored])
+    truth = truth_m[scored].astype(np.float64)
+    depth = _capped(prediction.depth[scored])
     answered = np.isfinite(prediction.uncertainty[scored])
     figures = depth_accuracy(depth, truth) | {"answered": float(answered.mean())}
 
@@ -61,7 +62,8 @@ def score_depth(
     if not answered.any():
         return scores
 
-    truth, depth, sigma = truth[answered], depth[answered], prediction.uncertainty[scored][answered]
+    truth, depth = truth[answered], depth[answered]
+    sigma = prediction.uncertainty[scored][answered]
     rows = np.nonzero(scored)[0][answered]
     # Each ranking has one form for absolute errors and one for relative ones.
     rankings = {"": (sigma, sigma / depth), "_by_depth": (depth, depth), "_by_row": (-rows, -rows)}
@@ -71,10 +73,9 @@ def score_depth(
     wrong = np.maximum(depth / truth, truth / depth) >= DELTA
     figures["uce_m2"] = uce(depth - truth, sigma)
     for suffix, (absolute, relative) in rankings.items():
-        for measure, result in (
-            ("rmse", sparsification((depth - truth) ** 2, absolute, root=True)),
-            ("rel", sparsification(np.abs(depth - truth) / truth, relative)),
-        ):
+        rmse = sparsification((depth - truth) ** 2, absolute, root=True)
+        rel = sparsification(np.abs(depth - truth) / truth, relative)
+        for measure, result in (("rmse", rmse), ("rel", rel)):
             figures[f"ause_{measure}{suffix}"] = result.ause
             figures[f"aurg_{measure}{suffix}"] = result.aurg
             curves[f"{measure}/{suffix[1:] or 'ours'}"] = result.curve

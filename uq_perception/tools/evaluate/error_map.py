@@ -7,21 +7,21 @@ from matplotlib import colormaps
 from uq_perception.geometry.images import resize_image
 from uq_perception.io.image_files import encode_rgb
 from uq_perception.tools.evaluate.points import Points
-from uq_perception.viz.preview import TILE_WIDTH_PX, titled
+from uq_perception.viz.preview import tile_size, titled
 
 FULL_COLOUR_RATIO = 1.5
-COVERED_RGB, MISSED_RGB = (90, 130, 150), (255, 215, 0)
+COVERED_RGB = (90, 130, 150)
+MISSED_RGB = (255, 215, 0)
 MAX_DOTS = 20_000
 
 
 def error_map(rgb: np.ndarray, points: Points) -> bytes:
     """Returns a JPEG of three tiles: the frame, the error of its depth, and the missed truth."""
-    height_px = round(TILE_WIDTH_PX * rgb.shape[0] / rgb.shape[1])
-    size = TILE_WIDTH_PX, min(max(height_px, 8), 2 * TILE_WIDTH_PX)
+    size = tile_size(rgb)
     picture = resize_image(rgb, size)
     grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)[..., None].repeat(3, axis=2) // 3
-    shown = np.random.default_rng(0).permutation(len(points.places))[:MAX_DOTS]
-    centres = (points.places[shown] * size).astype(int).tolist()
+    shown = np.random.default_rng(0).permutation(len(points.xy))[:MAX_DOTS]
+    centres = (points.xy[shown] * size).astype(int).tolist()
     radius_px = 1 if len(shown) > MAX_DOTS // 5 else 2
 
     def dotted(colours: np.ndarray, title: str) -> np.ndarray:

@@ -43,7 +43,7 @@ class WorstFrame(NamedTuple):
 
 
 class Evidence:
-    """Gathers frames. Shares are of the trusted ones alone, as no user acts on another."""
+    """Accuracy and coverage by range, over trusted frames alone: no user acts on another."""
 
     def __init__(self) -> None:
         self.frames = 0
@@ -62,7 +62,8 @@ class Evidence:
         self.faults.update(faults)
         if points is None:
             return
-        ratio, coverage = points.depth_m / points.truth_m, float(points.covered.mean())
+        ratio = points.depth_m / points.truth_m
+        coverage = float(points.covered.mean())
         abs_rel = float(np.abs(ratio - 1).mean())
         if len(self.worst) < WORST_FRAMES or abs_rel > self.worst[-1].abs_rel:
             entry = WorstFrame(abs_rel, name, coverage, faults, error_map(rgb, points))
@@ -71,7 +72,7 @@ class Evidence:
             return
         self.misleading += coverage < MISLEADING_COVERAGE
         self.scales.append(float(np.median(ratio)))
-        # At the nearer of the two ranges, so that a missed thing and a phantom both count as near.
+        # At the nearer of the two ranges, so that an object that is missed or a phantom is near.
         band = np.digitize(np.minimum(points.depth_m, points.truth_m), EDGES_M[1:])
         close = np.maximum(ratio, 1 / ratio) < DELTA
         for row, chosen in enumerate((np.ones_like(close), points.standing)):

@@ -14,7 +14,8 @@ def garg_crop(shape: tuple[int, ...]) -> tuple[slice, slice]:
 
 def depth_accuracy(depth_m: np.ndarray, truth_m: np.ndarray) -> dict[str, float]:
     """Returns the measures of Eigen et al. (2014), with no median scaling."""
-    error_m, log_error = depth_m - truth_m, np.log(depth_m / truth_m)
+    error_m = depth_m - truth_m
+    log_error = np.log(depth_m / truth_m)
     ratio = np.maximum(depth_m / truth_m, truth_m / depth_m)
     return {f"d{power}": float(np.mean(ratio < DELTA**power)) for power in (1, 2, 3)} | {
         "abs_rel": float(np.mean(np.abs(error_m) / truth_m)),

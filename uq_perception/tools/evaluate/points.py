@@ -13,7 +13,7 @@ STANDING_M = 0.4
 class Points(NamedTuple):
     """Each array has N rows."""
 
-    places: np.ndarray  # N x 2: from 0 to 1 across the frame and down it
+    xy: np.ndarray  # N x 2: from 0 to 1 across the frame and down it
     depth_m: np.ndarray  # finite
     truth_m: np.ndarray
     covered: np.ndarray  # bool: the 90 % interval holds the truth
@@ -21,14 +21,14 @@ class Points(NamedTuple):
 
 
 def find_standing(
-    places: np.ndarray, truth_m: np.ndarray, view_rad: tuple[float, ...], mount: Mount
+    xy: np.ndarray, truth_m: np.ndarray, view_rad: tuple[float, ...], mount: Mount
 ) -> np.ndarray:
     """Marks the points that lie well above the road, which is found in the truth itself.
 
     Where the truth shows no road, as close behind a lorry, every point counts as standing.
     """
     before, after = np.tan(view_rad).reshape(2, 2)
-    rays = np.c_[places * (before + after) - before, np.ones(len(places))]
+    rays = np.c_[xy * (before + after) - before, np.ones(len(xy))]
     points_m = rays * truth_m[:, None]
-    road = fit_road(points_m, np.ones(len(places)), mount)
-    return road.plane.height_m(points_m) > STANDING_M if road else np.ones(len(places), bool)
+    road = fit_road(points_m, np.ones(len(xy)), mount)
+    return road.plane.height_m(points_m) > STANDING_M if road else np.ones(len(xy), bool)

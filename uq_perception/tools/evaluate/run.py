@@ -1,10 +1,12 @@
 """Scores data sets through the stream that the node runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from uq_perception.geometry.camera import camera_from_fov, mirrored
@@ -19,11 +21,11 @@ from uq_perception.tools.streams import Streams
 from uq_perception.uq.metrics import separation
 
 # For frames with neither intrinsics nor depth. No metre is scored; it only picks the input size.
-KITTI_FOV_DEG, NOMINAL_FOV_DEG = 81.4, 71.1
+KITTI_FOV_DEG = 81.4
+NOMINAL_FOV_DEG = 71.1
 
 
-@dataclass
-class Evaluation:
+class Evaluation(NamedTuple):
     backend: str
     clean: list[Tally]
     corrupted: list[Tally]
@@ -69,35 +71,29 @@ def _mirrored_depth_m(model: LoadedModel, sample: Sample) -> np.ndarray:
     return CameraStream(model).process(frame, ["depth"]).prediction.depth[:, ::-1]
 
 
-def _apart(prefix: str, familiar: np.ndarray, strange: np.ndarray) -> dict[str, float]:
-    positive = np.arange(len(familiar) + len(strange)) >= len(familiar)
-    scores = separation(np.concatenate([familiar, strange]), positive)
-    return {
-        f"{prefix}_{name}": scores[key]
-        for name, key in (("auroc", "auroc"), ("aupr", "ap"))
-        if scores
-    }
+def _apart(prefix: str, familiar: ArrayLike, strange: ArrayLike) -> dict[str, float]:
+    """Returns the AUROC and AUPR with which a score tells the two apart, if there are both."""
+    is_strange = np.r_[np.zeros_like(familiar, bool), np.ones_like(strange, bool)]
+    scores = separation(np.r_[familiar, strange], is_strange)
+    return {f"{prefix}_auroc": scores["auroc"], f"{prefix}_aupr": scores["ap"]} if scores else {}
 
 
 def out_of_distribution(tallies: Sequence[Tally]) -> dict[str, dict[str, float]]:
-    """Sets sky, and each set with no labels at all, against the first set that has depth."""
+    """Compares sky, and each set with no labels at all, with the first set that has depth."""
     home = next((tally for tally in tallies if "measured" in tally.pools), None)
     if home is None:
         return {}
-    measured, results = np.hstack(home.pools["measured"]), {}
+    epistemic, heights = np.hstack(home.pools["measured"])
+    results = {}
     for tally in tallies:
         if "sky" in tally.pools and (sky := np.hstack(tally.pools["sky"])).size:
-            figures = _apart("epistemic", measured[0], sky[0]) | _apart(
-                "by_row", measured[1], sky[1]
-            )
+            figures = _apart("epistemic", epistemic, sky[0]) | _apart("by_row", heights, sky[1])
             figures["sky_all"] = float(np.mean((1 - sky[0]) ** 2))
             results[f"sky of {tally.name} against {home.name}"] = figures
         if not tally.labelled and tally.frames:
-            figures = _apart("epistemic_pixel", measured[0], np.hstack(tally.pools["all"])[0])
+            figures = _apart("epistemic_pixel", epistemic, np.hstack(tally.pools["all"])[0])
             for key in ("epistemic", "novelty"):
-                ours, theirs = (
-                    np.array([f["figures"][key] for f in t.frames]) for t in (home, tally)
-                )
+                ours, theirs = ([f["figures"][key] for f in t.frames] for t in (home, tally))
                 figures |= _apart(f"{key}_frame", ours, theirs)
             results[f"{tally.name} against {home.name}"] = figures
     return results

@@ -1,4 +1,4 @@
-"""What is kept of a data set while its frames stream past."""
+"""Accumulates a data set's metrics while its frames stream past."""
 
 from collections import defaultdict
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from uq_perception.core.classes import from_label_ids
-from uq_perception.geometry.camera import mount_of, view_angles_rad
+from uq_perception.geometry.camera import Camera, mount_of, view_angles_rad
 from uq_perception.geometry.images import image_size
 from uq_perception.io.sample import IGNORE, Sample
 from uq_perception.pipeline.prediction import Prediction
@@ -49,24 +49,23 @@ class Tally:
         }
         self._pool("all", prediction, np.ones(prediction.sky.shape, bool))
         points = None
-        if sample.depth_m is not None:
-            scored = scored_pixels(sample.depth_m, kitti=sample.kitti)
-            if scored.any():
-                scores = score_depth(prediction, sample.depth_m, scored, mirrored_m)
-                figures |= scores.figures
-                for key, curve in scores.curves.items():
-                    self.curves[key].append(curve)
-                self._objects += ranged_objects(prediction, sample.required_camera, sample.depth_m)
-                self._pool("measured", prediction, sample.depth_m > 0)
-                points = _points(sample, scored, scores)
+        truth_m = sample.depth_m
+        if truth_m is not None and (scored := scored_pixels(truth_m, kitti=sample.kitti)).any():
+            scores = score_depth(prediction, truth_m, scored, mirrored_m)
+            figures |= scores.figures
+            for key, curve in scores.curves.items():
+                self.curves[key].append(curve)
+            self._objects += ranged_objects(prediction, sample.required_camera, truth_m)
+            self._pool("measured", prediction, truth_m > 0)
+            points = _points(sample.required_camera, truth_m[scored], scored, scores)
         self.evidence.add(sample.name, sample.rgb, points, list(prediction.faults))
         self.has_height |= bool(sample.camera and sample.camera.height_m)
         self.has_speed |= sample.speed_m_s is not None
         if sample.sky is not None:
-            said, true = prediction.sky[sample.sky != IGNORE], sample.sky[sample.sky != IGNORE] == 1
-            self._sky_overlap += int(np.count_nonzero(said & true))
-            self._sky_union += int(np.count_nonzero(said | true))
-            self._pool("sky", prediction, sample.sky == 1)
+            sky = sample.sky == 1
+            self._sky_overlap += int(np.count_nonzero(prediction.sky & sky))
+            self._sky_union += int(np.count_nonzero((prediction.sky | sky)[sample.sky != IGNORE]))
+            self._pool("sky", prediction, sky)
         if sample.label_ids is not None:
             self._classes.add(prediction, from_label_ids(sample.label_ids))
         if sample.anomaly is not None:
@@ -82,7 +81,8 @@ class Tally:
 
     def summary(self) -> dict[str, Any]:
         """Depth figures are means over frames; those of masks and objects are pooled."""
-        metrics, spread = {}, {}
+        metrics = {}
+        spread = {}
         for key in dict.fromkeys(key for frame in self.frames for key in frame["figures"]):
             having = [frame for frame in self.frames if key in frame["figures"]]
             values = np.array([frame["figures"][key] for frame in having])
@@ -105,9 +105,8 @@ class Tally:
         }
 
 
-def _points(sample: Sample, scored: np.ndarray, scores: DepthScores) -> Points:
-    assert sample.depth_m is not None
-    camera, size, truth_m = sample.required_camera, image_size(scored), sample.depth_m[scored]
-    places = (np.argwhere(scored)[:, ::-1] + 0.5) / size
-    standing = find_standing(places, truth_m, view_angles_rad(camera, *size), mount_of(camera))
-    return Points(places, scores.depth_m, truth_m, scores.covered, standing)
+def _points(camera: Camera, truth_m: np.ndarray, scored: np.ndarray, scores: DepthScores) -> Points:
+    size = image_size(scored)
+    xy = (np.argwhere(scored)[:, ::-1] + 0.5) / size
+    standing = find_standing(xy, truth_m, view_angles_rad(camera, *size), mount_of(camera))
+    return Points(xy, scores.depth_m, truth_m, scores.covered, standing)

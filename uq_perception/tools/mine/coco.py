@@ -1,4 +1,4 @@
-"""The model's own guesses at the things in the picked frames, in COCO form."""
+"""The model's detections in the picked frames, as COCO pre-labels."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -17,38 +17,36 @@ Json = dict[str, Any]
 
 
 def annotations(result: Result) -> list[Json]:
-    """Returns one for each vehicle, person and unknown thing, in the rectified image's pixels."""
+    """Returns one for each vehicle, person and unknown object, in the rectified image's pixels."""
     maps = result.maps
     # The class head may take an animal for a vehicle.
-    in_doubt = maps.anomaly & np.isin(maps.classes, KNOWN)
-    maps = replace(maps, classes=np.where(in_doubt, np.uint8(UNKNOWN), maps.classes))
-    found = find_objects(maps, result.depth.error, result.camera)
-    return [_annotation(one, result) for one in found]
+    disputed = maps.anomaly & np.isin(maps.classes, KNOWN)
+    maps = replace(maps, classes=np.where(disputed, np.uint8(UNKNOWN), maps.classes))
+    detections = find_objects(maps, result.depth.error, result.camera)
+    return [_annotation(one, result) for one in detections]
 
 
-def _annotation(sighting: Detection, result: Result) -> Json:
+def _annotation(detection: Detection, result: Result) -> Json:
     size = result.view.size
-    edges = np.add(sighting.box.resized(result.size, size), 0.5).round().clip(0, size * 2)
+    edges = np.add(detection.box.resized(result.size, size), 0.5).round().clip(0, size * 2)
     left, top, right, bottom = edges.astype(int).tolist()
     width, height = max(1, right - left), max(1, bottom - top)
-    mask = cv2.resize(sighting.mask.astype(np.uint8) * 255, (width, height)) // 128
+    mask = cv2.resize(detection.mask.astype(np.uint8) * 255, (width, height)) // 128
     outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    polygons = (
-        cv2.approxPolyDP(outline, 1.0, True) + np.array([left, top]) for outline in outlines
-    )
+    polygons = (np.add(cv2.approxPolyDP(outline, 1.0, True), (left, top)) for outline in outlines)
     return {
-        "category_id": CATEGORY_IDS[sighting.kind],
+        "category_id": CATEGORY_IDS[detection.kind],
         "bbox": [left, top, width, height],
         "segmentation": [points.ravel().tolist() for points in polygons if len(points) >= 3],
         "area": int(mask.sum()),
         "iscrowd": 0,
-        "score": round(sighting.score, 3),
+        "score": round(detection.score, 3),
         "attributes": {"source": MARK},
     }
 
 
 def document(frames: Iterable[tuple[str, tuple[int, int], list[Json]]]) -> Json:
-    """Takes each image's file name, size and annotations."""
+    """Returns the COCO document, from each image's file name, size and annotations."""
     images: list[Json] = []
     found: list[Json] = []
     for number, (name, (width, height), own) in enumerate(frames, start=1):

@@ -20,7 +20,8 @@ from uq_perception.tools.mine.inputs import Input
 from uq_perception.tools.mine.measure import estimate
 from uq_perception.viz.preview import preview
 
-LABEL_PIXELS, PREVIEW_PIXELS = 240_000, 600_000
+LABEL_PIXELS = 240_000
+PREVIEW_PIXELS = 600_000
 
 
 class Extract(NamedTuple):

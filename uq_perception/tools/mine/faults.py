@@ -1,7 +1,7 @@
 """Finds the stretches in which a camera was blind, frozen or unreadable."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,40 +9,33 @@ from uq_perception.core.faults import Fault
 from uq_perception.pipeline.checks.history import DRIVER_BUFFERS
 from uq_perception.tools.mine.records import BLINDED, FROZEN, GOOD, UNREADABLE
 
-NAMES = {
-    BLINDED: Fault.BLINDED.label,
-    FROZEN: Fault.FROZEN.label,
-    UNREADABLE: Fault.BAD_FRAME.label,
+FAULTS = {
+    BLINDED: (Fault.BLINDED, "the picture is black, washed out, featureless or largely blank"),
+    FROZEN: (Fault.FROZEN, "the same pictures keep arriving"),
+    UNREADABLE: (Fault.BAD_FRAME, "the picture cannot be decoded, or its calibration does not fit"),
 }
-CAUSES = {
-    BLINDED: "the picture is black, washed out, featureless or largely blank",
-    FROZEN: "the same pictures keep arriving",
-    UNREADABLE: "the picture cannot be decoded, or its calibration does not fit",
-}
-
-
-class Stretch(NamedTuple):
-    first: int  # rows of the records
-    last: int
-    state: int
 
 
 def _streams(records: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     return np.asarray(inputs.astype(np.int64) << 16 | records["camera"])
 
 
-def mark_frozen(records: np.ndarray, inputs: np.ndarray) -> None:
-    """Marks, in place, each frame that repeats one of its camera's last few."""
-    streams, pictures = _streams(records, inputs), records["picture"].copy()
+def mark_repeats(records: np.ndarray, inputs: np.ndarray) -> None:
+    """Marks as frozen, in place, each frame that repeats one of its camera's last few.
+
+    The node waits for `history.FROZEN_S` before it says so, as a short stutter should not stop a
+    vehicle. Here the first repeat counts, as no copy of a frame is worth labelling.
+    """
+    streams = _streams(records, inputs)
+    pictures = records["picture"].copy()
     repeats = np.zeros(len(records), bool)
     for lag in range(1, DRIVER_BUFFERS + 1):
         repeats[lag:] |= (pictures[lag:] == pictures[:-lag]) & (streams[lag:] == streams[:-lag])
     records["state"][repeats & (records["state"] == GOOD)] = FROZEN
 
 
-def stretches(records: np.ndarray, inputs: np.ndarray) -> Iterator[Stretch]:
+def stretches(records: np.ndarray, inputs: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Returns the first and last row of each run of one camera's frames with one fault."""
     keys = _streams(records, inputs) << 8 | records["state"]
-    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-    for first, end in zip(firsts, [*firsts[1:], len(records)], strict=False):
-        if (state := int(records["state"][first])) != GOOD:
-            yield Stretch(int(first), int(end) - 1, state)
+    edges = np.flatnonzero(np.diff(keys, prepend=-1, append=-1)).tolist()
+    return ((first, end - 1) for first, end in pairwise(edges) if records["state"][first] != GOOD)

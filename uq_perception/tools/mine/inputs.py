@@ -40,8 +40,9 @@ class Input:
             return [self.topics.image] if self.topics.image else camera_topics(bag)
 
     def open(self, camera: str) -> Recording:
-        """Gives every frame, with depth truth where that can be had."""
-        flags, topics = self.flags, replace(self.topics, image=camera or None)
+        """Opens one camera's frames, with depth truth where that can be had."""
+        flags = self.flags
+        topics = replace(self.topics, image=camera or None)
         if not camera:  # in a mix of inputs, the flags for bags are for the bags
             flags = replace(flags, base_frame=None)
             topics = Topics(odometry=NO_ODOMETRY if topics.odometry == NO_ODOMETRY else None)
@@ -77,13 +78,12 @@ def _under(folder: Path, seen: set[Path]) -> Iterator[Path]:
     if folder.resolve() in seen:
         return
     seen.add(folder.resolve())
-    if not os.access(folder, os.R_OK | os.X_OK):  # opening it will report that
+    forbidden = not os.access(folder, os.R_OK | os.X_OK)  # opening it will report that
+    if forbidden or is_data_set(folder) or (folder / METADATA).is_file():
         yield folder
         return
-    if is_data_set(folder) or (folder / METADATA).is_file():
-        yield folder
-        return
-    parts, images = parts_in(folder), images_in(folder)
+    parts = parts_in(folder)
+    images = images_in(folder)
     if len(parts) > 1 or (images and not parts):
         yield folder
     if parts:  # the folder would open as that bag

@@ -20,7 +20,6 @@ from uq_perception.pipeline.stream import CameraStream
 from uq_perception.system.read_ahead import read_ahead
 from uq_perception.tools.mine import signals
 from uq_perception.tools.mine.likeness import describe
-from uq_perception.tools.mine.parallax import against_motion
 from uq_perception.tools.mine.records import BLINDED, GOOD, RECORD, UNREADABLE
 
 MAP_PIXELS = 32_000  # about those of the network's own maps
@@ -44,25 +43,29 @@ def measure(
     """Yields a record for each of these ascending frames."""
     timed = Span(every_s=MOTION_EVERY_S).numbers(recording.times_ns[recording.numbers])
     tracked = {*numbers} & {*recording.numbers[timed].tolist()} - {0}
-    wanted, before, errors = set(numbers), None, 0
+    wanted = set(numbers)
+    last: dict[int, Sample] = {}  # the frame that was read before this one, by its number
+    errors = 0
     for number, found in read_ahead(recording.load(sorted(wanted | {n - 1 for n in tracked}))):
         if number in wanted:
             wanted.remove(number)
             record = _blank(recording, camera, number)
             if isinstance(found, Sample):
-                paired = before and number in tracked and before[0] == number - 1
-                _fill(record, found, before[1] if before and paired else None, model)
+                _fill(record, found, last.get(number - 1) if number in tracked else None, model)
             elif (errors := errors + 1) <= MAX_WARNINGS:
                 log.warning("skipping a frame: %s", found)
             yield record
-        before = (number, found) if isinstance(found, Sample) else None
+        last = {number: found} if isinstance(found, Sample) else {}
     yield from (_blank(recording, camera, number) for number in sorted(wanted))
 
 
 def _blank(recording: Recording, camera: int, number: int) -> np.ndarray:
     record = np.zeros((), RECORD)
-    record["camera"], record["frame"], record["state"] = camera, number, UNREADABLE
-    record["stamp_ns"], record["signals"] = recording.times_ns[number], np.nan
+    record["camera"] = camera
+    record["frame"] = number
+    record["stamp_ns"] = recording.times_ns[number]
+    record["signals"] = np.nan
+    record["state"] = UNREADABLE
     return record
 
 
@@ -74,15 +77,15 @@ def _fill(record: np.ndarray, sample: Sample, before: Sample | None, model: Load
     if check_picture(sample.rgb, (sample.camera and sample.camera.roll_deg) or 0, None)[0]:
         record["state"] = BLINDED
         return
-    names = [*signals.NEEDS, *[FEATURES] * model.manifest.has_features]
+    names = (*signals.NEEDS, FEATURES) if model.manifest.has_features else signals.NEEDS
     result = estimate(model, sample, names, MAP_PIXELS)
     road = signals.on_the_road(result)
     found = signals.of_the_picture(result, road)
-    if sample.camera and (sample.scan or sample.depth_m is not None):
-        truth_m = rectified(sample).depth_m
-        assert truth_m is not None
-        found["lidar"] = signals.against_truth(result.prediction.depth, truth_m)
+    has_truth = sample.camera and (sample.scan or sample.depth_m is not None)
+    if has_truth and (truth_m := rectified(sample).depth_m) is not None:
+        found["lidar"] = signals.against_truth(result.maps.depth, truth_m)
     if before and before.camera and sample.camera:
-        found["motion"] = against_motion(before, sample, result)
+        found["motion"] = signals.against_motion(before, sample, result)
     record["signals"] = [found.get(name, np.nan) for name in signals.SIGNALS]
-    record["likeness"], record["state"] = describe(result, road), GOOD
+    record["likeness"] = describe(result, road)
+    record["state"] = GOOD

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple, Protocol
 from uq_perception.errors import PerceptionError
 from uq_perception.inference.loaded_model import LoadedModel
 
+Work = Callable[[LoadedModel], Iterable[Any]]
+
 
 class Task(NamedTuple):
-    """`work` may run on another machine. The other two run in the caller's process."""
+    """Work that may run on another machine, and two callbacks that run in the caller's process."""
 
-    work: Callable[[LoadedModel], Iterable[Any]]
+    work: Work
     receive: Callable[[Any], object]  # each item that it yields
     end: Callable[[str | None], object]  # with the cause, if it failed
 
@@ -23,24 +25,19 @@ class Pool(Protocol):
         """Takes tasks from the left until none remains. A task's callbacks may add more."""
 
 
-class Failure(NamedTuple):
-    cause: str
-
-
-def outcomes(work: Callable[[LoadedModel], Iterable[Any]], model: LoadedModel) -> Iterable[Any]:
-    """Yields the work's items, and last a `Failure` if it raised: no input may end a run."""
+def outcomes(work: Work, model: LoadedModel) -> Iterable[Any]:
+    """Yields the work's items, and last an error if it raised: no input may end a run."""
     try:
         yield from work(model)
-    except (PerceptionError, OSError) as error:
-        yield Failure(str(error))
     except Exception as error:
-        yield Failure(repr(error))
+        expected = isinstance(error, PerceptionError | OSError)
+        yield PerceptionError(str(error) if expected else repr(error))
 
 
 def deliver(task: Task, items: Iterable[Any]) -> None:
     for item in items:
-        if isinstance(item, Failure):
-            task.end(" ".join(item.cause.split()))
+        if isinstance(item, PerceptionError):
+            task.end(" ".join(str(item).split()))
             return
         task.receive(item)
     task.end(None)

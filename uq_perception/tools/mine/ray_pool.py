@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,7 +13,7 @@ from uq_perception.errors import PerceptionError
 from uq_perception.inference import onnx_graph
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
-from uq_perception.tools.mine.pool import Failure, Task, deliver, outcomes
+from uq_perception.tools.mine.pool import Task, Work, deliver, outcomes
 
 RETRIES = 8  # of a task whose actor died. Ray spends some while it finds out that a node is gone
 CONNECT_S = 10
@@ -26,12 +26,12 @@ class Miner:
         onnx_graph.threads = 1
         self._model = LoadedModel(ModelFolder(model), backend)
 
-    def run(self, work: Callable[[LoadedModel], Iterable[Any]]) -> list[Any]:
+    def run(self, work: Work) -> list[Any]:
         return list(outcomes(work, self._model))
 
 
 class RayPool:
-    """Has an actor for each GPU, or with none for each core. Ray places and restarts them."""
+    """A pool of one actor a GPU or, with no GPU, one a core. Ray places and restarts them."""
 
     def __init__(self, ray: Any, model: str | None, backend: str) -> None:
         resources = ray.cluster_resources()
@@ -39,14 +39,17 @@ class RayPool:
         self.workers = gpus or max(1, int(resources.get("CPU", 0)))
         log.info("mining on Ray with %d %s", self.workers, "GPUs" if gpus else "cores")
         options = {"num_cpus": 1, "num_gpus": min(1, gpus), "max_task_retries": RETRIES}
-        self._ray, self._arguments = ray, (model, backend)
-        self._miner = ray.remote(max_restarts=-1, **options)(Miner)
+        self._ray = ray
+        miner = ray.remote(max_restarts=-1, **options)(Miner)
+        self._new_actor = lambda: miner.remote(model, backend)
 
     def run(self, tasks: deque[Task]) -> None:
-        ray, idle, busy = self._ray, list[Any](), dict[Any, tuple[Any, Task]]()
+        ray = self._ray
+        idle: list[Any] = []
+        busy: dict[Any, tuple[Any, Task]] = {}
         while tasks or busy:
             while tasks and len(busy) < self.workers:
-                actor = idle.pop() if idle else self._miner.remote(*self._arguments)
+                actor = idle.pop() if idle else self._new_actor()
                 task = tasks.popleft()
                 busy[actor.run.remote(task.work)] = actor, task
             # This makes room for the actors of a lost node, which Ray then restarts.
@@ -62,13 +65,13 @@ class RayPool:
                     cause = str(error).strip().splitlines()[-1]
                     raise PerceptionError(f"a Ray node cannot load the model: {cause}") from None
                 ray.kill(actor)
-                items = [Failure(f"its Ray worker kept dying ({type(error).__name__})")]
+                items = [PerceptionError(f"its Ray worker kept dying ({type(error).__name__})")]
             deliver(task, items)
         for actor in idle:
             ray.kill(actor)
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Raises at once where nobody listens, as Ray itself would go on trying for many minutes."""
     if address not in ("auto", "local"):
         place = urlsplit(address if "://" in address else f"//{address}")
@@ -88,7 +91,7 @@ def ray_pool(address: str, model: str | None, backend: str) -> Iterator[RayPool]
     except ModuleNotFoundError:
         raise PerceptionError("--ray needs Ray: install the package's [ray] extra") from None
     try:
-        _knock(address)
+        _check_reachable(address)
         ray.init(address, logging_level=logging.ERROR, include_dashboard=False)
     except (OSError, ValueError) as error:
         raise PerceptionError(f"cannot reach Ray at {address}: {error}") from None

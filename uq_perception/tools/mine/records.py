@@ -12,12 +12,13 @@ import numpy as np
 from uq_perception.io.messages.calibration_file import calibration_path
 from uq_perception.model.folder import MANIFEST, ModelFolder
 from uq_perception.system.file_cache import sha256
+from uq_perception.system.staging import staged
 from uq_perception.system.text_files import read_text
 from uq_perception.tools.mine.inputs import Input
 from uq_perception.tools.mine.likeness import LENGTH
 from uq_perception.tools.mine.signals import SIGNALS
 
-REVISION = 1  # raise when a frame would get another record
+REVISION = 2  # of the records' meaning. Raise it when a frame would get another record
 GOOD, BLINDED, FROZEN, UNREADABLE = range(1, 5)
 RECORD = np.dtype(
     [
@@ -34,7 +35,10 @@ RECORD = np.dtype(
 
 
 class Ledger:
-    """One input's records. They are appended as they come, and a second file marks the end."""
+    """An append-only log of one input's records. A second file marks it as finished.
+
+    Both are named by a hash of all that a record depends on, so that no stale one is ever read.
+    """
 
     def __init__(self, folder: Path, source: Input, model: ModelFolder) -> None:
         made_of = source.path, source.version(), source.flags, source.topics, source.span
@@ -42,7 +46,8 @@ class Ledger:
         key = repr((REVISION, sha256(model.path / MANIFEST), made_of, lens))
         name = hashlib.sha256(key.encode()).hexdigest()[:24]
         self.source = source
-        self._records, self._end = folder / f"{name}.records", folder / f"{name}.json"
+        self._records = folder / f"{name}.records"
+        self._end = folder / f"{name}.json"
         self.cameras: list[str] = json.loads(self._end.read_text()) if self.finished else []
 
     @property
@@ -69,8 +74,8 @@ class Ledger:
     def finish(self) -> None:
         with self._records.open("ab") as file:
             os.fsync(file.fileno())
-        (part := self._end.with_suffix(".part")).write_text(json.dumps(self.cameras))
-        part.replace(self._end)
+        with staged(self._end) as path:
+            path.write_text(json.dumps(self.cameras))
 
     def read(self) -> np.ndarray:
         """Returns each frame's record once, by camera and in the order of recording."""
@@ -78,15 +83,17 @@ class Ledger:
             return np.zeros(0, RECORD)
         records = np.memmap(self._records, RECORD, "r", shape=self.count)
         whole = np.flatnonzero(records["state"])
-        places = records["camera"][whole].astype(np.int64) << 32 | records["frame"][whole]
-        return np.asarray(records[whole[np.unique(places, return_index=True)[1]]])
+        keys = records["camera"][whole].astype(np.int64) << 32 | records["frame"][whole]
+        return np.asarray(records[whole[np.unique(keys, return_index=True)[1]]])
 
 
 def read_all(ledgers: Sequence[Ledger]) -> tuple[np.ndarray, np.ndarray]:
     """Returns all their records, and the number of the ledger that each is from."""
-    records, counts, end = np.zeros(sum(one.count for one in ledgers), RECORD), [], 0
-    for ledger in ledgers:
-        counts.append(len(part := ledger.read()))
+    records = np.zeros(sum(one.count for one in ledgers), RECORD)  # joining would take twice this
+    inputs = np.zeros(len(records), int)
+    end = 0
+    for number, part in enumerate(map(Ledger.read, ledgers)):
         records[end : end + len(part)] = part
+        inputs[end : end + len(part)] = number
         end += len(part)
-    return records[:end], np.repeat(np.arange(len(ledgers)), counts)
+    return records[:end], inputs[:end]

@@ -72,14 +72,9 @@ def _fetch(folder: Path, finds: Sequence[Find], pool: Pool) -> dict[int, Extract
             log.warning("some picks from %s have no image: %s", source.shown, cause)
 
     log.info("reading the %d picks again", len(finds))
-    pool.run(
-        deque(
-            Task(
-                partial(extract, source, topic, list(by_frame)),
-                partial(receive, by_frame),
-                partial(end, source),
-            )
-            for (source, topic), by_frame in ranks.items()
-        )
-    )
+    tasks: deque[Task] = deque()
+    for (source, topic), by_frame in ranks.items():
+        work = partial(extract, source, topic, list(by_frame))
+        tasks.append(Task(work, partial(receive, by_frame), partial(end, source)))
+    pool.run(tasks)
     return extracts

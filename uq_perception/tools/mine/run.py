@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from uq_perception.io.recording import Skips
 from uq_perception.model.folder import ModelFolder
 from uq_perception.system.scratch import PREFIX
 from uq_perception.system.staging import new_folder
-from uq_perception.tools.mine import faults
+from uq_perception.tools.mine.faults import FAULTS, mark_repeats, stretches
 from uq_perception.tools.mine.inputs import Input
 from uq_perception.tools.mine.measure import GUESSED_FOV_DEG
 from uq_perception.tools.mine.pool import Pool
@@ -36,7 +36,7 @@ class Search:
 
     inputs: Sequence[Input]
     top: int
-    weights: Mapping[str, float] = field(default_factory=dict)
+    weights: Mapping[str, float]
     excluded: Sequence[Input] = ()
     reuse: Path | None = None  # an earlier result, whose records spare the model its work
 
@@ -48,10 +48,14 @@ def mine(search: Search, model: ModelFolder, pool: Pool, out: Path) -> tuple[str
     (work := out / f"{PREFIX}{RECORDS}").mkdir(parents=True, exist_ok=True)
     excluded = _excluded(_ledgers(search.excluded, search, model, work), pool)
     ledgers = _ledgers(search.inputs, search, model, work)
+    if search.reuse and not any(ledger.finished for ledger in ledgers):
+        log.warning("--reuse has no records of these inputs by this model, flags and version")
     failures = scan(ledgers, pool)
     found = Measured(ledgers, *read_all(ledgers))
-    skips = found.skips()
-    if skips.skipped == skips.frames:
+    unreadable = int(np.count_nonzero(found.records["state"] == UNREADABLE))
+    skips = Skips("the inputs")
+    skips.restart(len(found.records) - unreadable, unreadable)
+    if unreadable == skips.frames:
         raise PerceptionError(next(iter(failures.values()), "no frame could be read"))
     if guessed := np.count_nonzero(found.records["guessed_camera"]):
         log.warning("%d frames have no intrinsics: taken as %g° across", guessed, GUESSED_FOV_DEG)
@@ -90,24 +94,21 @@ def _excluded(ledgers: Sequence[Ledger], pool: Pool) -> np.ndarray:
 
 
 class Measured:
-    """Every frame's record. `inputs` has the number of each one's ledger."""
+    """The records of all frames, to be ranked. `inputs` has the number of each one's ledger."""
 
     def __init__(self, ledgers: Sequence[Ledger], records: np.ndarray, inputs: np.ndarray) -> None:
-        self._ledgers, self.records, self._inputs = ledgers, records, inputs
-        faults.mark_frozen(records, inputs)
-
-    def skips(self) -> Skips:
-        skips, unreadable = Skips("the inputs"), int((self.records["state"] == UNREADABLE).sum())
-        skips.restart(len(self.records) - unreadable, unreadable)
-        return skips
+        self._ledgers = ledgers
+        self.records = records
+        self._inputs = inputs
+        mark_repeats(records, inputs)
 
     def best(self, weights: Mapping[str, float], excluded: np.ndarray) -> Iterator[Find]:
         good = self.records["state"] == GOOD
         signals = np.column_stack([self.records["signals"], rarity(self.records["likeness"], good)])
         standard = standard_scores(np.where(good[:, None], signals, np.nan))
         scores, reasons = combined(standard, weights)
-        by_thing = reasons == REASONS.index("anomaly")
-        picks = select(np.where(good, scores, -1), by_thing, self.records["likeness"], excluded)
+        by_object = reasons == REASONS.index("anomaly")
+        picks = select(np.where(good, scores, -1), by_object, self.records["likeness"], excluded)
         for rank, (row, score) in enumerate(picks, start=1):
             own = zip(REASONS, standard[row].tolist(), strict=True)
             columns = {"rank": rank, "score": score, "reason": REASONS[reasons[row]]}
@@ -115,16 +116,18 @@ class Measured:
             yield Find(self._ledgers[self._inputs[row]].source, self._place(row) | columns)
 
     def faults(self) -> Iterator[dict[str, Any]]:
-        for first, last, state in faults.stretches(self.records, self._inputs):
+        for first, last in stretches(self.records, self._inputs):
+            fault, cause = FAULTS[self.records["state"][first]]
             yield self._place(first) | {
                 "last_stamp_ns": int(self.records["stamp_ns"][last]),
                 "frames": last - first + 1,
-                "fault": faults.NAMES[state],
-                "cause": faults.CAUSES[state],
+                "fault": fault.label,
+                "cause": cause,
             }
 
     def _place(self, row: int) -> dict[str, Any]:
-        ledger, record = self._ledgers[self._inputs[row]], self.records[row]
+        ledger = self._ledgers[self._inputs[row]]
+        record = self.records[row]
         return {
             "input": ledger.source.shown,
             "topic": ledger.cameras[record["camera"]],

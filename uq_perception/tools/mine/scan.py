@@ -29,9 +29,9 @@ def scan(ledgers: Sequence[Ledger], pool: Pool) -> dict[Ledger, str]:
         log.info("resuming: %d frames are done", done)
     tasks: deque[Task] = deque()
     with tqdm(desc="mining", total=done, initial=done, unit="frame") as progress:
-        scans = [_Scan(one, tasks, pool.workers, progress) for one in ledgers if not one.finished]
+        jobs = [_Job(one, tasks, pool.workers, progress) for one in ledgers if not one.finished]
         pool.run(tasks)
-    return {one.ledger: one.failure for one in scans if one.failure}
+    return {one.ledger: one.failure for one in jobs if one.failure}
 
 
 def _survey(source: Input, _: LoadedModel) -> Iterator[tuple[str, Recording | str]]:
@@ -42,17 +42,21 @@ def _survey(source: Input, _: LoadedModel) -> Iterator[tuple[str, Recording | st
             yield camera, str(error)
 
 
-class _Scan:
+class _Job:
     """One input's tasks. Its pieces go first in the queue, so that few inputs are open at once."""
 
     def __init__(self, ledger: Ledger, tasks: deque[Task], workers: int, progress: tqdm) -> None:
-        self.ledger, self.failure = ledger, ""
-        self._tasks, self._workers, self._progress = tasks, workers, progress
+        self.ledger = ledger
+        self.failure = ""
+        self._tasks = tasks
+        self._workers = workers
+        self._progress = progress
         self._pending = 1
         tasks.append(Task(partial(_survey, ledger.source), self._split, self._end))
 
     def _split(self, surveyed: tuple[str, Recording | str]) -> None:
-        (topic, recording), camera = surveyed, len(self.ledger.cameras)
+        topic, recording = surveyed
+        camera = len(self.ledger.cameras)
         self.ledger.cameras.append(topic)
         if isinstance(recording, str):
             self._fail(recording)

@@ -1,20 +1,27 @@
-"""The ways in which a frame may show that the model does not understand it."""
+"""Acquisition signals: the ways in which a frame may show that the model fails on it."""
 
 import cv2
 import numpy as np
 
 from uq_perception.core import classes
+from uq_perception.core.frame import NS_PER_S
+from uq_perception.core.view import rectify
 from uq_perception.geometry.images import resize_map
 from uq_perception.geometry.limits import MAX_DEPTH_M
+from uq_perception.io.sample import Sample
+from uq_perception.odometry.ego_motion import find_motion, triangulate
+from uq_perception.odometry.features import Tracks, texture_of, track
+from uq_perception.odometry.keyframes import MAX_STEP_S, MIN_SPEED_M_S
 from uq_perception.pipeline.result import Result
 
 SIGNALS = ("anomaly", "novelty", "epistemic", "interval", "lidar", "motion")
 NEEDS = ("depth", "epistemic", "anomaly_score", "anomaly", "classes")
 NEAR_M = 25.0
-STANDING_RAD = 0.03  # by which a thing on the road may rise over the road's outline
-# The shares of a frame that its worst part is taken to fill.
-THING_SHARE, REGION_SHARE = 0.0005, 0.02
+STANDING_RAD = 0.03  # by which an object on the road may rise over the road's outline
+OBJECT_SHARE = 0.0005  # of a frame, that its worst object is taken to fill
+REGION_SHARE = 0.02  # likewise, its worst region
 MIN_POINTS = 100
+MAX_POINT_SIGMA = 0.1  # of the log depth of a triangulated point that counts
 WRONG = np.log(1.25)
 
 
@@ -36,7 +43,8 @@ def on_the_road(result: Result) -> np.ndarray:
 
 def _worst(values: np.ndarray, where: np.ndarray, share: float) -> float:
     """Returns the mean of the highest values that fill this share of a map, or NaN for too few."""
-    count, chosen = max(1, round(share * values.size)), values[where]
+    count = max(1, round(share * values.size))
+    chosen = values[where]
     return float(np.partition(chosen, -count)[-count:].mean()) if len(chosen) >= count else np.nan
 
 
@@ -46,16 +54,16 @@ def of_the_picture(result: Result, road: np.ndarray) -> dict[str, float]:
     solid = maps.depth < MAX_DEPTH_M
     near = (maps.depth < NEAR_M) & road & (maps.classes != classes.ROAD)
     # The other terms are the price of an unknown camera, and say nothing of this frame.
-    own_sigma = resize_map(result.depth.error.local, result.size)
+    local_sigma = resize_map(result.depth.error.local, result.size)
     return {
-        "anomaly": _worst(maps.anomaly_score, road, THING_SHARE),
+        "anomaly": _worst(maps.anomaly_score, road, OBJECT_SHARE),
         "novelty": result.output.novelty,
         "epistemic": _worst(maps.epistemic, solid, 10 * REGION_SHARE),
-        "interval": _worst(own_sigma, near, REGION_SHARE),
+        "interval": _worst(local_sigma, near, REGION_SHARE),
     }
 
 
-def share_wrong(log_ratios: np.ndarray) -> float:
+def _share_wrong(log_ratios: np.ndarray) -> float:
     """Returns the share of depths that are over 25 % off, once their common scale is taken out.
 
     A wrong mount would otherwise put all of one vehicle's frames on top.
@@ -67,8 +75,29 @@ def share_wrong(log_ratios: np.ndarray) -> float:
 
 
 def against_truth(depth_m: np.ndarray, truth_m: np.ndarray) -> float:
-    """Holds a depth map against a sensor's, of any size, in which 0 is no measurement."""
+    """Compares a depth map with a sensor's, of any size, in which 0 is no measurement."""
     rows, columns = np.nonzero((truth_m > 0) & (truth_m < MAX_DEPTH_M))
-    (height, width), (true_height, true_width) = depth_m.shape, truth_m.shape
-    ours_m = depth_m[rows * height // true_height, columns * width // true_width]
-    return share_wrong(np.log(ours_m.clip(max=10 * MAX_DEPTH_M) / truth_m[rows, columns]))
+    height, width = depth_m.shape
+    ours_m = depth_m[rows * height // truth_m.shape[0], columns * width // truth_m.shape[1]]
+    return _share_wrong(np.log(ours_m.clip(max=10 * MAX_DEPTH_M) / truth_m[rows, columns]))
+
+
+def against_motion(before: Sample, sample: Sample, result: Result) -> float:
+    """Compares the depth with points triangulated from the frame before; NaN if there are none.
+
+    Self-calibration would depend on all earlier frames, and so on where a drive was split.
+    """
+    step_s = ((sample.stamp_ns or 0) - (before.stamp_ns or 0)) / NS_PER_S
+    speed_m_s = sample.speed_m_s or 0
+    alike = len({(s.drive, s.camera_name, s.rgb.shape) for s in (before, sample)}) == 1
+    if not (alike and 0 < step_s <= MAX_STEP_S and speed_m_s >= MIN_SPEED_M_S):
+        return np.nan
+    view = result.view
+    field = result.depth.coarse
+    textures = (texture_of(rgb, view.camera) for rgb in (view.rgb, rectify(before.frame()).rgb))
+    tracks = track(next(textures), next(textures), field, None)  # backwards in time
+    if (back := find_motion(tracks, field, None, -speed_m_s * step_s)) is None:
+        return np.nan
+    points = triangulate(Tracks(tracks.now, tracks.before, tracks.covariance), np.linalg.inv(back))
+    points = points.only(field.static[field.cells(points.xy)] & (points.sigma < MAX_POINT_SIGMA))
+    return _share_wrong(field.log_depth[field.cells(points.xy)] - points.log_depth)

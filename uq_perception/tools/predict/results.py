@@ -1,4 +1,4 @@
-"""Results as files that a person can open."""
+"""Writes predictions as arrays, pictures and a video."""
 
 import json
 import re
@@ -9,18 +9,19 @@ from typing import Any
 import cv2
 import numpy as np
 
-from uq_perception.calibration.report import CalibrationReport
 from uq_perception.core.maps import MAPS, drawn
 from uq_perception.io.bags.reader import Bag
 from uq_perception.io.image_files import encode_rgb
 from uq_perception.io.messages.image import image_rgb
 from uq_perception.io.sample import Sample
+from uq_perception.pipeline.result import Result
 from uq_perception.system.staging import keep
 from uq_perception.tools.predict.rounding import rounded
 from uq_perception.tools.streams import Streams
 from uq_perception.viz.preview import preview
 
-PANELS, VIDEO_HZ = ("planner_view", "preview"), 10
+PANELS = ("planner_view", "preview")
+VIDEO_HZ = 10
 BOUNDS = ("depth_lower", "depth_upper")
 PREDICTED = (*MAPS, *BOUNDS, "preview")
 MAX_NAME_BYTES = 200
@@ -41,43 +42,40 @@ def write_predictions(
     compress: bool = False,
 ) -> None:
     """Writes each frame's `outputs` as an .npz and a .jpg, and lists them in frames.json."""
-    bounds = [name for name in BOUNDS if name in outputs]
+    bounds = any(name in outputs for name in BOUNDS)
     needed = {name for name in MAPS if name in outputs or "preview" in outputs}
     needed |= {"depth", "uncertainty"} if bounds else set()
     frames = []
     for number, sample in enumerate(samples):
         result = streams.process(sample, needed)
-        prediction, stem = result.prediction, file_stem(number, sample.name)
+        prediction = result.prediction
+        stem = file_stem(number, sample.name)
         maps: dict[str, Any] = drawn(prediction)
         if bounds:
             maps |= {"depth_lower": result.lower_m, "depth_upper": result.upper_m}
-        maps = {
-            n: rounded(values) if compress else values for n, values in maps.items() if n in outputs
-        }
+        maps = {n: rounded(v) if compress else v for n, v in maps.items() if n in outputs}
         np.savez_compressed(folder / f"{stem}.npz", **maps)
         if "preview" in outputs:
             picture = encode_rgb(preview(result.rgb, prediction), ".jpg")
             (folder / f"{stem}.jpg").write_bytes(picture)
-        frames.append(
-            {
-                "name": sample.name,
-                "file": f"{stem}.npz",
-                "stamp_ns": sample.stamp_ns,
-                "novelty": prediction.novelty,
-                "unfamiliar": prediction.unfamiliar,
-                "trusted": prediction.trusted,
-                "calibrated": result.calibrated,
-                "faults": prediction.faults,
-                "camera": {n: getattr(result.camera, n) for n in ("fx", "fy", "cx", "cy")},
-                **({"motion": _motion(result.calibration)} if result.calibration.values else {}),
-            }
-        )
+        frames.append({"name": sample.name, "file": f"{stem}.npz", **_status(sample, result)})
     keep(folder)
     (folder / "frames.json").write_text(json.dumps(frames, indent=1))
 
 
-def _motion(report: CalibrationReport) -> dict[str, object]:
-    return report.values | {"warnings": report.faults.notices.by_label()}
+def _status(sample: Sample, result: Result) -> dict[str, object]:
+    status = {
+        "stamp_ns": sample.stamp_ns,
+        "novelty": result.prediction.novelty,
+        "unfamiliar": result.prediction.unfamiliar,
+        "trusted": result.trusted,
+        "calibrated": result.calibrated,
+        "faults": result.prediction.faults,
+        "camera": {name: getattr(result.camera, name) for name in ("fx", "fy", "cx", "cy")},
+    }
+    if (report := result.calibration).values:
+        status["motion"] = report.values | {"warnings": report.faults.notices.by_label()}
+    return status
 
 
 def write_preview_video(

@@ -1,4 +1,4 @@
-"""A bag's LiDAR, for the node's live check during a replay."""
+"""Relays a bag's LiDAR, for the node's live check during a replay."""
 
 import logging
 
@@ -40,14 +40,16 @@ class LidarRelay:
         elif len(clouds) > 1:
             log.info("no live check until one LiDAR is named, of %s", ", ".join(clouds))
         self.publisher = node.create_publisher(PointCloud2, "lidar", 5)
-        self._bag, self._transforms, self._frame = bag, frame.transforms, frame.name
+        self._bag = bag
+        self._frame = frame
 
     def send(self, record: Record) -> None:
         if (cloud := self._bag.decoded(record)) is None:
             return
         then_ns = stamp_ns(cloud)
+        optical = self._frame.name
         try:
-            pose = self._transforms.between(self._frame, then_ns, cloud.header.frame_id, then_ns)
+            pose = self._frame.transforms.between(optical, then_ns, cloud.header.frame_id, then_ns)
         except PerceptionError as error:
             log.warning("no live check against %s: %s", self.topic, error)
             self.topic = None
@@ -57,6 +59,6 @@ class LidarRelay:
         except PerceptionError as error:
             warn_once(f"{self._bag.path}: passing over a scan on {self.topic}: {error}")
             return
-        header = Header(stamp=Time(nanoseconds=then_ns).to_msg(), frame_id=self._frame)
+        header = Header(stamp=Time(nanoseconds=then_ns).to_msg(), frame_id=optical)
         ahead = np.ascontiguousarray(xyz_m[xyz_m[:, 2] > 0]).view(XYZ)[:, 0]
         self.publisher.publish(cloud_message(header, ahead))

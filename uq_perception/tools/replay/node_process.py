@@ -4,11 +4,11 @@ import ctypes
 import os
 import secrets
 import signal
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from subprocess import Popen, TimeoutExpired
 
 import yaml
 
@@ -30,9 +30,7 @@ def isolate() -> None:
 
 
 @contextmanager
-def node_process(
-    namespace: str, parameters: dict[str, object]
-) -> Iterator[subprocess.Popen[bytes]]:
+def node_process(namespace: str, parameters: dict[str, object]) -> Iterator[Popen[bytes]]:
     command = [sys.executable, "-m", "uq_perception", "node", "--ros-args"]
     command += ["-r", f"__ns:={namespace}"]
     for name, value in parameters.items():
@@ -43,17 +41,17 @@ def node_process(
         command += ["-p", f"{name}:={text.splitlines()[0]}"]
     # The kernel ends the node with us, even if we are killed and cannot.
     end_with_parent = partial(ctypes.CDLL(None).prctl, PR_SET_PDEATHSIG, int(signal.SIGTERM))
-    with subprocess.Popen(command, preexec_fn=end_with_parent) as process:
+    with Popen(command, preexec_fn=end_with_parent) as process:
         try:
             yield process
         finally:
             process.send_signal(signal.SIGINT)
             try:
                 process.wait(15)
-            except subprocess.TimeoutExpired:
+            except TimeoutExpired:
                 process.kill()
 
 
-def check_alive(process: subprocess.Popen[bytes]) -> None:
+def check_alive(process: Popen[bytes]) -> None:
     if process.poll() is not None:
         raise PerceptionError(f"the node ended with status {process.returncode}")

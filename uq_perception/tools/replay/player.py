@@ -47,9 +47,11 @@ from uq_perception.tools.replay.lidar_relay import LidarRelay
 
 # Generous, since the first frame may have to wait for an export or an engine build.
 PATIENCE_S = 900.0
-SETTLE_S, LOST_S, ATTEMPTS = 0.5, 5.0, 6
+SETTLE_S = 0.5
+DISCOVERY_S = 5.0
+ATTEMPTS = 6
 CLOCK_PERIOD_S = 0.2
-SCENERY = {TF, CLOUD}
+RELAYED = {TF, CLOUD}
 
 log = logging.getLogger(__name__)
 
@@ -73,13 +75,14 @@ class Player:
         self._check = check
         self._playback = PlaybackClock()
         self._now = Clock()
-        self._camera, self._optical = camera, frame
+        self._camera = camera
+        self._optical = frame
         self.skips = Skips(camera.name)
         self._odometry = camera.odometry_topic and node.create_publisher(Odometry, "odometry", 10)
         self._image = node.create_publisher(Image, "image", 2)
         self._info = node.create_publisher(CameraInfo, "camera_info", 10)
         self._clock = node.create_publisher(Clock, "/clock", 10)
-        self._scenery: dict[str, Any] = {}
+        self._relays: dict[str, Any] = {}
         self._heard: dict[str, bytes] = {}
         self._stamp_ns = -1
         self._status = self._listen("status", DiagnosticArray)
@@ -122,9 +125,9 @@ class Player:
         if not self.wait(ready, PATIENCE_S):
             raise PerceptionError(f"no active node has subscribed to {self._image.topic_name}")
         self._node.destroy_subscription(diagnostics)
-        self.wait(self._info.get_subscription_count, LOST_S)  # a node may use a file instead
+        self.wait(self._info.get_subscription_count, DISCOVERY_S)  # a node may use a file instead
         if self._odometry:
-            self.wait(self._odometry.get_subscription_count, LOST_S)
+            self.wait(self._odometry.get_subscription_count, DISCOVERY_S)
 
     def play(
         self, bag: Bag, lidar: LidarRelay, numbers: Sequence[int]
@@ -133,9 +136,9 @@ class Player:
 
         The answers come with their frame's time, and are none for a frame that was skipped.
         """
-        camera, unseen = self._camera, len(numbers)
+        unseen = len(numbers)
         self._playback = PlaybackClock()
-        self.skips.restart(len(numbers), camera.lost)
+        self.skips.restart(len(numbers), self._camera.lost)
         for item in self._records(bag, numbers):
             if isinstance(item, Picture):
                 unseen -= 1
@@ -144,20 +147,21 @@ class Player:
             if item.topic == lidar.topic:
                 lidar.send(item)
             taken = item.topic.startswith(OWN_TOPICS) or item.topic == lidar.publisher.topic_name
-            if item.kind in SCENERY and not taken and item.cdr:
-                self._show(item)
+            if item.kind in RELAYED and not taken and item.cdr:
+                self._relay(item)
             yield item
         self.skips.finish(unseen)
 
     def _records(self, bag: Bag, numbers: Sequence[int]) -> Iterator[Record | Picture]:
-        """A part of a bag starts with the static transforms and the calibration from before it."""
-        camera, times_ns = self._camera, self._camera.recorded_ns
+        """Yields a part of a bag, after the static transforms and camera_info from before it."""
+        camera = self._camera
+        times_ns = camera.recorded_ns
         others = [t for t in bag.kinds if not t.startswith(f"/{NAME}/") and t != camera.topic]
-        first_ns, is_last = int(times_ns[numbers[0]]), numbers[-1] == bag.counts[camera.topic] - 1
+        is_last = numbers[-1] == bag.counts[camera.topic] - 1
         since_ns = int(times_ns[numbers[0] - 1]) + 1 if numbers[0] else 0
         until_ns = LATEST_NS - 1 if is_last else int(times_ns[: numbers[-1] + 2][-1]) - 1
         if self._optical.link:
-            yield static_link(first_ns, self._optical.name, *self._optical.link)
+            yield static_link(int(times_ns[numbers[0]]), self._optical.name, *self._optical.link)
         if since_ns:
             infos = deque(bag.records([camera.info_topic or ""], 0, since_ns), maxlen=1)
             for record in (*bag.records([STATIC_TF], 0, since_ns), *infos):
@@ -180,11 +184,11 @@ class Player:
         return answers
 
     def _frame(self, picture: Picture, rgb: np.ndarray) -> dict[str, bytes]:
-        self._stamp_ns, name = stamp_ns(picture.message), picture.message.header.frame_id
+        self._stamp_ns = stamp_ns(picture.message)
+        recorded = picture.message.header
         own = frame_id(picture.message) == self._optical.named != self._optical.name
-        stamp = picture.message.header.stamp
-        header = Header(frame_id=self._optical.name if own else name)
-        header.stamp.sec, header.stamp.nanosec = stamp.sec, stamp.nanosec
+        header = Header(frame_id=self._optical.name if own else recorded.frame_id)
+        header.stamp.sec, header.stamp.nanosec = recorded.stamp.sec, recorded.stamp.nanosec
         if info := self._camera.info(picture, image_size(rgb)):
             info = replace(info, p=(*info.p[:3], 0.0, *info.p[4:]))  # the frame has any baseline
         inputs = info and camera_info_message(header, info), image_message(header, rgb)
@@ -196,7 +200,7 @@ class Player:
                 return self._answers(self._wanted.intersection(published.split()))
             self.wait(lambda: False, SETTLE_S)
         cause = f"the node did not serve the frame stamped {self._stamp_ns}: {status.message}"
-        if status.message.startswith(Fault.NO_INTRINSICS):
+        if status.message.startswith(Fault.NO_INTRINSICS.label):
             raise DroppedFrameError(Fault.NO_INTRINSICS, f"{self._camera.path}: {cause}")
         raise PerceptionError(cause)
 
@@ -221,7 +225,8 @@ class Player:
 
     def _speed_message(self, header: Header) -> Odometry:
         """Gives a frame a speed of its own stamp, so that the node has no other to choose from."""
-        message, speed_m_s = Odometry(header=header), self._camera.speeds.at(self._stamp_ns)
+        message = Odometry(header=header)
+        speed_m_s = self._camera.speeds.at(self._stamp_ns)
         message.twist.twist.linear.x = math.nan if speed_m_s is None else speed_m_s
         return message
 
@@ -236,8 +241,8 @@ class Player:
             self._clock.publish(self._now)  # again, as /clock is best effort
         raise PerceptionError(f"the node has not answered for {PATIENCE_S:.0f} s")
 
-    def _show(self, record: Record) -> None:
-        if record.topic not in self._scenery:
+    def _relay(self, record: Record) -> None:
+        if record.topic not in self._relays:
             package, _, name = record.kind.split("/")
             qos = QoSProfile(depth=100 if package == "tf2_msgs" else 2)
             if record.topic == STATIC_TF:
@@ -245,12 +250,12 @@ class Player:
             try:
                 kind = getattr(import_module(f"{package}.msg"), name)
             except ImportError:  # the ROS wheels have no tf2_msgs, and no RViz to want it
-                self._scenery[record.topic] = None
+                self._relays[record.topic] = None
             else:
-                self._scenery[record.topic] = self._node.create_publisher(kind, record.topic, qos)
+                self._relays[record.topic] = self._node.create_publisher(kind, record.topic, qos)
                 self.wait(lambda: False, SETTLE_S)
-        if self._scenery[record.topic]:
-            self._scenery[record.topic].publish(record.cdr)
+        if self._relays[record.topic]:
+            self._relays[record.topic].publish(record.cdr)
 
 
 def player_main() -> int:
@@ -261,25 +266,20 @@ def player_main() -> int:
 def _play_from_parameters() -> int:
     """Plays a bag no faster than it was recorded, once or for ever."""
     node = Node("bag_player")
-    defaults = {
-        "bag": "",
-        "image_topic": "",
-        "lidar_topic": "",
-        "odometry_topic": "",
-        "loop": False,
-    }
-    values = (node.declare_parameter(*item).value for item in defaults.items())
-    path, image, scans, odometry, loop = values
+    names = "bag", "image_topic", "lidar_topic", "odometry_topic"
+    path, image, scans, odometry = (node.declare_parameter(name, "").value for name in names)
+    loop = node.declare_parameter("loop", False).value
     if not path:
         raise PerceptionError("give the bag to play, as bag:=PATH")
     with Bag(Path(path).expanduser()) as bag:
         camera = BagCamera(bag, CameraFlags(), Topics(image, odometry=odometry))
-        frame, numbers = camera.frame(bag), range(len(camera.times_ns))
-        player, lidar = Player(node, camera, frame), LidarRelay(node, bag, camera, frame, scans)
+        frame = camera.frame(bag)
+        player = Player(node, camera, frame)
+        lidar = LidarRelay(node, bag, camera, frame, scans)
         player.wait_until_ready()
         while True:
             offset_s = None
-            for item in player.play(bag, lidar, numbers):
+            for item in player.play(bag, lidar, range(len(camera.times_ns))):
                 time_s = (item.time_ns if isinstance(item, Record) else item[0]) / NS_PER_S
                 offset_s = offset_s or time.monotonic() - time_s
                 player.wait(lambda: False, offset_s + time_s - time.monotonic())

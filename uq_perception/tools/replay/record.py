@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rclpy.node import Node
 from tqdm import tqdm
@@ -33,9 +33,8 @@ from uq_perception.tools.replay.lidar_relay import LidarRelay
 from uq_perception.tools.replay.node_process import check_alive, isolate, node_process
 from uq_perception.tools.replay.player import Player
 
-KINDS = {name: name_of(output.kind) for name, output in OUTPUTS.items()} | {
-    "status": "diagnostic_msgs/msg/DiagnosticArray"
-}
+KINDS = {name: name_of(output.kind) for name, output in OUTPUTS.items()}
+KINDS["status"] = "diagnostic_msgs/msg/DiagnosticArray"
 LARGE_KINDS = (IMAGE, COMPRESSED, CLOUD)
 
 log = logging.getLogger(__name__)
@@ -72,7 +71,8 @@ def replay(
         camera = BagCamera(bag, flags, topics, span)
         if not camera.has_intrinsics:
             raise no_intrinsics(f"{camera.topic} of {path}")
-        frame, numbers = camera.frame(bag), within(camera.recording(), span, path).numbers.tolist()
+        frame = camera.frame(bag)
+        numbers = within(camera.recording(), span, path).numbers.tolist()
         with node_process(namespace, _node_values(parameters, flags, camera)) as process:
             node = Node("bag_player", namespace=namespace)
             player = Player(node, camera, frame, recorded, lambda: check_alive(process))
@@ -80,7 +80,7 @@ def replay(
             player.wait_until_ready()
             status = _record(player.play(bag, lidar, numbers), len(numbers), result, contents)
             node.destroy_node()
-    _log_checks(Record("status", KINDS["status"], 0, status).message())
+    _log_checks(status)
     return player.skips
 
 
@@ -111,7 +111,8 @@ def _node_values(
     parameters: Parameters, flags: CameraFlags, camera: BagCamera
 ) -> dict[str, object]:
     """Returns the node's parameters. It gets the mount as numbers, so it needs no tf2_ros."""
-    mount, place = camera.mount.with_defaults(parameters.mount), camera.place or parameters.place
+    mount = camera.mount.with_defaults(parameters.mount)
+    place = camera.place or parameters.place
     return dict(parameters) | {
         "camera_height": mount.height_m or 0.0,
         "camera_pitch": math.nan if mount.pitch_deg is None else mount.pitch_deg,
@@ -126,13 +127,11 @@ def _node_values(
     }
 
 
-def _log_checks(status: Any) -> None:
-    values = status_values(status.status[0])
+def _log_checks(status: bytes) -> None:
+    values = status_values(Record("status", KINDS["status"], 0, status).message().status[0])
     if "self_calibration" in values:
         found = [f"{key} {value}" for key, value in values.items() if key.startswith("measured_")]
         log.info("self-calibration: %s", ", ".join([values["self_calibration"], *found]))
     if "lidar_scans" in values:
-        text = (
-            "over the last {lidar_scans} scans: coverage {lidar_coverage}, AbsRel {lidar_abs_rel}"
-        )
-        log.info("against the LiDAR, %s", text.format(**values))
+        figures = (values[f"lidar_{name}"] for name in ("scans", "coverage", "abs_rel"))
+        log.info("against the LiDAR, over the last %s scans: coverage %s, AbsRel %s", *figures)

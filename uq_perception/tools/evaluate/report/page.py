@@ -1,6 +1,5 @@
 """Writes a report's page, with a plain name and a meaning for each of its figures."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +9,17 @@ from uq_perception.tools.evaluate.points import STANDING_M
 from uq_perception.tools.evaluate.report import verdict
 from uq_perception.viz.pages import write_html
 
-
-@cache
-def _glossary() -> dict[str, Any]:
-    return yaml.safe_load(Path(__file__).with_name("measures.yaml").read_bytes())
+MEASURES = yaml.safe_load(Path(__file__).with_name("measures.yaml").read_bytes())
+ENDINGS = MEASURES.pop("endings")
 
 
 def explained(key: str) -> tuple[str, str]:
     """Returns a figure's name on the page, and a line on what it means."""
-    glossary = _glossary()
-    if key.endswith("_iou") and key not in glossary:
-        return f"Class: {key.split('_')[1]}", glossary["class_iou"][1]
-    ending = next((ending for ending in glossary["endings"] if key.endswith(ending)), "")
-    name, meaning = glossary[key.removesuffix(ending)]
-    return f"{name}, {glossary['endings'][ending]}" if ending else name, meaning
+    if key.endswith("_iou") and key not in MEASURES:
+        return f"Class: {key.split('_')[1]}", MEASURES["class_iou"][1]
+    ending = next((ending for ending in ENDINGS if key.endswith(ending)), "")
+    name, meaning = MEASURES[key.removesuffix(ending)]
+    return f"{name}, {ENDINGS[ending]}" if ending else name, meaning
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from uq_perception.tools.evaluate.evidence import Band, Evidence, Shares
 
 YES, WITH_CARE, NO, UNKNOWN = "yes", "with care", "no", "unknown"
-# The least share for each answer.
+# The least share for each answer. All of these limits are guessed, not fitted.
 COVERAGE_FOR_YES, COVERAGE_FOR_CARE = 0.85, 0.75
 TRUSTED_FOR_YES, TRUSTED_FOR_CARE = 0.9, 0.5
 MAX_MISLEADING = 0.05  # of the trusted frames; a single one already rules out a yes
@@ -46,7 +46,7 @@ def judge(
     onward: Sequence[str],
     doubts: Sequence[str] = (),
 ) -> Verdict:
-    """`remedies` are the steps after any answer but yes, and `onward` those after a yes.
+    """Returns the verdict, with the steps `onward` after a yes, and else the `remedies`.
 
     `doubts` are about the measurement itself, and each rules out a yes.
     """
@@ -65,7 +65,8 @@ def judge(
     if overall.covered < COVERAGE_FOR_CARE or too_many:
         return Verdict(NO, 0, reasons, list(remedies))
 
-    bands, least = evidence.bands, MIN_IN_A_BAND
+    bands = evidence.bands
+    least = MIN_IN_A_BAND
     covered_m = _reach_m(bands, lambda b: min(s.covered for s in b.measured) >= least.covered)
     close_m = _reach_m(bands, lambda b: b.measured[0].close >= least.close)
     all_close_m = _reach_m(bands, lambda b: min(s.close for s in b.measured) >= least.close)
@@ -100,7 +101,8 @@ def _trust(evidence: Evidence) -> str:
 
 
 def _warnings(evidence: Evidence, overall: Shares) -> list[str]:
-    scale, standing = float(np.median(evidence.scales)), evidence.standing
+    scale = float(np.median(evidence.scales))
+    standing = evidence.standing
     found = {
         "The intervals are too narrow.": overall.covered < COVERAGE_FOR_YES,
         "On standing things, the intervals are too narrow.": (
