@@ -44,7 +44,14 @@ setup(
         "tqdm>=4.57",
     ],
     extras_require={
-        "train": ["huggingface-hub", "onnx", "safetensors", "torch>=2.9,<2.14", "transformers>=5"],
+        "train": [
+            "huggingface-hub",
+            "onnx",
+            "onnx-graphsurgeon>=0.6",
+            "safetensors",
+            "torch>=2.9,<2.14",
+            "transformers>=5",
+        ],
         "evaluate": ["imagecorruptions-imaug", "jinja2>=3", "matplotlib", "scikit-learn"],
         "muad": ["OpenEXR>=3.3"],
         "ray": ["ray>=2.61"],

@@ -36,6 +36,22 @@ FROM_SHAPE = """
     width = Cast <to = 1> (side)
     scale = Reciprocal (width)"""
 
+BYTES = """
+<ir_version: 8, opset_import: ["" : 18]>
+net (float[1, 2, 3] x) => (float[1, 3, 2] y) {
+    bytes = Cast <to = 2> (x)
+    transposed = Transpose <perm = [0, 2, 1]> (bytes)
+    real = Cast <to = 1> (transposed)
+    y = Sqrt (real)
+}"""
+# The query is also read from inside a branch.
+BRANCH = f"""{CONSTANT}
+    yes = Constant <value = bool {{1}}> ()
+    z = If (yes) <
+        then_branch = a () => (float[1, N, 4] same) {{ same = Identity (q) }},
+        else_branch = b () => (float[1, N, 4] minus) {{ minus = Neg (q) }}
+    >"""
+
 
 def attention(scale, more=""):
     model, rng = onnx.parser.parse_model(ATTENTION % (more, scale)), np.random.default_rng(0)
@@ -45,31 +61,39 @@ def attention(scale, more=""):
     return model
 
 
-def assert_mended_alike(model, inputs, tolerance=1e-5):
-    def run():
-        return onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+def rewritten(model, inputs, tolerance=1e-5):
+    """Returns the safe form of a model, having checked that it gives the same outputs."""
 
-    before = run()
-    onnx.checker.check_model(make_safe(model))
-    for ours, theirs in zip(run(), before, strict=True):
+    def run(graph):
+        return onnxruntime.InferenceSession(graph.SerializeToString()).run(None, inputs)
+
+    safe = make_safe(model)
+    onnx.checker.check_model(safe, full_check=True)
+    for ours, theirs in zip(run(safe), run(model), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max())
+    return safe
 
 
 @pytest.mark.parametrize(
     ("scale", "more", "left"),
-    [(CONSTANT, "", 0), (FROM_SHAPE, "", 1), (CONSTANT, ", float[1, N, 4] q", 1)],
-    ids=["folded", "known only when run", "the query is read elsewhere"],
+    [
+        (CONSTANT, "", 0),
+        (FROM_SHAPE, "", 1),
+        (CONSTANT, ", float[1, N, 4] q", 1),
+        (BRANCH, ", float[1, N, 4] z", 1),
+    ],
+    ids=["folded", "known only when run", "the query is an output", "a branch reads the query"],
 )
-def test_an_attention_is_mended_and_gives_the_same(scale, more, left):
+def test_an_attention_is_rewritten_and_gives_the_same(scale, more, left):
     model = attention(scale, more)
     assert unsafe_forms(model) == (1, 1)
-    assert_mended_alike(model, {"x": np.random.default_rng(1).normal(size=(1, 5, 4)).astype("f4")})
+    model = rewritten(model, {"x": np.random.default_rng(1).normal(size=(1, 5, 4)).astype("f4")})
     assert (unsafe_forms(model), query_scales(model)) == ((0, 0), left)
 
 
 def test_a_scale_that_is_not_one_number_is_left_alone():
     model = attention("scale = Constant <value = float[4] {1, 2, 3, 4}> ()")
-    assert_mended_alike(model, {"x": np.random.default_rng(1).normal(size=(1, 4, 4)).astype("f4")})
+    model = rewritten(model, {"x": np.random.default_rng(1).normal(size=(1, 4, 4)).astype("f4")})
     assert unsafe_forms(model) == (1, 0)
 
 
@@ -79,11 +103,11 @@ def test_our_export_is_safe(real_model, name):
     assert (unsafe_forms(model), query_scales(model)) == ((0, 0), 0)
 
 
-def test_a_third_partys_transformer_is_mended(tmp_path):
+def test_a_third_partys_transformer_is_rewritten(tmp_path):
     pytest.importorskip("torch")
     from support.depth_nets import hub_folder
+    from uq_perception.learning.onnx_import.convention import Convention
     from uq_perception.learning.onnx_import.hub_net import export_hub_net
-    from uq_perception.learning.onnx_import.third_party import Convention
 
     hub_folder("depth_anything", tmp_path)
     given = export_hub_net(str(tmp_path), (320, 96), Convention(), tmp_path / "net.onnx")
@@ -91,8 +115,15 @@ def test_a_third_partys_transformer_is_mended(tmp_path):
     model = onnx.load(tmp_path / "net.onnx")
     assert unsafe_forms(model) == (4, 4)
     pixels = np.random.default_rng(0).normal(size=(1, 3, 42, 126)).astype("f4")
-    assert_mended_alike(model, {"pixels": pixels}, 1e-4)
+    model = rewritten(model, {"pixels": pixels}, 1e-4)
     assert (unsafe_forms(model), query_scales(model)) == ((0, 0), 0)
+
+
+def test_bytes_inside_a_graph_become_whole_floats():
+    typed = onnx.shape_inference.infer_shapes(onnx.parser.parse_model(BYTES))
+    model = rewritten(typed, {"x": np.float32([[[0, 1.5, 255], [7, 8.9, 100]]])})
+    inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
+    assert {one.type.tensor_type.elem_type for one in inferred} == {onnx.TensorProto.FLOAT}
 
 
 def test_tensorrt_reads_a_net_that_takes_bytes(tmp_path):
@@ -100,16 +131,7 @@ def test_tensorrt_reads_a_net_that_takes_bytes(tmp_path):
     from uq_perception.inference.backends.tensorrt_build import Plan, build_engine
     from uq_perception.inference.self_test import EngineError
 
-    model = onnx.parser.parse_model("""
-    <ir_version: 8, opset_import: ["" : 18]>
-    net (float[1, 2, 3] x) => (float[1, 3, 2] y) {
-        bytes = Cast <to = 2> (x)
-        turned = Transpose <perm = [0, 2, 1]> (bytes)
-        real = Cast <to = 1> (turned)
-        y = Sqrt (real)
-    }""")
-    onnx.save(model, tmp_path / "net.onnx")
+    onnx.save(onnx.parser.parse_model(BYTES), tmp_path / "net.onnx")
     with pytest.raises(EngineError):
         build_engine(Plan(tmp_path / "net.onnx", {}, "", ""), tmp_path / "engine")
     build_engine(Plan(tmp_path / "net.onnx", {}, "", "", mend=True), tmp_path / "engine")
-    assert_mended_alike(model, {"x": np.float32([[[0, 1.5, 255], [7, 8.9, 100]]])})

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, inliner, numpy_helper
+import onnx_graphsurgeon as gs
+from onnx import TensorProto, helper, inliner
 
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size
 from uq_perception.inference.onnx_graph import open_session
 from uq_perception.learning.onnx_import.convention import IMAGENET_MEAN, RELATIVE_KINDS, Convention
-from uq_perception.learning.onnx_import.signature import Signature, read_signature, sides_of
+from uq_perception.learning.onnx_import.signature import read_signature, sides_of
 from uq_perception.model.graph import NET_CAMERA, NET_DEPTH, NET_IMAGE
 from uq_perception.model.manifest import DepthNetUse
 from uq_perception.nets.export import OPSET, at_opset
@@ -40,26 +41,6 @@ def read_onnx(path: Path) -> onnx.ModelProto:
         raise PerceptionError(f"{path} is not a usable ONNX model: {error}") from None
 
 
-class _Nodes:
-    """The nodes and constants that are put around the net."""
-
-    def __init__(self, place: str) -> None:
-        self._place = place
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[TensorProto] = []
-
-    def __call__(self, operator: str, *operands: Any, name: str = "", **attributes: Any) -> str:
-        """Adds a node on named tensors and constants, and returns the name of its result."""
-        own, inputs = f"{PREFIX}{self._place}/{len(self.nodes)}", []
-        for number, operand in enumerate(operands):
-            if not isinstance(operand, str):
-                self.constants.append(numpy_helper.from_array(operand, f"{own}/{number}"))
-                operand = self.constants[-1].name
-            inputs.append(operand)
-        self.nodes.append(helper.make_node(operator, inputs, [name or own], own, **attributes))
-        return name or own
-
-
 def _real(values: Any) -> np.ndarray:
     return np.array(values, np.float32)
 
@@ -68,8 +49,11 @@ class _Wrapper:
     """Writes the graph that feeds the net a frame of `size`, centred in its input."""
 
     def __init__(self, net: onnx.ModelProto, convention: Convention, frame: Size) -> None:
-        self._net = onnx.compose.add_prefix(net, PREFIX)
-        self._ends: Signature = read_signature(net, convention, frame)
+        self._graph = gs.import_onnx(onnx.compose.add_prefix(net, PREFIX))
+        for tensor in self._graph.tensors().values():
+            if isinstance(tensor, gs.Variable):  # declared shapes may be of another input size
+                tensor.dtype = tensor.shape = None
+        self._ends = read_signature(net, convention, frame)
         if self._ends.image.type.tensor_type.elem_type == TensorProto.UINT8:
             convention = replace(convention, white=255.0)
         self.convention = convention.completed()
@@ -79,65 +63,73 @@ class _Wrapper:
             self.size = max(1, round(zoom * frame[0])), max(1, round(zoom * frame[1]))
         self._corner_px = (np.array(whole) - self.size) // 2
         self.takes_camera = bool(self._ends.of_camera or convention.focal_px)
+        self._net_image = gs.Variable(NET_IMAGE, np.uint8, [1, *self.size[::-1], 3])
+        self._net_camera = gs.Variable(NET_CAMERA, np.float32, [1, 4])
 
-    def write(self, path: Path, output_shape: tuple[int, ...] | None) -> None:
-        """Until the shape of the net's output is known, the graph gives that as it is."""
-        before, after = _Nodes("before"), _Nodes("after")
-        self._feed(before, self._ends.image, self._image(before))
+    def write(self, path: Path) -> None:
+        """Writes the graph, after a trial run that finds the shape of the net's own output."""
+        graph = self._graph
+        self._feed(self._ends.image, *self._image())
         for end, form in self._ends.of_camera:
-            self._feed(before, end, self._camera(before, form))
-        result, shape = after("Cast", PREFIX + self._ends.output, to=TensorProto.FLOAT), None
-        if output_shape is not None:
-            result, shape = self._frames_part(after, result, output_shape)
-            result = self._metres(after, result)
-        after("Identity", result, name=NET_DEPTH)
+            self._feed(end, *self._camera(form))
+        graph.inputs = [self._net_image]
+        if self.takes_camera:
+            graph.inputs.append(self._net_camera)
+        raw = self._add("Cast", graph.tensors()[PREFIX + self._ends.output], to=TensorProto.FLOAT)
+        self._save(raw.to_variable(np.float32, None), path)
 
-        describe = helper.make_tensor_value_info
-        inputs = [describe(NET_IMAGE, TensorProto.UINT8, [1, *self.size[::-1], 3])]
-        inputs += [describe(NET_CAMERA, TensorProto.FLOAT, [1, 4])] * self.takes_camera
-        graph = helper.make_graph(
-            [*before.nodes, *self._net.graph.node, *after.nodes],
-            "depth_net",
-            inputs,
-            [describe(NET_DEPTH, TensorProto.FLOAT, shape)],
-            [*before.constants, *self._net.graph.initializer, *after.constants],
-        )
-        opsets = self._net.opset_import
-        version = max(self._net.ir_version, helper.find_min_ir_version_for(opsets, True))
-        onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=version), path)
+        cropped, shape = self._cropped(raw, self._output_shape(path))
+        depth = self._metres(cropped).to_variable(np.float32, shape)
+        depth.name = NET_DEPTH
+        self._save(depth, path)
 
-    @staticmethod
-    def _feed(add: _Nodes, end: onnx.ValueInfoProto, values: tuple[str, int]) -> None:
-        """Gives an input a tensor of some rank, in the rank and the type that it wants."""
-        name, rank = values
+    def _save(self, output: gs.Tensor, path: Path) -> None:
+        self._graph.outputs = [output]
+        model = gs.export_onnx(self._graph.cleanup().toposort())
+        needed = helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
+        model.ir_version = max(model.ir_version, needed)
+        onnx.save(model, path)
+
+    def _add(self, operator: str, *operands: Any, **attributes: Any) -> gs.Tensor:
+        """Adds a node on tensors and arrays, and returns its result."""
+        return self._graph.layer(operands, [PREFIX + operator], op=operator, attrs=attributes)[0]
+
+    def _feed(self, end: onnx.ValueInfoProto, tensor: gs.Tensor, rank: int) -> None:
+        """Connects a tensor to one of the net's inputs, in the rank and the type that it wants."""
         if leading := len(sides_of(end)) - rank:
-            name = add("Unsqueeze", name, np.arange(leading))
-        add("Cast", name, to=end.type.tensor_type.elem_type, name=PREFIX + end.name)
+            tensor = self._add("Unsqueeze", tensor, np.arange(leading))
+        fed = next(one for one in self._graph.inputs if one.name == PREFIX + end.name)
+        self._graph.layer([tensor], [fed], op="Cast", attrs={"to": end.type.tensor_type.elem_type})
 
-    def _image(self, add: _Nodes) -> tuple[str, int]:
-        given, image = self.convention, add("Cast", NET_IMAGE, to=TensorProto.FLOAT)
+    def _image(self) -> tuple[gs.Tensor, int]:
+        """Returns the image as the net wants it, letterboxed and normalised, and its rank."""
+        add = self._add
+        image = add("Cast", self._net_image, to=TensorProto.FLOAT)
         if self.size != self._ends.size:
             left, top = self._corner_px
             right, bottom = np.array(self._ends.size) - self.size - self._corner_px
-            bars, margins = 255 * _real(IMAGENET_MEAN), [0, top, left, 0, 0, bottom, right, 0]
-            image = add("Add", add("Pad", add("Sub", image, bars), np.array(margins)), bars)
-        if given.bgr:
-            image = add("Gather", image, np.array([2, 1, 0]), axis=3)
-        image = add("Mul", image, _real(given.white / 255))
-        image = add("Div", add("Sub", image, _real(given.mean)), _real(given.std))
+            bars = 255 * _real(IMAGENET_MEAN)
+            margins = [0, top, left, 0, 0, bottom, right, 0]
+            image = add("Add", add("Pad", add("Sub", image, bars), margins), bars)
+        if self.convention.bgr:
+            image = add("Gather", image, [2, 1, 0], axis=3)
+        image = add("Mul", image, self.convention.white / 255)
+        image = add("Sub", image, _real(self.convention.mean))
+        image = add("Div", image, _real(self.convention.std))
         if self._ends.channels_first:
             image = add("Transpose", image, perm=[0, 3, 1, 2])
         return image, 4
 
-    def _camera(self, add: _Nodes, form: str) -> tuple[str, int]:
+    def _camera(self, form: str) -> tuple[gs.Tensor, int]:
         """Returns the intrinsics of the net's whole input in this form, and their rank."""
-        row = add("Add", add("Reshape", NET_CAMERA, np.array([4])), _real([0, 0, *self._corner_px]))
+        add = self._add
+        row = add("Add", add("Reshape", self._net_camera, [4]), _real([0, 0, *self._corner_px]))
         if form == "row":
             return row, 1
         if form == "matrix":
-            entries = add("Concat", row, _real([0, 1]), axis=0)
-            return add("Gather", entries, np.array([[0, 4, 2], [4, 1, 3], [4, 4, 5]])), 2
-        fx, fy, cx, cy = (add("Gather", row, np.array([number])) for number in range(4))
+            entries = add("Concat", row, [0.0, 1.0], axis=0)
+            return add("Gather", entries, [[0, 4, 2], [4, 1, 3], [4, 4, 5]]), 2
+        fx, fy, cx, cy = (add("Gather", row, [number]) for number in range(4))
         width, height = self._ends.size
         x = add("Div", add("Sub", _real(np.arange(width)), cx), fx)
         y = add("Div", add("Sub", _real(np.arange(height))[:, None], cy), fy)
@@ -145,41 +137,37 @@ class _Wrapper:
         z = add("Reciprocal", add("Sqrt", add("Add", squares, _real([[[1]]]))))
         return add("Concat", add("Mul", x, z), add("Mul", y, z), z, axis=0), 3
 
-    def _frames_part(self, add: _Nodes, name: str, shape: tuple[int, ...]) -> tuple[str, list[int]]:
-        """Returns the 1 x 1 x h x w map that covers the frame and none of the bars."""
+    def _cropped(self, output: gs.Tensor, shape: tuple[int, ...]) -> tuple[gs.Tensor, list[int]]:
+        """Returns the 1 x 1 x h x w map that covers the frame and no bar, and its shape."""
         sides = [side for side in shape if side != 1]
         if self.convention.kind == "points":
             if len(sides) != 3 or 3 not in (sides[0], sides[2]):
                 raise PerceptionError(f"the depth net's output is {shape}, not a map of x, y, z")
             axis = 0 if sides[0] == 3 else 2
-            name = add("Gather", add("Reshape", name, np.array(sides)), np.array([2]), axis=axis)
+            output = self._add("Gather", self._add("Reshape", output, sides), [2], axis=axis)
             del sides[axis]
         if len(sides) != 2:
             raise PerceptionError(
                 f"the depth net's output is {shape}, which is not one map; "
                 "if it holds x, y and z, give --output-kind points"
             )
-        name = add("Reshape", name, np.array([1, 1, *sides]))
+        output = self._add("Reshape", output, [1, 1, *sides])
         if self.size == self._ends.size:
-            return name, [1, 1, *sides]
-        cells_per_px = np.divide(sides[::-1], self._ends.size)
-        start, stop = (
-            np.rint(corner_px * cells_per_px).astype(np.int64)[::-1]
-            for corner_px in (self._corner_px, self._corner_px + self.size)
-        )
-        return add("Slice", name, start, stop, np.array([2, 3])), [1, 1, *(stop - start).tolist()]
+            return output, [1, 1, *sides]
+        corners_px = np.array([self._corner_px, self._corner_px + self.size])[:, ::-1]
+        start, stop = np.rint(corners_px * np.divide(sides, self._ends.size[::-1])).astype(np.int64)
+        return self._add("Slice", output, start, stop, [2, 3]), [1, 1, *(stop - start).tolist()]
 
-    def _metres(self, add: _Nodes, name: str) -> str:
-        """A relative net's output stays in its own units."""
-        given = self.convention
-        if operator := {"inverse": "Reciprocal", "log": "Exp"}.get(given.kind):
-            name = add(operator, name)
-        if given.focal_px:
-            mean_focal = _real([[0.5], [0.5], [0], [0]]) / _real(given.focal_px)
-            name = add("Mul", name, add("MatMul", NET_CAMERA, mean_focal))
-        return add("Mul", name, _real(given.metres_per_unit))
+    def _metres(self, output: gs.Tensor) -> gs.Tensor:
+        """Converts the net's output to metres. A relative net's stays in its own units."""
+        if operator := {"inverse": "Reciprocal", "log": "Exp"}.get(self.convention.kind):
+            output = self._add(operator, output)
+        if focal_px := self.convention.focal_px:
+            mean_focal = _real([[0.5], [0.5], [0], [0]]) / _real(focal_px)
+            output = self._add("Mul", output, self._add("MatMul", self._net_camera, mean_focal))
+        return self._add("Mul", output, _real(self.convention.metres_per_unit))
 
-    def output_shape(self, path: Path) -> tuple[int, ...]:
+    def _output_shape(self, path: Path) -> tuple[int, ...]:
         """Runs the graph at `path` on a grey frame."""
         width, height = self.size
         inputs: dict[str, np.ndarray] = {NET_IMAGE: np.full((1, height, width, 3), 128, np.uint8)}
@@ -188,7 +176,8 @@ class _Wrapper:
         try:
             return open_session(path).run(None, inputs)[0].shape
         except Exception as error:  # ONNX Runtime's errors share no base of their own
-            size, cause = "x".join(map(str, self._ends.size)), " ".join(str(error).split())
+            size = "x".join(map(str, self._ends.size))
+            cause = " ".join(str(error).split())
             raise PerceptionError(f"the depth net does not run at {size}: {cause}") from None
 
 
@@ -201,6 +190,5 @@ def wrap(net: onnx.ModelProto, convention: Convention, frame: Size, path: Path) 
         *(*wrapper.size, "BGR" if given.bgr else "RGB", given.white, given.mean, given.std),
         given.kind + (f" for a focal length of {given.focal_px:g} px" if given.focal_px else ""),
     )
-    wrapper.write(path, None)
-    wrapper.write(path, wrapper.output_shape(path))
+    wrapper.write(path)
     return DepthNetUse(wrapper.size, wrapper.takes_camera, RELATIVE_KINDS.get(given.kind))
