@@ -13,10 +13,10 @@ import torch.nn.functional as F
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from uq_perception.uq.car_li import Li
+from uq_perception.uq.car_variants import Li
 from uq_perception.uq.dido import BINS, KL_WEIGHT, Dido, dirichlet_loss, equal_count_bins, vacuity
 from uq_perception.uq.interface import Axis, Cells
-from uq_perception.uq.slurp_laplace import Laplace
+from uq_perception.uq.slurp import Laplace
 
 NOISY, QUIET = (-3.0, -1.0), (1.0, 3.0)
 NOISY_SIGMA, QUIET_SIGMA = 0.3, 0.1

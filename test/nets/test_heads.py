@@ -9,13 +9,11 @@ from scipy import special, stats
 from torch import distributions
 
 from uq_perception.nets.error_heads import UnitScale
-from uq_perception.nets.methods.last_layer_laplace import posterior_root
+from uq_perception.nets.methods.bayesian import mixture, posterior_root
 from uq_perception.nets.methods.registry import CAR
-from uq_perception.uq import car_adabins, ldu
-from uq_perception.uq.evidential import Evidential
+from uq_perception.uq import car_variants, ldu
 from uq_perception.uq.interface import Axis, Cells
-from uq_perception.uq.sampling import mixture
-from uq_perception.uq.single_pu import SinglePu
+from uq_perception.uq.single_pu import Evidential, SinglePu
 
 CELL = Cells(torch.zeros(1, 1, 2), torch.full((1, 1), 1.5), torch.zeros(1, 2))
 P = np.array([0.1, 0.2, 0.3, 0.4])
@@ -105,7 +103,7 @@ def test_ldus_losses_by_hand():
     extra = layer.extra_loss(similarity, torch.zeros(1), torch.tensor([0.25]))
     expected = (5 * 0.25 + 0.75) * math.log(2) - stats.entropy([math.e, 1]) - 5
     assert extra.item() == pytest.approx(expected)
-    assert car_adabins.chamfer(torch.tensor([[[0.0, 3]]]), torch.tensor([[1.0]])).item() == 1 + 2.5
+    assert car_variants.chamfer(torch.tensor([[[0.0, 3]]]), torch.tensor([[1.0]])).item() == 1 + 2.5
 
 
 def test_samples_split_into_data_and_knowledge():

@@ -8,11 +8,14 @@ import torch
 from scipy import special, stats
 
 from uq_perception.nets.methods.confidnet import Confidence
-from uq_perception.uq import slurp_nig
-from uq_perception.uq.slurp_bce import SquashedError
-from uq_perception.uq.slurp_gaussian import Gaussian
-from uq_perception.uq.slurp_generalized_gaussian import GeneralizedGaussian, log_gamma
-from uq_perception.uq.slurp_laplace import Laplace
+from uq_perception.uq.slurp import (
+    Gaussian,
+    GeneralizedGaussian,
+    Laplace,
+    NormalInverseGamma,
+    SquashedError,
+    log_gamma,
+)
 
 RAW = torch.randn(40, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
 ERROR = torch.linspace(-0.4, 0.5, 40, dtype=torch.float64)
@@ -38,7 +41,7 @@ def test_the_generalised_gaussian_and_its_mean_absolute_error():
 
 
 def test_the_evidential_loss_is_a_students_t_and_a_charge():
-    likelihood = slurp_nig.NormalInverseGamma()
+    likelihood = NormalInverseGamma()
     nu, alpha, beta = (part.numpy() for part in likelihood.parameters(RAW))
     width = np.sqrt(beta * (1 + nu) / (nu * alpha))
     charge = 0.01 * np.abs(ERROR.numpy()) * (2 * nu + alpha)

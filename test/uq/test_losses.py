@@ -3,7 +3,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from uq_perception.uq.dido import Dido, dirichlet_loss, equal_count_bins, vacuity  # noqa: E402
-from uq_perception.uq.slurp_laplace import laplace_loss  # noqa: E402
+from uq_perception.uq.slurp import laplace_loss  # noqa: E402
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""Single predictive uncertainty (Kendall and Gal, 2017): the net learns its own variance."""
+"""Heads with which the main net predicts the distribution of its own error."""
 
 from torch import Tensor
 
@@ -10,10 +10,12 @@ from uq_perception.uq.interface import (
     PredictiveDistribution,
     quiet_linear,
 )
-from uq_perception.uq.slurp_gaussian import Gaussian
+from uq_perception.uq.slurp import Gaussian, NormalInverseGamma
 
 
 class SinglePu(Head):
+    """Single predictive uncertainty (Kendall and Gal, 2017): a learnt Gaussian variance."""
+
     likelihood: Likelihood = Gaussian()
 
     def __init__(self, width: int, axis: Axis) -> None:
@@ -33,3 +35,9 @@ class SinglePu(Head):
     def loss(self, cells: Cells, target: Tensor) -> Tensor:
         value, raw = self._value_and_raw(cells)
         return self.likelihood.loss(raw, target - value).mean()
+
+
+class Evidential(SinglePu):
+    """Deep evidential regression (Amini et al., 2020): a learnt normal-inverse-gamma prior."""
+
+    likelihood = NormalInverseGamma()

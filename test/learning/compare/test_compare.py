@@ -8,7 +8,7 @@ from support.datasets import write_image, write_index
 from support.frames import scene
 from support.small_training import shrink
 from uq_perception.learning.compare import baselines, cached_frames, compare, report
-from uq_perception.nets.depth_net import DepthNet
+from uq_perception.nets.depth import DepthNet
 from uq_perception.nets.encoder import CHANNELS
 from uq_perception.tools.demo.street import open_street
 

@@ -29,12 +29,12 @@ from uq_perception.learning.train.loop import Run
 from uq_perception.learning.train.plan import WORK, start_run
 from uq_perception.nets.encoder import normalise
 from uq_perception.nets.error_heads import ErrorHeads
+from uq_perception.nets.methods.bayesian import Sampler
 from uq_perception.nets.methods.registry import DEFAULT, METHODS
 from uq_perception.system.file_cache import cache_folder
 from uq_perception.system.staging import staged
 from uq_perception.tools.benchmark.run import interleaved_ms
 from uq_perception.uq.interface import PredictiveDistribution
-from uq_perception.uq.sampling import Sampler
 
 NAMES = (*METHODS, *BASELINES)
 SIDE_SHARE = 0.5  # of --steps, for a side net

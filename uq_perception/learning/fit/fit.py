@@ -24,10 +24,9 @@ from uq_perception.learning.fit import scale
 from uq_perception.learning.fit.caution import HALF_WEIGHT_PLACES
 from uq_perception.learning.fit.encode import RECIPES, FitPlan, store_depths
 from uq_perception.learning.fit.motion_truth import MOTION
-from uq_perception.learning.fit.overlay import overlay
 from uq_perception.learning.fit.own_base import FITTED_SHARE, train_own_base
 from uq_perception.learning.fit.refit import STRETCHES, Refit
-from uq_perception.learning.fit.report import OVERLAY, means, write_report
+from uq_perception.learning.fit.report import OVERLAY, draw_overlay, means, write_report
 from uq_perception.learning.onnx_import.convention import PRESETS, Convention
 from uq_perception.learning.onnx_import.hub_net import export_hub_net
 from uq_perception.learning.onnx_import.third_party import read_onnx, wrap
@@ -172,7 +171,7 @@ def _encode(
     def plan_and_draw(sample: Sample, rng: Generator) -> Iterator[Order]:
         """Keeps an overlay of a few frames, from end to end."""
         if due and next(numbers) >= due[0] and sample.depth_m is not None:
-            overlays.append(overlay(sample))
+            overlays.append(draw_overlay(sample))
             due.pop(0)
         return plan(sample, rng)
 

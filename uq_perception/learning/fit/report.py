@@ -1,4 +1,4 @@
-"""What `fit` tells its user: a verdict, and the scores before and after on held-out stretches."""
+"""What `fit` tells its user: a verdict, held-out scores, and the truth drawn over some frames."""
 
 import json
 from collections.abc import Sequence
@@ -6,10 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from safetensors import safe_open
 
 from uq_perception.core.faults import UNFAMILIAR
+from uq_perception.geometry.images import resize_image
+from uq_perception.io.sample import Sample
 from uq_perception.learning.train.calibration import HeldOut
 from uq_perception.learning.train.held_out_scores import Figures, covered, depths_m
 from uq_perception.learning.train.licence import as_lines
@@ -18,12 +21,14 @@ from uq_perception.tools.evaluate.evidence import Evidence
 from uq_perception.tools.evaluate.points import Points, find_standing
 from uq_perception.tools.evaluate.report.page import write_page
 from uq_perception.tools.evaluate.report.verdict import Verdict, judge
+from uq_perception.viz.preview import FAR_M, NEAR_M, coloured
 
 OVERLAY, FIGURES, PAGE = "overlay.jpg", "fit.json", "report.html"
 CHECK = f"Look at {OVERLAY}: near colours must end where near things do."
 EVALUATE = "Try it on another drive, with uq-perception evaluate and --model."
 REMEDIES = (CHECK, "Fit again on ten minutes or more of varied streets, with a LiDAR.", EVALUATE)
 ONWARD = (CHECK, EVALUATE, "Copy the folder to the vehicle, and name it as the node's model.")
+OVERLAY_WIDTH_PX, OVERLAY_POINTS = 1280, 25_000
 
 
 def means(frames: Sequence[Figures]) -> Figures:
@@ -79,3 +84,20 @@ def _remarks(report: dict[str, Any]) -> list[str]:
     """Returns the notes that the verdict has not given already, and the licences."""
     notes = [note for note in report["notes"] if note not in report["verdict"]["reasons"]]
     return notes + as_lines(report["licences"])
+
+
+def draw_overlay(sample: Sample) -> np.ndarray:
+    """Returns the frame with its truth as dots, red for near and blue for far."""
+    assert sample.depth_m is not None
+    zoom = OVERLAY_WIDTH_PX / sample.rgb.shape[1]
+    size = OVERLAY_WIDTH_PX, max(1, round(zoom * sample.rgb.shape[0]))
+    picture = resize_image(sample.rgb, size).copy()
+    rows, columns = np.nonzero(sample.depth_m > 0)
+    chosen = np.random.default_rng(0).permutation(len(rows))[:OVERLAY_POINTS]
+    rows, columns = rows[chosen], columns[chosen]
+    nearness = np.log(FAR_M / sample.depth_m[rows, columns]) / np.log(FAR_M / NEAR_M)
+    y, x = (((places + 0.5) * zoom).astype(int) for places in (rows, columns))
+    for down, right in ((0, 0), (0, 1), (1, 0), (1, 1)):
+        dots = (y + down).clip(max=size[1] - 1), (x + right).clip(max=size[0] - 1)
+        picture[dots] = coloured(nearness, cv2.COLORMAP_TURBO)
+    return picture

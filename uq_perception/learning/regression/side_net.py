@@ -14,7 +14,7 @@ from uq_perception.nets import slurp
 from uq_perception.nets.error_heads import UnitScale
 from uq_perception.nets.layers import resize_like
 from uq_perception.uq.dido import Dido, ThesisDido
-from uq_perception.uq.slurp_laplace import Laplace
+from uq_perception.uq.slurp import Laplace
 
 FORMS = {"kernel": Dido, "thesis": ThesisDido}
 PROTOTYPES, FINE_WIDTH = 256, 16

@@ -9,17 +9,17 @@ from torch import Tensor, nn
 from uq_perception.learning.train.cache import Batch, View, load_batch
 from uq_perception.learning.train.loop import Run, optimise
 from uq_perception.learning.train.views import CANONICAL_FOCAL_PX, CANONICAL_HEIGHT_M
-from uq_perception.nets.depth_net import DepthNet
+from uq_perception.nets.depth import DepthNet
 from uq_perception.nets.encoder import normalise
+from uq_perception.nets.methods.bayesian import Sampler
 from uq_perception.nets.methods.registry import Method
-from uq_perception.uq.sampling import Sampler
 
 ARRAYS = ("tokens", "image", "camera", "points")
 RATE, WEIGHT_DECAY = 2e-3, 0.15
 PITCH_JITTER_PX = 3.0
 STANDING_SHARE, STANDING_ODDS = 0.25, 2.0  # a point this share of the camera's height up stands
 SMOOTHNESS = 0.03
-SETTLING_VIEWS = 500
+POSTERIOR_VIEWS = 500
 
 
 def targets(batch: Batch) -> Tensor:
@@ -68,9 +68,9 @@ def train_depth(
         with torch.no_grad():
             batches = (
                 load_batch([v], ARRAYS, run.device)
-                for v in views[:: 1 + len(views) // SETTLING_VIEWS]
+                for v in views[:: 1 + len(views) // POSTERIOR_VIEWS]
             )
-            whole.settle(
+            whole.fit_posterior(
                 (b["tokens"], normalise(b["image"]), b["camera"], b["points"]) for b in batches
             )
     return whole.eval()

@@ -32,11 +32,10 @@ from uq_perception.learning.train.error_stage import (
 )
 from uq_perception.learning.train.folds import Fold, depth_folds, home_vehicle
 from uq_perception.learning.train.loop import Run
-from uq_perception.learning.train.mask_stage import train_mask
 from uq_perception.learning.train.own_labels import with_guessed_labels
 from uq_perception.learning.train.plan import start_run
 from uq_perception.learning.train.prototypes import k_means, sample_features
-from uq_perception.learning.train.scene_stage import train_classes, train_orientation
+from uq_perception.learning.train.scene_stage import train_classes, train_mask, train_orientation
 from uq_perception.learning.train.store import write_model
 from uq_perception.learning.train.vehicles import with_other_vehicles
 from uq_perception.model.folder import ModelFolder

@@ -12,8 +12,7 @@ from uq_perception.geometry.images import image_size
 from uq_perception.io.sample import IGNORE, Sample
 from uq_perception.learning.train.augment.outliers import paste_outliers
 from uq_perception.learning.train.augment.paste import Canvas, Road, paste_things
-from uq_perception.learning.train.augment.photometric import relight, wet_lens
-from uq_perception.learning.train.augment.soil import soil_lens
+from uq_perception.learning.train.augment.photometric import relight, soil_lens, wet_lens
 from uq_perception.learning.train.augment.things import Cutouts
 from uq_perception.learning.train.augment.viewpoint import Viewpoint, draw_viewpoint, turned_over
 from uq_perception.model.graph import PATCH_PX, Tensors, input_size, log_metres_factor, stretch

@@ -7,30 +7,23 @@ from functools import partial
 from torch import nn
 
 from uq_perception.errors import PerceptionError
-from uq_perception.nets.depth_net import DepthNet
+from uq_perception.nets.depth import DepthNet
+from uq_perception.nets.methods.bayesian import Ensemble, LastLayerLaplace, McDropout
 from uq_perception.nets.methods.confidnet import Confidence, ConfidNet
-from uq_perception.nets.methods.ensemble import Ensemble
-from uq_perception.nets.methods.last_layer_laplace import LastLayerLaplace
-from uq_perception.nets.methods.mc_dropout import McDropout
 from uq_perception.nets.slurp import Slurp
 from uq_perception.uq.car import SCORES
-from uq_perception.uq.car_adabins import AdaBins
-from uq_perception.uq.car_cao import Cao
-from uq_perception.uq.car_dorn import Dorn
-from uq_perception.uq.car_ds_side import DsSide
-from uq_perception.uq.car_li import Li
-from uq_perception.uq.car_sorn import Sorn
-from uq_perception.uq.car_yang import Yang
+from uq_perception.uq.car_variants import AdaBins, Cao, Dorn, DsSide, Li, Sorn, Yang
 from uq_perception.uq.dido import Dido, DirichletHead, ThesisDido, ThesisDidoOnPrototypes
-from uq_perception.uq.evidential import Evidential
 from uq_perception.uq.interface import Likelihood
 from uq_perception.uq.ldu import Ldu
-from uq_perception.uq.single_pu import SinglePu
-from uq_perception.uq.slurp_bce import SquashedError
-from uq_perception.uq.slurp_gaussian import Gaussian
-from uq_perception.uq.slurp_generalized_gaussian import GeneralizedGaussian
-from uq_perception.uq.slurp_laplace import Laplace
-from uq_perception.uq.slurp_nig import NormalInverseGamma
+from uq_perception.uq.single_pu import Evidential, SinglePu
+from uq_perception.uq.slurp import (
+    Gaussian,
+    GeneralizedGaussian,
+    Laplace,
+    NormalInverseGamma,
+    SquashedError,
+)
 
 DEFAULT, DIDO = "slurp-laplace", "dido"
 
