@@ -29,7 +29,8 @@ from uq_perception.nets.encoder import WIDTH, Encoder, normalise
 from uq_perception.tools.demo.street import Street
 from uq_perception.uq.metrics import separation
 
-SIZE_PX, MAX_IMAGES = (140, 140), 2000
+SIZE_PX = (140, 140)
+MAX_IMAGES = 2000
 PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "immunohistochemistry", "retina", "rocket")
 
 
@@ -70,16 +71,16 @@ def embedder() -> Callable[[np.ndarray], np.ndarray]:
 
 
 def split(groups: list[str], parts: int) -> list[np.ndarray]:
-    """Deals whole groups into parts of like size, the largest first.
+    """Partitions whole groups into parts of like size, the largest first.
 
     Frames of an unknown drive may show any other, so they all go to the first part.
     """
     names, sizes = np.unique(groups, return_counts=True)
-    hands = [[] for _ in range(parts)]
+    indices = [[] for _ in range(parts)]
     for name in names[np.argsort(-sizes, kind="stable")]:
-        hand = hands[0] if name.startswith("unknown_drive") else min(hands, key=len)
-        hand.extend(np.flatnonzero(np.array(groups) == name))
-    return [np.array(hand, int) for hand in hands]
+        part = indices[0] if name.startswith("unknown_drive") else min(indices, key=len)
+        part.extend(np.flatnonzero(np.array(groups) == name))
+    return [np.array(part, int) for part in indices]
 
 
 def run(
@@ -111,7 +112,8 @@ def auroc(score: Callable[[np.ndarray], float], familiar: np.ndarray, strange: n
 
 def plot(found: np.ndarray, epistemic: dict[str, list[float]], path: Path) -> None:
     figure = Figure(figsize=(13, 2.8), layout="constrained")
-    (left, right), (truth, value, lower, upper) = figure.subplots(1, 2), found.T
+    left, right = figure.subplots(1, 2)
+    truth, value, lower, upper = found.T
     left.errorbar(truth, value, (value - lower, upper - value), fmt=".", elinewidth=0.3)
     left.axline((truth[0], truth[0]), slope=1, color="grey")
     left.set(xlabel="truth", ylabel="prediction and 90 % interval")
@@ -128,7 +130,7 @@ if __name__ == "__main__":
     parser.add_argument("--afad", type=Path)
     parser.add_argument("--streets", type=Path, nargs="+", help="index.csv sets with `sky`")
     parser.add_argument(
-        "--strange", type=Path, nargs="+", default=[], help="images of other things"
+        "--strange", type=Path, nargs="+", default=[], help="images of another kind"
     )
     given = parser.parse_args()
     if given.afad:
@@ -147,7 +149,8 @@ if __name__ == "__main__":
         n: list(map(embed, v)) for n, v in (others or {"photographs": photographs()}).items()
     }
     scores, test, found = run(np.array(embedded), np.array(truths), list(groups))
-    familiar, (truth, value, lower, upper) = np.array(embedded)[test], found.T
+    familiar = np.array(embedded)[test]
+    truth, value, lower, upper = found.T
     print(f"on {len(test)} images, the mean error is {np.abs(truth - value).mean():.2f}", end=" ")
     print(f"(a constant's: {np.abs(truth - np.median(truth)).mean():.2f})")
     print(f"the 90 % interval holds {np.mean((lower <= truth) & (truth <= upper)):.3f} of them")

@@ -38,8 +38,8 @@ def pixel_grid(image: np.ndarray) -> np.ndarray:
 
 
 def pulled_back(second: np.ndarray, flow_px: np.ndarray) -> np.ndarray:
-    places = pixel_grid(second) + flow_px
-    return cv2.remap(second, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    positions = pixel_grid(second) + flow_px
+    return cv2.remap(second, positions, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def features(frames: np.ndarray) -> np.ndarray:
@@ -79,30 +79,31 @@ def fit(seen: list[Pair], steps: int = 200) -> SideLearner:
 
 def score(learner: SideLearner, test: list[Pair]) -> tuple[dict[str, np.ndarray], float]:
     """Returns each ranking's mean AUSE-EPE and AUROC, and the 90 % interval's coverage."""
-    figures, inside = {}, []
+    figures = {}
+    inside = []
     for frames, truth_px in test:
-        estimate, known = learner(frames), np.isfinite(truth_px[..., 0])
+        estimate = learner(frames)
+        known = np.isfinite(truth_px[..., 0])
         error_px = np.linalg.norm(truth_px - estimate.value, axis=2)[known]
         lower, upper = estimate.interval(0.9)
         inside.append(((lower <= truth_px) & (truth_px <= upper))[known].mean())
-        for name, doubt in {
+        for name, ranking in {
             "SLURP": np.linalg.norm(estimate.uncertainty, axis=2),
             "length of the flow": np.linalg.norm(estimate.value, axis=2),
             "forward-backward gap": features(frames)[..., -1],
         }.items():
-            auroc = separation(doubt[known], error_px >= WRONG_PX).get("auroc", np.nan)
+            auroc = separation(ranking[known], error_px >= WRONG_PX).get("auroc", np.nan)
             figures.setdefault(name, []).append(
-                (sparsification(error_px, doubt[known]).ause, auroc)
+                (sparsification(error_px, ranking[known]).ause, auroc)
             )
     return {name: np.nanmean(rows, axis=0) for name, rows in figures.items()}, np.mean(inside)
 
 
 def plot(learner: SideLearner, pair: Pair, path: Path) -> None:
-    (frames, truth_px), figure = pair, Figure(figsize=(13, 1.8), layout="constrained")
-    estimate, panels = (
-        learner(frames),
-        figure.subplots(1, 3, subplot_kw={"xticks": [], "yticks": []}),
-    )
+    frames, truth_px = pair
+    figure = Figure(figsize=(13, 1.8), layout="constrained")
+    estimate = learner(frames)
+    panels = figure.subplots(1, 3, subplot_kw={"xticks": [], "yticks": []})
     panels[0].imshow(frames[..., 0], cmap="gray")
     error_px = np.nan_to_num(np.linalg.norm(truth_px - estimate.value, axis=2))
     sizes_px = cv2.dilate(error_px, np.ones((5, 3))), np.linalg.norm(estimate.uncertainty, axis=2)

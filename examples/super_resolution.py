@@ -20,7 +20,8 @@ from uq_perception import SideLearner
 from uq_perception.tools.evaluate.corruptions import corrupt
 from uq_perception.uq.metrics import uce
 
-FACTOR, TILE_PX = 3, 96
+FACTOR = 3
+TILE_PX = 96
 PHOTOGRAPHS = {
     "upscaler": ("astronaut", "brick", "page"),
     "side net": ("coffee", "gravel", "rocket", "text", "immunohistochemistry"),
@@ -34,7 +35,8 @@ Upscaler = Callable[[np.ndarray], np.ndarray]
 
 def tiles(part: str, count: int, severity: int = 0) -> list[Pair]:
     """Cuts random tiles, and corrupts the small ones by each kind in turn."""
-    rng, made = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    made = []
     photographs = [getattr(skimage.data, name)() for name in PHOTOGRAPHS[part]]
     for number in range(count):
         photograph = np.atleast_3d(photographs[rng.integers(len(photographs))])
@@ -84,8 +86,10 @@ def calibration_errors(learner: SideLearner, seen: list[Pair], test: list[Pair])
 
 
 def plot(learner: SideLearner, pair: Pair, curves: dict[str, Sequence[float]], path: str) -> None:
-    (small, full), figure = pair, Figure(figsize=(13, 2.8), layout="constrained")
-    estimate, (*panels, chart) = learner(small), figure.subplots(1, 4, width_ratios=(1, 1, 1, 2))
+    small, full = pair
+    figure = Figure(figsize=(13, 2.8), layout="constrained")
+    estimate = learner(small)
+    *panels, chart = figure.subplots(1, 4, width_ratios=(1, 1, 1, 2))
     panels[0].imshow(estimate.value, cmap="gray")
     for axes, values in zip(panels[1:], (full - estimate.value, estimate.uncertainty), strict=True):
         axes.imshow(np.abs(values), cmap="inferno", vmin=0, vmax=0.15)
@@ -99,7 +103,8 @@ def plot(learner: SideLearner, pair: Pair, curves: dict[str, Sequence[float]], p
 
 
 if __name__ == "__main__":
-    seen, tests = tiles("side net", 180), [tiles("test", 90, severity) for severity in range(6)]
+    seen = tiles("side net", 180)
+    tests = [tiles("test", 90, severity) for severity in range(6)]
     learner = fit(frozen_upscaler(), seen)
     ours, constant = zip(*(calibration_errors(learner, seen, test) for test in tests), strict=True)
     curves = {"SLURP": ours, "one sigma": constant}

@@ -18,9 +18,13 @@ from uq_perception.uq.dido import BINS, KL_WEIGHT, Dido, dirichlet_loss, equal_c
 from uq_perception.uq.interface import Axis, Cells
 from uq_perception.uq.slurp import Laplace
 
-NOISY, QUIET = (-3.0, -1.0), (1.0, 3.0)
-NOISY_SIGMA, QUIET_SIGMA = 0.3, 0.1
-WIDTH, PROTOTYPES, STEPS = 32, 24, 300
+NOISY = (-3.0, -1.0)
+QUIET = (1.0, 3.0)
+NOISY_SIGMA = 0.3
+QUIET_SIGMA = 0.1
+WIDTH = 32
+PROTOTYPES = 24
+STEPS = 300
 
 
 class Curves(NamedTuple):
@@ -58,14 +62,17 @@ def run(seed: int = 0) -> tuple[tuple[Tensor, Tensor], Curves]:
         phases = x[:, None] * frequencies
         return F.normalize(torch.cat([phases.sin(), phases.cos()], dim=1), dim=1)
 
-    main, (x, y) = perceptron(1), draw(600)
+    main = perceptron(1)
+    x, y = draw(600)
     train(lambda: F.mse_loss(main(encode(x))[:, 0], y), main)
 
     # The side nets learn from errors on points that the frozen net has not seen.
     side_x, side_y = draw(600)
     errors = side_y - main(encode(side_x))[:, 0].detach()
     bins = equal_count_bins(errors.abs(), BINS)
-    likelihood, side, dido = Laplace(), perceptron(1), Dido(2 * WIDTH, 2 * WIDTH, PROTOTYPES)
+    likelihood = Laplace()
+    side = perceptron(1)
+    dido = Dido(2 * WIDTH, 2 * WIDTH, PROTOTYPES)
     dido.prototypes.copy_(encode(side_x[torch.randperm(len(side_x))[:PROTOTYPES]]))
 
     def alpha(at: Tensor) -> Tensor:
@@ -74,7 +81,8 @@ def run(seed: int = 0) -> tuple[tuple[Tensor, Tensor], Curves]:
     train(lambda: likelihood.loss(side(encode(side_x)), errors).mean(), side)
     train(lambda: dirichlet_loss(alpha(side_x), bins, KL_WEIGHT).mean(), dido)
 
-    backbone, head = perceptron(1 + 4), Li(4, Axis(-2.5, 2.5))
+    backbone = perceptron(1 + 4)
+    head = Li(4, Axis(-2.5, 2.5))
 
     def cells(at: Tensor) -> Cells:
         found = backbone(encode(at))[None]
@@ -84,8 +92,10 @@ def run(seed: int = 0) -> tuple[tuple[Tensor, Tensor], Curves]:
 
     grid = torch.linspace(-5, 5, 501)
     with torch.no_grad():
-        car, sigma = head(cells(grid)), 2**0.5 * likelihood.log_scale(side(encode(grid))).exp()
-        frozen, unknown = main(encode(grid))[:, 0], vacuity(alpha(grid))[:, 0]
+        car = head(cells(grid))
+        sigma = 2**0.5 * likelihood.log_scale(side(encode(grid))).exp()
+        frozen = main(encode(grid))[:, 0]
+        unknown = vacuity(alpha(grid))[:, 0]
     return (x, y), Curves(grid, frozen, sigma, unknown, car.value[0], car.log_scale[0].exp())
 
 

@@ -14,7 +14,9 @@ from torch import Tensor, nn
 
 from uq_perception.uq.ldu import EXTRA_WEIGHT, PrototypeLayer
 
-WIDTH, PROTOTYPES, STEPS = 16, 16, 400
+WIDTH = 16
+PROTOTYPES = 16
+STEPS = 400
 
 
 def moons(count: int, seed: int) -> tuple[Tensor, Tensor]:
@@ -42,15 +44,16 @@ class Classifier(nn.Module):
         task = F.binary_cross_entropy_with_logits(self(points), labels, reduction="none")
         if self.layer is None:
             return task.mean()
-        _, similarity, doubt = self.layer(self.latent(points))
+        _, similarity, logit = self.layer(self.latent(points))
         return task.mean() + EXTRA_WEIGHT * self.layer.extra_loss(
-            similarity, doubt, task.clamp(max=1)
+            similarity, logit, task.clamp(max=1)
         )
 
 
 def trained(*, ldu: bool, seed: int = 0) -> Classifier:
     torch.manual_seed(seed)
-    net, data = Classifier(ldu=ldu), moons(600, seed)
+    net = Classifier(ldu=ldu)
+    data = moons(600, seed)
     optimiser = torch.optim.Adam(net.parameters(), 1e-2)
     for _ in range(STEPS):
         optimiser.zero_grad()
@@ -61,14 +64,15 @@ def trained(*, ldu: bool, seed: int = 0) -> Classifier:
 
 def plot(plain: Classifier, ldu: Classifier, path: str) -> None:
     figure = Figure(figsize=(10, 3), layout="constrained")
-    (*latents, plane), (points, labels) = figure.subplots(1, 3), moons(400, 1)
+    *latents, plane = figure.subplots(1, 3)
+    points, labels = moons(400, 1)
     dots = {"c": labels, "cmap": "coolwarm", "s": 5}
     for axes, net, title in zip(latents, (plain, ldu), ("plain", "LDU"), strict=True):
         axes.scatter(*PCA(2).fit_transform(net.latent(points)).T, **dots)
         axes.set_title(f"{title}: latent features, by PCA")
     x, y = torch.meshgrid(torch.linspace(-2, 3, 90), torch.linspace(-1.5, 2, 90), indexing="xy")
-    doubt = ldu.uncertainty(torch.stack([x, y], dim=2).flatten(0, 1)).view(x.shape)
-    figure.colorbar(plane.contourf(x, y, doubt, cmap="Greys"))
+    uncertainty = ldu.uncertainty(torch.stack([x, y], dim=2).flatten(0, 1)).view(x.shape)
+    figure.colorbar(plane.contourf(x, y, uncertainty, cmap="Greys"))
     plane.scatter(*points.T, **dots)
     plane.set_title("LDU: uncertainty")
     figure.savefig(path, dpi=80)

@@ -37,7 +37,9 @@ from uq_perception.system.heap import keep_freed_memory
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 from support.other_camera import as_other_camera
 
-FRAMES, SCORED_DRIVES, STEPS = 30, 4, 120
+FRAMES = 30
+SCORED_DRIVES = 4
+STEPS = 120
 DRAWS = 100
 
 
@@ -45,7 +47,8 @@ def some_drives(views: Sequence[View], rng: np.random.Generator) -> tuple[list[V
     """Returns the views of FRAMES frames of random drives, and the plain views of other drives."""
     for _ in range(DRAWS):
         drives = rng.permutation(sorted({view.drive for view in views})).tolist()
-        others, offered = drives[:SCORED_DRIVES], drives[SCORED_DRIVES:]
+        others = drives[:SCORED_DRIVES]
+        offered = drives[SCORED_DRIVES:]
         frames = sorted({view.frame for view in views if view.drive in offered})
         if len(frames) >= FRAMES:
             break
@@ -59,12 +62,14 @@ def some_drives(views: Sequence[View], rng: np.random.Generator) -> tuple[list[V
 def fit_and_score(refit: Refit, others: Sequence[View]) -> dict[str, float]:
     """Returns means over the frames. The width is relative to the truth, as in the model card."""
     manifest = refit.finish(refit.held_out())
-    calibration, heads = manifest.calibration, refit.heads
+    calibration = manifest.calibration
+    heads = refit.heads
     depths = DepthCache(refit.depths.folder, float(np.log(manifest.depth_scale or 1)))
     low, high = calibration.bounds(CONFIDENCE)
     rows = []
     for one in measure(refit.run, Fitted(heads.errors, heads.anomaly, depths), others):
-        figures, (depth_m, truth_m) = depth_figures(one, calibration), depths_m(one.points)
+        figures = depth_figures(one, calibration)
+        depth_m, truth_m = depths_m(one.points)
         spread = spreads(one.points, one.shift, calibration)
         width = np.mean((np.exp(high * spread) - np.exp(low * spread)) * depth_m / truth_m)
         rows.append([figures["d1"], figures["coverage90"], width])
@@ -78,11 +83,9 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=10)
     arguments = parser.parse_args()
     keep_freed_memory()
-    original, base, device = (
-        open_source(arguments.data, CameraFlags()),
-        ModelFolder(),
-        best_device(),
-    )
+    original = open_source(arguments.data, CameraFlags())
+    base = ModelFolder()
+    device = best_device()
     source = Source(original.name, len(original), lambda: map(as_other_camera, original))
     neutral = base.manifest.changed(depth_scale=1.0)
     with tempfile.TemporaryDirectory() as scratch:
@@ -92,7 +95,8 @@ def main() -> None:
         store_depths(load_heads(base).to(device), neutral, views, depths, device)
         for seed in range(arguments.splits):
             seen, others = some_drives(views, np.random.default_rng(seed))
-            run, heads = Run(Path(scratch) / str(seed), 0, device), load_heads(base).to(device)
+            run = Run(Path(scratch) / str(seed), 0, device)
+            heads = load_heads(base).to(device)
             refit = Refit(
                 run, heads, base.manifest, depths, seen, STEPS, correct_scale=True, same_net=True
             )

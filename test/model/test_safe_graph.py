@@ -54,7 +54,8 @@ BRANCH = f"""{CONSTANT}
 
 
 def attention(scale, more=""):
-    model, rng = onnx.parser.parse_model(ATTENTION % (more, scale)), np.random.default_rng(0)
+    model = onnx.parser.parse_model(ATTENTION % (more, scale))
+    rng = np.random.default_rng(0)
     for name, shape in {"wq": (4, 4), "wk": (4, 4), "wv": (4, 4), "b": (4,)}.items():
         values = rng.normal(size=shape).astype("f4")
         model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))

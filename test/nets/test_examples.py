@@ -24,7 +24,8 @@ def test_toy_regression_finds_the_noise_and_the_gaps(tmp_path):
 
 
 def test_ldu_classifies_two_moons_and_knows_where_it_errs(tmp_path):
-    net, (points, labels) = two_moons.trained(ldu=True), two_moons.moons(2000, 7)
+    net = two_moons.trained(ldu=True)
+    points, labels = two_moons.moons(2000, 7)
     wrong = (net(points) > 0) != labels.bool()
     assert 0 < wrong.float().mean() < 0.05
     assert roc_auc_score(wrong, net.uncertainty(points)) > 0.85

@@ -38,7 +38,8 @@ def test_each_car_loss_for_a_target_in_the_second_bin():
     assert loss(four_bins("cao"), 1.2) == pytest.approx(-np.exp([-0.5, 0, -0.5, -2]) @ np.log(P))
     soft = special.softmax(-np.abs(CENTRES - 1.2))
     assert loss(four_bins("sorn"), 1.2) == pytest.approx(stats.entropy(soft, P), rel=1e-5)
-    bump, said = np.exp(-((CENTRES - 1.2) ** 2) / 4.5), P / (1 + P)
+    bump = np.exp(-((CENTRES - 1.2) ** 2) / 4.5)
+    said = P / (1 + P)
     expected = -(bump @ np.log(said) + (1 - bump) @ np.log(1 - said))
     assert loss(four_bins("yang"), 1.2) == pytest.approx(expected)
     assert loss(four_bins("ds-side"), 1.2) == pytest.approx((2.5 - 1.2) - 0.5)
@@ -120,7 +121,9 @@ def test_the_last_layers_posterior_is_a_linear_gaussian_processs():
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
     rng = np.random.default_rng(0)
-    features, sigmas, new = rng.normal(size=(9, 3)), rng.uniform(0.2, 2, 9), rng.normal(size=(4, 3))
+    features = rng.normal(size=(9, 3))
+    sigmas = rng.uniform(0.2, 2, 9)
+    new = rng.normal(size=(4, 3))
     process = GaussianProcessRegressor(kernels.DotProduct(1), alpha=sigmas**2, optimizer=None)
     _, expected = process.fit(features, np.zeros(9)).predict(new, return_std=True)
     root = posterior_root(torch.tensor(features), torch.tensor(sigmas).log()).numpy()

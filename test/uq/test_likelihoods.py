@@ -36,6 +36,9 @@ def test_the_generalised_gaussian_and_its_mean_absolute_error():
     np.testing.assert_allclose(likelihood.loss(RAW, ERROR), expected)
     mean_absolute = stats.halfgennorm.mean(beta, scale=log_alpha.exp())
     np.testing.assert_allclose(likelihood.log_scale(RAW).exp(), mean_absolute, rtol=1e-4)
+
+
+def test_log_gamma_is_scipys():
     x = torch.linspace(0.1, 9, 50, dtype=torch.float64)
     np.testing.assert_allclose(log_gamma(x), special.gammaln(x.numpy()), atol=1e-5)
 
@@ -53,10 +56,8 @@ def test_the_evidential_loss_is_a_students_t_and_a_charge():
 
 
 def test_the_released_loss_by_hand():
-    likelihood, raw = (
-        SquashedError(gain=1 / 80),
-        torch.tensor([math.log(3 * 80 / 0.08)]),
-    )  # says 3/4
+    likelihood = SquashedError(gain=1 / 80)
+    raw = torch.tensor([math.log(3 * 80 / 0.08)])  # says 3/4
     loss = likelihood.loss(raw, torch.tensor(-80 * math.atanh(0.5)))
     assert loss.item() == pytest.approx(-(math.log(0.75) + math.log(0.25)) / 2)
     assert likelihood.log_scale(raw).exp().item() == pytest.approx(80 * math.atanh(0.75))

@@ -24,7 +24,8 @@ def test_dirichlet_loss_by_hand():
 
 
 def test_the_kl_term_is_torchs():
-    alpha, target = 1 + 9 * torch.rand(20, 8, dtype=torch.float64), torch.randint(8, (20,))
+    alpha = 1 + 9 * torch.rand(20, 8, dtype=torch.float64)
+    target = torch.randint(8, (20,))
     posterior, prior = map(torch.distributions.Dirichlet, (alpha, torch.ones_like(alpha)))
     term = dirichlet_loss(alpha, target, 1) - dirichlet_loss(alpha, target, 0)
     torch.testing.assert_close(term, torch.distributions.kl_divergence(posterior, prior))

@@ -1,4 +1,4 @@
-"""How unlike the training data a patch, and a whole frame, is."""
+"""Anomaly and novelty detection: how far a patch, and a frame, is from the training data."""
 
 import torch
 from torch import Tensor, nn
@@ -8,18 +8,19 @@ from uq_perception.nets.encoder import WIDTH, deepest
 from uq_perception.nets.layers import resize_like
 from uq_perception.nets.masks import CERTAINLY_NOT_LOGIT, MaskHead
 
-OBSTACLE_STRIDE_PX, OBSTACLE_WEIGHT = 2, 0.018
+OBSTACLE_STRIDE_PX = 2
+OBSTACLE_WEIGHT = 0.018
 
 
 def obstacle_head() -> MaskHead:
-    """Unstandardised: with the faint channels raised, it learns pasting and misses real things."""
+    """Unstandardised: with the faint channels raised, it learns pasting and misses real objects."""
     return MaskHead(OBSTACLE_STRIDE_PX, standardise=False)
 
 
 class Anomaly(nn.Module):
-    """Cosine distance to the nearest prototype, plus a learnt vote for things on the road.
+    """Cosine distance to the nearest prototype, plus a learnt vote for objects on the road.
 
-    Distance finds large strange things of any kind. It misses small ones, which a patch mixes
+    Distance finds large unfamiliar objects of any kind. It misses small ones, which a patch mixes
     with the road around them; the obstacle head, trained on pasted objects, finds those.
     """
 

@@ -10,26 +10,17 @@ from torch import Tensor, nn
 
 from uq_perception.model.graph import PATCH_PX
 from uq_perception.model.manifest import ARCHITECTURE
-from uq_perception.nets.layers import (
-    AttentionBlock,
-    ColourStem,
-    ContextBlock,
-    TokenProjection,
-    at_points,
-    conv,
-    geometry,
-    resize_like,
-)
+from uq_perception.nets import layers
 from uq_perception.uq.interface import LOG_TYPICAL_SCALE, Axis, Cells, Head, PredictiveDistribution
 from uq_perception.uq.slurp import laplace_loss
 
 LOG_TYPICAL_DEPTH_M = math.log(14.0)
 FEATURES = 32
-PREFERENCE = (0, 1, 0, 1, 3, 1, 0, 1, 0)  # logits over the nine, before the net has a say
+PREFERENCE = (0, 1, 0, 1, 3, 1, 0, 1, 0)  # logits over the nine, before the net adds its own
 LOG_DEPTH = Axis(math.log(1.0), math.log(110.0), logarithmic=True)  # 80 m, as zoomed in training
 HEAD_POINTS = 1024  # a view, for a head's loss; some have hundreds of bins a point
-DOUBT_WEIGHT = 0.03
-SHAPE_SHARE = 0.5  # of the loss ignores a view's scale, which the road check will mend
+OWN_SCALE_WEIGHT = 0.03
+SHAPE_SHARE = 0.5  # of the loss ignores a view's scale, which the road check will correct
 
 
 class Shape(NamedTuple):
@@ -39,18 +30,20 @@ class Shape(NamedTuple):
     dilations: tuple[int, ...]  # of its blocks; 0 stands for attention
     column_step: int  # of the attention
     sharp_edges: bool = False
-    own_doubt: bool = False  # a plain net also guesses at its error, as a hint to the side net
+    own_scale: bool = (
+        False  # a plain net also predicts its error's scale, as a hint to the side net
+    )
 
 
 SHAPES = {
     1: Shape(64, (1, 2, 0, 4, 1), 1),
-    2: Shape(96, (1, 0, 2, 0, 4, 1), 3, sharp_edges=True, own_doubt=True),
+    2: Shape(96, (1, 0, 2, 0, 4, 1), 3, sharp_edges=True, own_scale=True),
 }
 SHAPE = SHAPES[ARCHITECTURE]
 
 
 class DepthDecoder(nn.Module):
-    """Tokens to log depth in the canonical camera, on a grid of four cells a patch.
+    """Decodes tokens to log depth in the canonical camera, on a grid of four cells a patch.
 
     Each cell gives an offset and a gate on the depth of a flat road in its row. The gate lets
     the road carry on into rows that no training camera saw. Cells choose among the nine
@@ -59,35 +52,40 @@ class DepthDecoder(nn.Module):
 
     def __init__(self, shape: Shape = SHAPE, dropout: float = 0.3) -> None:
         super().__init__()
-        width, self.sharp_edges = shape.width, shape.sharp_edges
-        self.project = TokenProjection(width, dropout)
+        self.sharp_edges = shape.sharp_edges
+        width = shape.width
+        self.project = layers.TokenProjection(width, dropout)
         self.place = nn.Conv2d(3, width, 1)
         self.context = nn.Sequential(
             *(
-                ContextBlock(width, d) if d else AttentionBlock(width, shape.column_step)
+                layers.ContextBlock(width, d)
+                if d
+                else layers.AttentionBlock(width, shape.column_step)
                 for d in shape.dilations
             )
         )
         self.coarse = nn.Conv2d(width, 2, 1)
         self.split = nn.Sequential(nn.Conv2d(2 * width, 4 * 16, 1), nn.PixelShuffle(2))
-        self.stem = ColourStem()
-        self.fine = nn.Sequential(conv(16 + ColourStem.WIDTH, 16), nn.Conv2d(16, 9 + 1, 1))
+        self.stem = layers.ColourStem()
+        self.fine = nn.Sequential(
+            layers.conv(16 + layers.ColourStem.WIDTH, 16), nn.Conv2d(16, 9 + 1, 1)
+        )
         self.preference = nn.Buffer(torch.Tensor(PREFERENCE).view(1, 9, 1, 1), persistent=False)
 
     def decode(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> tuple[Tensor, ...]:
         """Returns B x 1 x 4h x 4w log depth, and two feature maps of FEATURES channels in all."""
         local = self.project(tokens)
-        maps = self.context(local + self.place(geometry(camera, local, PATCH_PX)))
+        maps = self.context(local + self.place(layers.geometry(camera, local, PATCH_PX)))
         edges = self.stem(colour)
-        detail = resize_like(self.split(torch.cat([local, maps], dim=1)), edges)
+        detail = layers.resize_like(self.split(torch.cat([local, maps], dim=1)), edges)
         hidden = self.fine[0](torch.cat([detail, edges], dim=1))
         fine = self.fine[1](hidden).contiguous()
         choice = (4 * fine[:, :9] + self.preference).softmax(dim=1)
         offset, gate = (
-            (choice * resize_like(_neighbours(part), edges)).sum(dim=1, keepdim=True)
+            (choice * layers.resize_like(_neighbours(part), edges)).sum(dim=1, keepdim=True)
             for part in (0.3 * self.coarse(maps)).split(1, dim=1)
         )
-        road = geometry(camera, edges, PATCH_PX / 4)[:, 2:]
+        road = layers.geometry(camera, edges, PATCH_PX / 4)[:, 2:]
         centre = LOG_TYPICAL_DEPTH_M + offset + 0.3 * fine[:, 9:] + torch.sigmoid(4 * gate) * road
         return centre, hidden, detail
 
@@ -117,7 +115,7 @@ def cells_of(centre: Tensor, features: Tensor, points: Tensor | None = None) -> 
     """Lists the decoder's cells in row-major order, or just those at a view's `points`."""
     whole = features.mean(dim=(2, 3))
     centre, features = (
-        maps.flatten(2) if points is None else at_points(maps, points)
+        maps.flatten(2) if points is None else layers.at_points(maps, points)
         for maps in (centre, features)
     )
     return Cells(features.transpose(1, 2), centre[:, 0], whole)
@@ -130,13 +128,15 @@ def as_maps(predicted: PredictiveDistribution, like: Tensor) -> PredictiveDistri
 
 
 class DepthNet(DepthDecoder):
+    """The decoder as a method's main net: plain, or with a head that gives an uncertainty."""
+
     def __init__(
         self, head: Callable[[int, Axis], Head] | None = None, shape: Shape = SHAPE
     ) -> None:
         super().__init__(shape)
         self.head = head(FEATURES, LOG_DEPTH) if head else None
-        self.doubt = None
-        if shape.own_doubt and not head:
+        self.doubt = None  # the head for its own log scale, as stored weights name it
+        if shape.own_scale and not head:
             self.doubt = nn.Sequential(nn.Linear(FEATURES, 16), nn.ReLU(), nn.Linear(16, 1))
 
     def forward(self, tokens: Tensor, colour: Tensor, camera: Tensor) -> PredictiveDistribution:
@@ -145,13 +145,13 @@ class DepthNet(DepthDecoder):
         if self.head:
             predicted = as_maps(self.head(cells_of(centre, torch.cat(features, dim=1))), centre)
         elif self.doubt:
-            doubt = self.doubt(torch.cat(features, dim=1).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
-            predicted = PredictiveDistribution(centre, LOG_TYPICAL_SCALE + doubt)
+            raw = self.doubt(torch.cat(features, dim=1).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+            predicted = PredictiveDistribution(centre, LOG_TYPICAL_SCALE + raw)
         else:
             predicted = PredictiveDistribution(centre)
-        return (
-            predicted._replace(value=sharpened(predicted.value)) if self.sharp_edges else predicted
-        )
+        if self.sharp_edges:
+            return predicted._replace(value=sharpened(predicted.value))
+        return predicted
 
     def loss(self, decoded: tuple[Tensor, ...], points: Tensor, target: Tensor) -> Tensor:
         """Returns the loss for B x N canonical log depths at points that come in random order."""
@@ -159,10 +159,11 @@ class DepthNet(DepthDecoder):
         cells = cells_of(centre, torch.cat(features, dim=1), points[:, :HEAD_POINTS])
         if self.head:
             return self.head.loss(cells, target[:, :HEAD_POINTS])
-        error = target - at_points(centre, points)[:, 0]
+        error = target - layers.at_points(centre, points)[:, 0]
         shape_error = error - error.median(dim=1, keepdim=True).values
         total = torch.lerp(error.abs().mean(), shape_error.abs().mean(), SHAPE_SHARE)
         if self.doubt:
             log_scale = LOG_TYPICAL_SCALE + self.doubt(cells.features)[..., 0]
-            total += DOUBT_WEIGHT * laplace_loss(log_scale, error[:, :HEAD_POINTS].detach()).mean()
+            misfit = laplace_loss(log_scale, error[:, :HEAD_POINTS].detach())
+            total += OWN_SCALE_WEIGHT * misfit.mean()
         return total

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -17,9 +17,10 @@ CHECKPOINT = "model.safetensors"
 PATCH_WEIGHTS = "embeddings.patch_embeddings.projection"
 LAYERS = (3, 6, 9, 12)
 WIDTH = 384
-PLACES = 37  # a side, in its table of positions
+POSITIONS = 37  # a side, in its table of positions
 CHANNELS = len(LAYERS) * WIDTH
-MEAN, DEVIATION = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+MEAN = (123.675, 116.28, 103.53)
+DEVIATION = (58.395, 57.12, 57.375)
 
 
 def normalise(image: Tensor) -> Tensor:
@@ -34,19 +35,11 @@ def deepest(tokens: Tensor) -> Tensor:
     return nn.functional.normalize(tokens[..., -WIDTH:], dim=-1)
 
 
-def _from_hub(name: str, revision: str) -> str:
-    """Asks the hub only for what is not in its cache."""
-    cached = try_to_load_from_cache(name, CHECKPOINT, revision=revision)
-    return (
-        cached if isinstance(cached, str) else hf_hub_download(name, CHECKPOINT, revision=revision)
-    )
-
-
 def published_weights(name: str, revision: str) -> Weights:
-    """Reads a DINOv2 checkpoint from a folder, or from the Hugging Face hub."""
+    """Reads a DINOv2 checkpoint from a folder, or from the Hugging Face hub or its cache."""
     path = Path(name, CHECKPOINT)
     try:
-        found = path if path.is_file() else _from_hub(name, revision)
+        found = path if path.is_file() else hf_hub_download(name, CHECKPOINT, revision=revision)
     except (OSError, ValueError) as error:
         raise PerceptionError(
             f"cannot fetch the encoder {name}: connect to the Hugging Face hub once, "
@@ -71,7 +64,7 @@ class Encoder(nn.Module):
             weights = {kind: published[f"{prefix}.{kind}"] for kind in ("weight", "bias")}
             part.load_state_dict(weights, assign=True)
         positions = published["embeddings.position_embeddings"][0]
-        self.places = nn.Buffer(positions[1:].reshape(PLACES, -1))
+        self.places = nn.Buffer(positions[1:].reshape(POSITIONS, -1))
         self.whole = nn.Buffer(published["embeddings.cls_token"] + positions[0])
         self.requires_grad_(False).eval()
 
@@ -95,11 +88,11 @@ class Encoder(nn.Module):
         The positions' bicubic resize is done as two products. The result is the same, but ONNX
         Runtime spends a tenth of a frame on that resize.
         """
-        unit = torch.eye(PLACES, device=colour.device)[None, None]
+        unit = torch.eye(POSITIONS, device=colour.device)[None, None]
         down, across = (
-            nn.functional.interpolate(unit, (count, PLACES), mode="bicubic")[0, 0]
+            nn.functional.interpolate(unit, (count, POSITIONS), mode="bicubic")[0, 0]
             for count in (rows, columns)
         )
-        places = across @ (down @ self.places).view(-1, PLACES, WIDTH)
+        places = across @ (down @ self.places).view(-1, POSITIONS, WIDTH)
         patches = self.patches(colour).flatten(2).transpose(1, 2) + places.view(1, -1, WIDTH)
         return torch.cat([self.whole.expand(patches.shape[0], -1, -1), patches], dim=1)

@@ -1,4 +1,4 @@
-"""What a method adds to its depth net, and the two uncertainties that come of both."""
+"""SLURP and DIDO beside a depth net: they give its aleatoric and its epistemic uncertainty."""
 
 import math
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from uq_perception.nets.depth import SHAPE
 from uq_perception.nets.layers import resize
 from uq_perception.nets.methods.registry import DIDO, Method
 from uq_perception.uq.dido import vacuity
-from uq_perception.uq.interface import PredictiveDistribution, quiet_linear
+from uq_perception.uq.interface import PredictiveDistribution, zero_linear
 
 HINT_GAIN = 3.0
 
@@ -26,12 +26,12 @@ class ErrorHeadOutput(NamedTuple):
 
 
 class UnitScale(nn.Module):
-    """Takes a log score to 0-1 with its order kept: held-out pixels have a median of 0.1, and
-    one in a hundred is over 0.5."""
+    """Maps a log score to 0-1. Held-out pixels get a median of 0.1, and 1 % are over 0.5."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.middle, self.slope = nn.Buffer(torch.zeros(1)), nn.Buffer(torch.ones(1))
+        self.middle = nn.Buffer(torch.zeros(1))
+        self.slope = nn.Buffer(torch.ones(1))
 
     def calibrate(self, median: float, percentile_99: float) -> None:
         self.middle.fill_(percentile_99)
@@ -42,11 +42,14 @@ class UnitScale(nn.Module):
 
 
 class ErrorHeads(nn.Module):
-    def __init__(self, method: Method, *, hinted: bool = SHAPE.own_doubt) -> None:
+    """A method's side net and DIDO head. Where it lacks one, the depth net's own score is used."""
+
+    def __init__(self, method: Method, *, hinted: bool = SHAPE.own_scale) -> None:
         super().__init__()
-        self.likelihood, with_dido = method.likelihood, method.epistemic == DIDO
+        self.likelihood = method.likelihood
+        with_dido = method.epistemic == DIDO
         self.slurp = method.side(self.likelihood.outputs) if self.likelihood else None
-        self.hint = quiet_linear(1, self.likelihood.outputs) if self.likelihood and hinted else None
+        self.hint = zero_linear(1, self.likelihood.outputs) if self.likelihood and hinted else None
         self.dido = method.dido(encoder.WIDTH, slurp.WIDTH) if with_dido else None
         apart = with_dido and (method.dido_apart or not self.likelihood)
         self.dido_side = slurp.SideEncoder() if apart else None
@@ -62,14 +65,12 @@ class ErrorHeads(nn.Module):
         if self.likelihood and self.slurp:
             raw, context = self.slurp(tokens, log_depth, camera)
             if self.hint and log_scale is not None:
-                # Only where the net doubts: how much, it learnt from frames that it knew too well.
-                doubt = HINT_GAIN * (log_scale - log_scale.mean(dim=(2, 3), keepdim=True))
-                raw = raw + self.hint(doubt.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+                # Only the pattern of the net's own scale: its level was learnt on familiar frames.
+                pattern = HINT_GAIN * (log_scale - log_scale.mean(dim=(2, 3), keepdim=True))
+                raw = raw + self.hint(pattern.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
             cells = raw.permute(0, 2, 3, 1)
-            log_scale, own = (
-                self.likelihood.log_scale(cells)[:, None],
-                self.likelihood.log_epistemic(cells),
-            )
+            log_scale = self.likelihood.log_scale(cells)[:, None]
+            own = self.likelihood.log_epistemic(cells)
             epistemic = None if own is None else own[:, None]
         if self.dido_side:
             context = self.dido_side.encode(tokens, slurp.depth_cues(log_depth, camera))[-1]

@@ -60,10 +60,11 @@ def write_onnx(
     axes = {
         name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in outputs if name not in VECTORS
     }
-    if third_party:
-        example[NET_DEPTH], axes[NET_DEPTH] = torch.ones(1, 1, 2, 3), axes["log_depth"]
     axes["image"] = {1: "height", 2: "width"}
-    if not third_party:
+    if third_party:
+        example[NET_DEPTH] = torch.ones(1, 1, 2, 3)
+        axes[NET_DEPTH] = axes["log_depth"]
+    else:
         axes = {name: {0: "frames"} | axes.get(name, {}) for name in (*INPUTS, *outputs)}
     trace(network, example, outputs, path, axes)
 

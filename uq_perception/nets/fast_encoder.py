@@ -1,4 +1,4 @@
-"""The encoder of a fast model: its later blocks see one token for each group of like patches."""
+"""A fast model's encoder, by token merging: later blocks see one token for like patches."""
 
 import torch
 import torch.nn.functional as F
@@ -9,16 +9,18 @@ from uq_perception.nets.encoder import ENCODER, LAYERS, REVISION, WIDTH, Encoder
 from uq_perception.nets.int8 import InputRanges, linears
 
 KEPT_PERCENT = 45
-KEY_WIDTH, DETAIL_WIDTH, RANK = 96, 96, 4
+KEY_WIDTH = 96
+DETAIL_WIDTH = 96
+RANK = 4
 TOKEN_SIZES = (0.03, 0.06, 0.15, 1.0)  # the usual root mean square after each of LAYERS
 SHARPNESS = 40.0  # of the choice between groups
 IMPORTANCE_WEIGHT = 0.35  # against the cosine between two patches
-# Steps of a sequence that spreads evenly over a plane, so that groups start everywhere alike.
+# Steps of a low-discrepancy sequence, so that groups start everywhere alike.
 ROW_STEP, COLUMN_STEP = 0.7549, 0.5698
 
 
 class LowRank(nn.Module):
-    """A small change to a linear layer's weights (Hu et al. 2021)."""
+    """LoRA (Hu et al. 2021): a low-rank change to a linear layer's weights."""
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
@@ -46,25 +48,24 @@ class Shortcut(nn.Module):
 
     def describe(self, patches: Tensor) -> tuple[Tensor, Tensor]:
         """Returns B x N x KEY_WIDTH unit keys, and how much each patch matters to a planner."""
-        keys, hidden = self.read(F.layer_norm(patches, (WIDTH,))).split(
-            [KEY_WIDTH, DETAIL_WIDTH], dim=2
-        )
+        both = self.read(F.layer_norm(patches, (WIDTH,)))
+        keys, hidden = both.split([KEY_WIDTH, DETAIL_WIDTH], dim=2)
         keys = F.normalize(keys - keys.mean(dim=1, keepdim=True), dim=2)
         return keys, self.importance(hidden.relu())[..., 0]
 
     def group(self, patches: Tensor, rows: int, columns: int) -> Tensor:
         """Returns B x groups x N: the share of each patch that goes to each group.
 
-        Patches take turns in a fixed order. Those start a group that matter most, and that are
+        Patches come in a fixed order. Those start a group that matter most, and that are
         least like any before them. The count is fixed, so no shape depends on the picture.
         """
         keys, importance = self.describe(patches)
         down, across = (torch.arange(n, device=keys.device).float() for n in (rows, columns))
-        turn = (ROW_STEP * down[:, None] + COLUMN_STEP * across).flatten()
-        turn = turn - turn.floor()
-        likeness = keys @ keys.transpose(1, 2) - 2 * (turn >= turn[:, None]).float()
-        worth = IMPORTANCE_WEIGHT * importance - likeness.amax(dim=2)
-        firsts = worth.topk(rows * columns * KEPT_PERCENT // 100, dim=1).indices
+        order = (ROW_STEP * down[:, None] + COLUMN_STEP * across).flatten()
+        order = order - order.floor()
+        similarity = keys @ keys.transpose(1, 2) - 2 * (order >= order[:, None]).float()
+        priority = IMPORTANCE_WEIGHT * importance - similarity.amax(dim=2)
+        firsts = priority.topk(rows * columns * KEPT_PERCENT // 100, dim=1).indices
         centres = keys.gather(1, firsts[..., None].expand(-1, -1, KEY_WIDTH))
         return (keys @ (SHARPNESS * centres).transpose(1, 2)).softmax(dim=2).transpose(1, 2)
 
@@ -113,7 +114,8 @@ class FastEncoder(Encoder):
         merged = shares @ patches / sizes
         log_sizes = F.pad(sizes.log(), (0, 0, 1, 0)).transpose(1, 2)[:, None]
 
-        tokens, deep = torch.cat([hidden[:, :1], merged], dim=1), [merged]
+        tokens = torch.cat([hidden[:, :1], merged], dim=1)
+        deep = [merged]
         for number, block in enumerate(self.blocks[LAYERS[0] :], start=LAYERS[0] + 1):
             tokens = block(tokens, log_sizes)
             deep += [tokens[:, 1:] for tap in LAYERS[1:] if tap == number]

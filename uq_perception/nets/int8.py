@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 # With all eight bits, the products overflow on an x86 CPU that lacks VNNI.
-WEIGHT_STEPS, INPUT_STEPS = 63, 127
+WEIGHT_STEPS = 63
+INPUT_STEPS = 127
 
 
 def linears(blocks: nn.Module) -> list[nn.Linear]:
@@ -40,13 +41,14 @@ class InputRanges(nn.Module):
 
 
 class Int8Linear(nn.Module):
-    """A few input channels dwarf the rest, so the weights take half of that (Xiao et al. 2023)."""
+    """A linear layer in INT8, by SmoothQuant (Xiao et al. 2023): weights absorb input outliers."""
 
     def __init__(self, layer: nn.Linear, peaks: Tensor) -> None:
         super().__init__()
         gain = (layer.weight.abs().amax(dim=0).clamp(min=1e-4) / peaks.clamp(min=1e-2)).sqrt()
         weight = (layer.weight / gain).T.contiguous()
-        self.gain, self.bias = nn.Buffer(gain), nn.Buffer(layer.bias.detach())
+        self.gain = nn.Buffer(gain)
+        self.bias = nn.Buffer(layer.bias.detach())
         self.input_step = float((peaks * gain).max()) / INPUT_STEPS
         self.weight = nn.Buffer(weight)
         self.weight_steps = nn.Buffer(weight.abs().amax(dim=0).clamp(min=1e-8) / WEIGHT_STEPS)

@@ -52,7 +52,8 @@ class TokenProjection(nn.Module):
 
     def __init__(self, width: int, dropout: float, *, standardise: bool = True) -> None:
         super().__init__()
-        self.mean, self.gain = nn.Buffer(torch.zeros(CHANNELS)), nn.Buffer(torch.ones(CHANNELS) / 4)
+        self.mean = nn.Buffer(torch.zeros(CHANNELS))
+        self.gain = nn.Buffer(torch.ones(CHANNELS) / 4)
         self.standardise = standardise
         self.dropout = dropout  # of whole channels
         self.linear = nn.Linear(CHANNELS, width)
@@ -64,22 +65,22 @@ class TokenProjection(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         # Scaling and dropout are folded into the weights, which are far fewer than the tokens.
-        weight, bias = self.linear.weight * self.gain, self.linear.bias
+        weight = self.linear.weight * self.gain
         if self.training:
             kept = F.dropout(tokens.new_ones(len(tokens), CHANNELS, 1), self.dropout)
             weights = weight.T * kept
-            biases = bias - (self.mean[:, None] * weights).sum(dim=1, keepdim=True)
+            biases = self.linear.bias - (self.mean[:, None] * weights).sum(dim=1, keepdim=True)
             maps = torch.baddbmm(biases, tokens.flatten(1, 2), weights)
             maps = maps.unflatten(1, tokens.shape[1:3])
         else:
-            maps = F.linear(tokens, weight, bias - weight @ self.mean)
+            maps = F.linear(tokens, weight, self.linear.bias - weight @ self.mean)
         return maps.permute(0, 3, 1, 2)
 
 
 class AttentionBlock(nn.Module):
-    """Lets a patch ask like patches, as the top of an object must ask where its foot stands.
+    """Residual self-attention, by which the top of an object learns where its foot stands.
 
-    Only every `column_step`-th column answers, which saves time and keeps every row.
+    Only every `column_step`-th column gives keys and values, which saves time.
     """
 
     def __init__(self, width: int, column_step: int = 1) -> None:
@@ -93,10 +94,9 @@ class AttentionBlock(nn.Module):
         self.gain = nn.Buffer(gains, persistent=False)
 
     def forward(self, maps: Tensor) -> Tensor:
-        width, packed, gain = self.mix.in_features, self.ask, self.gain
         cells = self.norm(maps.permute(0, 2, 3, 1))
-        cells = F.linear(cells, packed.weight * gain[:, None], packed.bias * gain)
-        query, *answering = cells.split(width, 3)
+        cells = F.linear(cells, self.ask.weight * self.gain[:, None], self.ask.bias * self.gain)
+        query, *answering = cells.split(self.mix.in_features, 3)
         query, key, value = (
             part.flatten(1, 2).unflatten(2, (2, -1)).transpose(1, 2)
             for part in (query, *(one[:, :, :: self.column_step] for one in answering))

@@ -11,7 +11,7 @@ CERTAINLY_NOT_LOGIT = -30.0
 
 
 class MaskHead(nn.Module):
-    """Tokens choose, place by place, a linear classifier of pixel colour."""
+    """A binary segmentation head, in which tokens choose a local linear classifier of colour."""
 
     def __init__(self, stride_px: int, width: int = 48, *, standardise: bool = True) -> None:
         super().__init__()

@@ -49,7 +49,7 @@ class Heads(nn.Module):
         super().__init__()
         shape = SHAPES[architecture]
         self.depth = method.depth(shape=shape)
-        self.errors = ErrorHeads(method, hinted=shape.own_doubt)
+        self.errors = ErrorHeads(method, hinted=shape.own_scale)
         self.sky = sky_head()
         self.anomaly = Anomaly()
         self.scene = SceneHeads() if architecture > 1 else None
@@ -65,7 +65,8 @@ class Heads(nn.Module):
     def forward(
         self, tokens: Tensor, colour: Tensor, camera: Tensor, *third_party: Tensor
     ) -> tuple[Tensor, ...]:
-        sky_logit, of_the_scene = self.sky(tokens, colour), tuple[Tensor, ...]()
+        sky_logit = self.sky(tokens, colour)
+        of_the_scene: tuple[Tensor, ...] = ()
         if self.scene:
             camera, orientation = self.scene.orientation.level(tokens, camera)
             of_the_scene = *self.scene(tokens, colour, sky_logit), orientation
@@ -88,7 +89,9 @@ class Heads(nn.Module):
 class Network(nn.Module):
     def __init__(self, backbone: encoder.Encoder, heads: Heads, *, with_features: bool) -> None:
         super().__init__()
-        self.encoder, self.heads, self.with_features = backbone, heads, with_features
+        self.encoder = backbone
+        self.heads = heads
+        self.with_features = with_features
 
     def forward(self, image: Tensor, camera: Tensor, *third_party: Tensor) -> tuple[Tensor, ...]:
         """With a third-party depth net, its output takes the place of its input."""
@@ -117,7 +120,7 @@ def load_heads(model: ModelFolder) -> Heads:
 
 
 def load_encoder(model: ModelFolder, *, int8: bool = False) -> encoder.Encoder:
-    """Only a fast model's encoder can be had in INT8."""
+    """Loads the model's encoder. Only a fast model's can be had in INT8."""
     manifest = model.manifest
     if not manifest.fast:
         return encoder.Encoder(manifest.encoder, manifest.encoder_revision)

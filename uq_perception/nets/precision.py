@@ -18,7 +18,7 @@ class _Half(nn.Module):
 
 
 def use_mixed_precision(network: nn.Module) -> None:
-    """Put the encoder's attention and MLP blocks, which are nearly all of the work, in FP16.
+    """Puts the encoder's attention and MLP blocks, which are nearly all of the work, in FP16.
 
     The residual stream, the layer norms and the heads stay FP32: that is where FP16 overflows.
     """

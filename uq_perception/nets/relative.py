@@ -11,13 +11,14 @@ from uq_perception.uq.interface import PredictiveDistribution
 RANGE_M = (0.2, 300.0)  # canonical, of the result: a shift may take the ends past zero
 ANCHOR_RANGE_M = (4.0, 40.0)  # a cell outside it counts no more than one at its end
 ROUNDS = 6
-OUTLIER_GAP, AGREEING_GAP = 0.2, 0.25  # in log depth
+OUTLIER_GAP = 0.2  # in log depth: the scale of the Geman-McClure loss
+AGREEING_GAP = 0.25
 LARGEST = 1e6
 TINY = 1e-20
 
 
 class RelativeDepth(nn.Module):
-    """Stands where our decoder would, and keeps it as the anchor that knows the mount."""
+    """Aligns a relative net's output to our decoder's, which knows the mount."""
 
     def __init__(self, anchor: nn.Module, relative: Relative) -> None:
         super().__init__()
@@ -51,7 +52,8 @@ def aligned(output: Tensor, anchor: Tensor, usable: Tensor, sign: float) -> tupl
         return sign * linear.clamp(*sorted(end**sign for end in RANGE_M)).log()
 
     bounded = output.clamp(-LARGEST, LARGEST)
-    theirs, ours = resize_like(bounded, anchor), (sign * anchor).exp()
+    theirs = resize_like(bounded, anchor)
+    ours = (sign * anchor).exp()
     weights = prior = usable * anchor.exp().clamp(*ANCHOR_RANGE_M) ** -sign
     for _ in range(ROUNDS):
         # Both maps err, so their spreads are matched: least squares would flatten the result.

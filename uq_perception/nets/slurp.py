@@ -1,4 +1,9 @@
-"""SLURP (Yu, Franchi and Aldea, BMVC 2021): a side net that predicts a frozen net's error."""
+"""SLURP (Yu, Franchi and Aldea, BMVC 2021): a side net that predicts a frozen net's error.
+
+It encodes the prediction, joins it with the frozen image features, and fuses the two from coarse
+to fine into the parameters of one of the error distributions in `uq/slurp.py`.
+
+"""
 
 import torch
 import torch.nn.functional as F
@@ -8,12 +13,14 @@ from uq_perception.model.graph import PATCH_PX
 from uq_perception.nets.depth import LOG_TYPICAL_DEPTH_M
 from uq_perception.nets.layers import ContextBlock, TokenProjection, conv, geometry, resize_like
 
-WIDTH, IMAGE_WIDTH, DEPTH_CUES = 24, 16, 6
+WIDTH = 24
+IMAGE_WIDTH = 16
+DEPTH_CUES = 6
 DROPOUT = 0.5  # of the image features' channels
 
 
 class SideEncoder(nn.Module):
-    """Joins image features with a pyramid of cues from the prediction.
+    """SLURP's encoder, which joins image features with a pyramid of cues from the prediction.
 
     By default the prediction is depth, after which stored models name the layers. For another
     task, give the number of `cues`, and an `image` layer that makes IMAGE_WIDTH channels.
@@ -36,7 +43,7 @@ class SideEncoder(nn.Module):
 
 
 class Fusion(SideEncoder):
-    """Fuses the encoder's levels from coarse to fine."""
+    """SLURP's fusion block, which sums an output from each of the encoder's three levels."""
 
     def __init__(
         self, outputs: int, image: nn.Module | None = None, cues: int = DEPTH_CUES
@@ -59,16 +66,18 @@ class Fusion(SideEncoder):
 
 
 class Slurp(Fusion):
-    """The side net of a depth net."""
+    """SLURP for depth: tokens and a log depth in, the parameters of its error out."""
 
     def forward(self, tokens: Tensor, log_depth: Tensor, camera: Tensor) -> tuple[Tensor, Tensor]:
         return self.fuse(tokens, depth_cues(log_depth, camera))
 
 
 def depth_cues(log_depth: Tensor, camera: Tensor) -> Tensor:
-    """Describes canonical log depth by its value, its gap to a flat road, its steps and place."""
+    """Describes canonical log depth by its value, gap to a flat road, steps and position."""
     depth = log_depth - LOG_TYPICAL_DEPTH_M
-    place = geometry(camera, depth, PATCH_PX / 4)
+    position = geometry(camera, depth, PATCH_PX / 4)
     behind = F.max_pool2d(depth, 3, 1, 1) - depth
     before = F.max_pool2d(-depth, 3, 1, 1) + depth
-    return torch.cat([depth, depth - place[:, 2:], 5 * behind, 5 * before, place[:, :2]], dim=1)
+    return torch.cat(
+        [depth, depth - position[:, 2:], 5 * behind, 5 * before, position[:, :2]], dim=1
+    )

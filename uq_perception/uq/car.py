@@ -5,14 +5,14 @@ import math
 import torch
 from torch import Tensor, nn
 
-from uq_perception.uq.interface import Axis, Cells, Head, PredictiveDistribution, quiet_linear
+from uq_perception.uq.interface import Axis, Cells, Head, PredictiveDistribution, zero_linear
 
 SCORES = ("e-dist", "1-mcp", "entropy")
 FIRST_WIDTH = 0.04  # of the axis: how wide an untrained head's distribution is
 
 
 def e_dist(probabilities: Tensor, values: Tensor, estimate: Tensor) -> Tensor:
-    """Returns the expected squared distance of ... x K bin values from the estimate."""
+    """Returns E-dist: the expected squared distance of ... x K bin values from the estimate."""
     return (probabilities * (values - estimate[..., None]).square()).sum(dim=-1)
 
 
@@ -20,8 +20,8 @@ def entropy(probabilities: Tensor) -> Tensor:
     return -(probabilities * probabilities.clamp(min=1e-12).log()).sum(dim=-1)
 
 
-class Car(Head):
-    """BINS equal bins along the axis, decoded by their weighted sum. A variant adds its loss.
+class CarHead(Head):
+    """A classifier over equal bins, decoded by their weighted sum. A variant adds its loss.
 
     The logits are a free linear map of the features plus a peak at the backbone's own guess, whose
     width is learnt. The peak is ours: it tells the bins their order, which takes a free classifier
@@ -32,8 +32,10 @@ class Car(Head):
 
     def __init__(self, width: int, axis: Axis, score: str = SCORES[0]) -> None:
         super().__init__(width, axis)
-        self.score, self.step = score, (axis.high - axis.low) / self.BINS
-        self.free, self.log_width = quiet_linear(width, self.BINS), quiet_linear(width, 1)
+        self.score = score
+        self.step = (axis.high - axis.low) / self.BINS
+        self.free = zero_linear(width, self.BINS)
+        self.log_width = zero_linear(width, 1)
         centres = axis.low + self.step * (torch.arange(self.BINS) + 0.5)
         self.even_centres = nn.Buffer(centres, persistent=False)
 
@@ -44,12 +46,11 @@ class Car(Head):
     def bin_of(self, target: Tensor) -> Tensor:
         return ((target - self.axis.low) / self.step).floor().long().clamp(0, self.BINS - 1)
 
-    def beyond(self, cells: Cells, places: Tensor) -> Tensor:
-        """Says how many widths the backbone's guess lies past each place, as B x N x K."""
+    def beyond(self, cells: Cells, values: Tensor) -> Tensor:
+        """Returns how many widths the backbone's guess lies past each value, as B x N x K."""
         first = math.log(FIRST_WIDTH * (self.axis.high - self.axis.low))
-        return (cells.centre[..., None] - places) * torch.exp(
-            -first - self.log_width(cells.features)
-        )
+        inverse_width = torch.exp(-first - self.log_width(cells.features))
+        return (cells.centre[..., None] - values) * inverse_width
 
     def logits(self, cells: Cells) -> Tensor:
         return self.free(cells.features) - self.beyond(cells, self.centres(cells)).abs()
@@ -62,17 +63,15 @@ class Car(Head):
     def forward(self, cells: Cells) -> PredictiveDistribution:
         centres = self.centres(cells)
         value, probabilities = self.decode(self.logits(cells), centres)
-        # The last two keep their order, as the scale of the Laplace distribution that has them.
+        # Entropy and 1-MCP become the scale of the Laplace distribution that has them.
         if self.score == "entropy":
-            return PredictiveDistribution(
-                value, entropy(probabilities) + math.log(self.step / (2 * math.e))
-            )
-        if self.score == "1-mcp":
-            return PredictiveDistribution(
-                value, math.log(self.step / 2) - probabilities.amax(dim=-1).log()
-            )
-        if self.axis.logarithmic:  # distances in the quantity itself, over its estimate
-            squared = e_dist(probabilities, centres.exp(), value.exp()) * torch.exp(-2 * value)
+            log_scale = entropy(probabilities) + math.log(self.step / (2 * math.e))
+        elif self.score == "1-mcp":
+            log_scale = math.log(self.step / 2) - probabilities.amax(dim=-1).log()
         else:
-            squared = e_dist(probabilities, centres, value)
-        return PredictiveDistribution(value, torch.log(squared + self.step**2 / 12) / 2)
+            if self.axis.logarithmic:  # distances in the quantity itself, over its estimate
+                squared = e_dist(probabilities, centres.exp(), value.exp()) * torch.exp(-2 * value)
+            else:
+                squared = e_dist(probabilities, centres, value)
+            log_scale = torch.log(squared + self.step**2 / 12) / 2
+        return PredictiveDistribution(value, log_scale)

@@ -4,12 +4,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from uq_perception.uq.car import SCORES, Car
-from uq_perception.uq.interface import Axis, Cells, quiet_linear
+from uq_perception.uq.car import SCORES, CarHead
+from uq_perception.uq.interface import Axis, Cells, zero_linear
 from uq_perception.uq.ldu import silog_loss
 
 
-class Li(Car):
+class Li(CarHead):
     """Li et al. (2018): one-hot targets and plain cross-entropy."""
 
     BINS = 150
@@ -18,7 +18,7 @@ class Li(Car):
         return F.cross_entropy(self.logits(cells).flatten(0, 1), self.bin_of(target).flatten())
 
 
-class Cao(Car):
+class Cao(CarHead):
     """Cao et al. (2017): cross-entropy that gives the true bin's neighbours some credit."""
 
     BINS = 50
@@ -30,7 +30,7 @@ class Cao(Car):
         return -(credit * self.logits(cells).log_softmax(dim=-1)).sum(dim=-1).mean()
 
 
-class Sorn(Car):
+class Sorn(CarHead):
     """SORN (Diaz and Marathe, 2019): soft ordinal labels, a KL loss, and the likeliest bin."""
 
     BINS = 120
@@ -45,7 +45,7 @@ class Sorn(Car):
         return F.kl_div(log_probabilities, labels.flatten(0, 1), reduction="batchmean")
 
 
-class Yang(Car):
+class Yang(CarHead):
     """Yang et al. (2019): binary cross-entropy of each bin, against a Gaussian target."""
 
     BINS = 128
@@ -57,7 +57,7 @@ class Yang(Car):
         return self.BINS * F.binary_cross_entropy_with_logits(self.logits(cells), bump)
 
 
-class DsSide(Car):
+class DsSide(CarHead):
     """DS-SIDENet (Ren et al., 2019): a regression loss on the bins' weighted sum."""
 
     def loss(self, cells: Cells, target: Tensor) -> Tensor:
@@ -65,7 +65,7 @@ class DsSide(Car):
         return F.smooth_l1_loss(value, target, beta=self.step)
 
 
-class Dorn(Car):
+class Dorn(CarHead):
     """DORN (Fu et al., 2018): ordinal regression, with a binary classifier at each bin edge."""
 
     def logits(self, cells: Cells) -> Tensor:
@@ -92,7 +92,7 @@ def chamfer(centres: Tensor, targets: Tensor) -> Tensor:
     return squared.amin(dim=2).mean() + squared.amin(dim=1).mean()
 
 
-class AdaBins(Car):
+class AdaBins(CarHead):
     """AdaBins (Bhat et al., 2021): adaptive bin widths, by a perceptron and no transformer."""
 
     BINS = 256
@@ -100,7 +100,7 @@ class AdaBins(Car):
 
     def __init__(self, width: int, axis: Axis, score: str = SCORES[0]) -> None:
         super().__init__(width, axis, score)
-        self.widths = nn.Sequential(nn.Linear(width, 64), nn.ReLU(), quiet_linear(64, self.BINS))
+        self.widths = nn.Sequential(nn.Linear(width, 64), nn.ReLU(), zero_linear(64, self.BINS))
         to_middles = torch.ones(self.BINS, self.BINS).triu() - torch.eye(self.BINS) / 2
         self.to_middles = nn.Buffer(to_middles, persistent=False)
 

@@ -25,7 +25,7 @@ def quantiles_by_group(
 def sigma_and_quantiles(
     ratios: Sequence[np.ndarray], groups: Sequence[Hashable], at: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """Takes errors over their predicted scales. Gives their RMS, and quantiles in units of it."""
+    """Returns the RMS of errors over their predicted scales, and their quantiles in units of it."""
     evenly = quantiles_by_group(ratios, groups, (np.arange(2000) + 0.5) / 2000)
     sigma = float(np.sqrt(np.mean(evenly**2)))
     return sigma, quantiles_by_group(ratios, groups, at).astype(float) / (sigma or 1)

@@ -1,13 +1,19 @@
-"""DIDO (Yu, Franchi, Gu and Aldea, AAAI 2024): a Dirichlet posterior over bins of the error."""
+"""DIDO (Yu, Franchi, Gu and Aldea, AAAI 2024): epistemic uncertainty for a frozen regressor.
+
+The error is discretised into K bins, and a head predicts a Dirichlet posterior over them. It is
+flat where training left no evidence, which marks an input as out of distribution.
+
+"""
 
 import math
 
 import torch
 from torch import Tensor, nn
 
-from uq_perception.uq.interface import quiet_linear
+from uq_perception.uq.interface import zero_linear
 
 BINS = 32
+PROTOTYPES = 256
 KL_WEIGHT = 0.001
 
 
@@ -29,22 +35,21 @@ def kl_from_flat(alpha: Tensor) -> Tensor:
 
 def dirichlet_loss(alpha: Tensor, target: Tensor, kl_weight: float) -> Tensor:
     """Returns the expected cross-entropy of the target bins, plus the weighted KL term."""
-    return (
-        kl_weight * kl_from_flat(alpha) - _expected_log(alpha).gather(-1, target[..., None])[..., 0]
-    )
+    cross_entropy = -_expected_log(alpha).gather(-1, target[..., None])[..., 0]
+    return cross_entropy + kl_weight * kl_from_flat(alpha)
 
 
 def vacuity(alpha: Tensor) -> Tensor:
-    """K / S for B x K x ... concentrations: 1 with no evidence, and 0 in the limit of much."""
+    """Returns DIDO's score, K / S, of B x K x ... concentrations. It is 1 with no evidence."""
     return 1 / alpha.mean(dim=1, keepdim=True)
 
 
 class DirichletHead(nn.Module):
-    """Gives each place K concentrations, whose sum is the evidence that training left for it."""
+    """Predicts each cell's K Dirichlet concentrations, whose sum S is the evidence for it."""
 
-    UNMEASURED_WEIGHT = 0.0  # of the KL term alone, at places with no truth
+    UNMEASURED_WEIGHT = 0.0  # of the KL term alone, at cells with no truth
 
-    def __init__(self, width: int, context_width: int, prototypes: int = 256) -> None:
+    def __init__(self, width: int, context_width: int, prototypes: int = PROTOTYPES) -> None:
         super().__init__()
         self.prototypes = nn.Buffer(torch.zeros(prototypes, width))
         self.classifier = nn.Conv2d(context_width, BINS, 1)
@@ -59,16 +64,16 @@ class DirichletHead(nn.Module):
 
 
 class Dido(DirichletHead):
-    """Our form: the evidence is a sum of kernels around the prototypes.
+    """DIDO in our form, whose evidence is a sum of kernels around the prototypes.
 
-    No loss can lower the evidence for things that training never shows. Kernels fall away from
+    No loss can lower the evidence for objects that training never shows. Kernels fall away from
     the supervised features by construction, and the classifier moves them by a bounded factor.
     """
 
     SHARPNESS = 12.0
     UNMEASURED_WEIGHT = 4.0
 
-    def __init__(self, width: int, context_width: int, prototypes: int = 256) -> None:
+    def __init__(self, width: int, context_width: int, prototypes: int = PROTOTYPES) -> None:
         super().__init__(width, context_width, prototypes)
         self.log_counts = nn.Parameter(torch.full((prototypes,), 4.0))
 
@@ -84,7 +89,7 @@ class Dido(DirichletHead):
 
 
 class ThesisDido(DirichletHead):
-    """The thesis's form: exp(logits) + 1, from the side net's own features."""
+    """DIDO in the thesis's form: alpha is exp(logits) + 1, from the side net's own features."""
 
     MAX_LOGIT = 20.0  # only against overflow
 
@@ -96,11 +101,11 @@ class ThesisDido(DirichletHead):
 
 
 class ThesisDidoOnPrototypes(ThesisDido):
-    """The thesis's form, whose logits also read all that our form does."""
+    """DIDO in the thesis's form, whose logits also read the similarities to the prototypes."""
 
-    def __init__(self, width: int, context_width: int, prototypes: int = 256) -> None:
+    def __init__(self, width: int, context_width: int, prototypes: int = PROTOTYPES) -> None:
         super().__init__(width, context_width, prototypes)
-        self.from_similarity = quiet_linear(prototypes, BINS)
+        self.from_similarity = zero_linear(prototypes, BINS)
 
     def logits(self, features: Tensor, context: Tensor) -> Tensor:
         by_prototypes = self.from_similarity(features @ self.prototypes.T).permute(0, 3, 1, 2)

@@ -34,7 +34,7 @@ class Likelihood:
 
 
 class Cells(NamedTuple):
-    """What a backbone has found out about N places in each of B inputs."""
+    """What a backbone has found out about N cells in each of B inputs."""
 
     features: Tensor  # B x N x F
     centre: Tensor  # B x N: its own guess at the target, which no loss supervises directly
@@ -51,7 +51,7 @@ class Axis:
 
 
 class Head(nn.Module):
-    """The end of a net that gives its own uncertainty."""
+    """The last layers of a net that predicts both its value and its own uncertainty."""
 
     def __init__(self, width: int, axis: Axis) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class Head(nn.Module):
         raise NotImplementedError
 
 
-def quiet_linear(inputs: int, outputs: int) -> nn.Linear:
+def zero_linear(inputs: int, outputs: int) -> nn.Linear:
     """Makes a linear layer whose weights start at zero."""
     layer = nn.Linear(inputs, outputs)
     for parameter in layer.parameters():

@@ -6,7 +6,9 @@ from torch import Tensor, nn
 
 from uq_perception.uq.interface import Axis, Cells, Head, PredictiveDistribution
 
-PROTOTYPES, EXTRA_WEIGHT, WRONG_WEIGHT = 5, 0.1, 5.0
+PROTOTYPES = 5
+EXTRA_WEIGHT = 0.1
+ERROR_WEIGHT = 5.0
 
 
 def silog_loss(error: Tensor, share: float = 0.85) -> Tensor:
@@ -20,7 +22,8 @@ class PrototypeLayer(nn.Module):
     def __init__(self, width: int, count: int) -> None:
         super().__init__()
         self.prototypes = nn.Parameter(torch.randn(count, width))
-        self.norm, self.doubt = nn.BatchNorm1d(count), nn.Linear(count, 1)
+        self.norm = nn.BatchNorm1d(count)
+        self.doubt = nn.Linear(count, 1)  # the uncertainty head, as stored weights name it
 
     def forward(self, latent: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Maps N x width features to an N x count embedding, similarities, and N logits."""
@@ -28,38 +31,38 @@ class PrototypeLayer(nn.Module):
         embedding = self.norm(torch.exp(-similarity))
         return embedding, similarity, self.doubt(embedding)[:, 0]
 
-    def extra_loss(self, similarity: Tensor, doubt: Tensor, wrongness: Tensor) -> Tensor:
-        """Predict the task's 0-1 loss, stay near several prototypes, and keep those apart."""
-        weight = doubt.new_tensor(WRONG_WEIGHT)
-        uncertainty = F.binary_cross_entropy_with_logits(
-            doubt, wrongness.detach(), pos_weight=weight
-        )
+    def extra_loss(self, similarity: Tensor, logit: Tensor, task_loss: Tensor) -> Tensor:
+        """Returns LDU's three losses, summed: uncertainty, entropy and prototype dissimilarity."""
+        weight = logit.new_tensor(ERROR_WEIGHT)
+        misfit = F.binary_cross_entropy_with_logits(logit, task_loss.detach(), pos_weight=weight)
         negative_entropy = (similarity.softmax(dim=1) * similarity.log_softmax(dim=1)).sum(dim=1)
-        return uncertainty + negative_entropy.mean() - torch.pdist(self.prototypes).mean()
+        return misfit + negative_entropy.mean() - torch.pdist(self.prototypes).mean()
 
 
 class Ldu(Head):
+    """Latent discriminant deterministic uncertainty, as the head of a regression net."""
+
     def __init__(self, width: int, axis: Axis) -> None:
         super().__init__(width, axis)
-        self.layer, self.value = PrototypeLayer(width + 1, PROTOTYPES), nn.Linear(PROTOTYPES, 1)
+        self.layer = PrototypeLayer(width + 1, PROTOTYPES)
+        self.value = nn.Linear(PROTOTYPES, 1)
 
     def _read(self, cells: Cells) -> tuple[Tensor, Tensor, Tensor]:
         middle = (self.axis.low + self.axis.high) / 2
         latent = torch.cat([cells.features, cells.centre[..., None] - middle], dim=2)
-        embedding, similarity, doubt = self.layer(latent.flatten(0, 1))
+        embedding, similarity, logit = self.layer(latent.flatten(0, 1))
         value = middle + self.value(embedding)[:, 0]
-        return value.reshape(cells.centre.shape), similarity, doubt
+        return value.reshape(cells.centre.shape), similarity, logit
 
     def forward(self, cells: Cells) -> PredictiveDistribution:
-        value, _, doubt = self._read(cells)
-        doubt = doubt.reshape(value.shape)
-        # The weighted loss makes the odds WRONG_WEIGHT times those of the error.
-        return PredictiveDistribution(
-            value, -torch.log(1 + WRONG_WEIGHT * torch.exp(-doubt.clamp(min=-30))), doubt
-        )
+        value, _, logit = self._read(cells)
+        logit = logit.reshape(value.shape)
+        # The weighted loss makes the odds ERROR_WEIGHT times those of the error.
+        log_scale = -torch.log(1 + ERROR_WEIGHT * torch.exp(-logit.clamp(min=-30)))
+        return PredictiveDistribution(value, log_scale, logit)
 
     def loss(self, cells: Cells, target: Tensor) -> Tensor:
-        value, similarity, doubt = self._read(cells)
-        wrongness = (target - value).abs().clamp(max=1).flatten()
-        extra = self.layer.extra_loss(similarity, doubt, wrongness)
+        value, similarity, logit = self._read(cells)
+        task_loss = (target - value).abs().clamp(max=1).flatten()
+        extra = self.layer.extra_loss(similarity, logit, task_loss)
         return silog_loss(target - value) + EXTRA_WEIGHT * extra

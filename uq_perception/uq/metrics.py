@@ -31,7 +31,7 @@ def _area(heights: np.ndarray) -> float:
 
 
 def sparsification(losses: np.ndarray, scores: np.ndarray, *, root: bool = False) -> Sparsification:
-    """Drop the highest `scores` first. With `root`, `losses` are squared errors.
+    """Returns the sparsification curves of `scores`. With `root`, `losses` are squared errors.
 
     A cut through tied scores takes its expected share of their loss.
     """
@@ -41,9 +41,8 @@ def sparsification(losses: np.ndarray, scores: np.ndarray, *, root: bool = False
 
     def left(ranking: np.ndarray) -> np.ndarray:
         order = np.argsort(ranking)
-        tie_ends = np.append(
-            np.flatnonzero(ranking[order][1:] != ranking[order][:-1]), len(order) - 1
-        )
+        ranked = ranking[order]
+        tie_ends = np.append(np.flatnonzero(ranked[1:] != ranked[:-1]), len(order) - 1)
         totals = np.cumsum(losses[order], dtype=np.float64)[tie_ends]
         means = np.interp(kept, np.append(0, tie_ends + 1), np.append(0, totals)) / kept
         return (means / means[0]) ** (0.5 if root else 1)

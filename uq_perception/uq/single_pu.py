@@ -2,25 +2,18 @@
 
 from torch import Tensor
 
-from uq_perception.uq.interface import (
-    Axis,
-    Cells,
-    Head,
-    Likelihood,
-    PredictiveDistribution,
-    quiet_linear,
-)
+from uq_perception.uq.interface import Axis, Cells, Head, PredictiveDistribution, zero_linear
 from uq_perception.uq.slurp import Gaussian, NormalInverseGamma
 
 
 class SinglePu(Head):
     """Single predictive uncertainty (Kendall and Gal, 2017): a learnt Gaussian variance."""
 
-    likelihood: Likelihood = Gaussian()
+    likelihood: Gaussian | NormalInverseGamma = Gaussian()
 
     def __init__(self, width: int, axis: Axis) -> None:
         super().__init__(width, axis)
-        self.last = quiet_linear(width, 1 + self.likelihood.outputs)
+        self.last = zero_linear(width, 1 + self.likelihood.outputs)
 
     def _value_and_raw(self, cells: Cells) -> tuple[Tensor, Tensor]:
         outputs = self.last(cells.features)

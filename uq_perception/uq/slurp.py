@@ -70,7 +70,8 @@ class NormalInverseGamma(Likelihood):
 
     def parameters(self, raw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Returns nu, alpha and beta."""
-        nu, alpha = F.softplus(raw[..., 1]) + 1e-3, F.softplus(raw[..., 2]) + 1.001
+        nu = F.softplus(raw[..., 1]) + 1e-3
+        alpha = F.softplus(raw[..., 2]) + 1.001
         return nu, alpha, torch.exp(2 * (LOG_TYPICAL_SCALE + raw[..., 0]))
 
     def loss(self, raw: Tensor, error: Tensor) -> Tensor:

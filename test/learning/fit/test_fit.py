@@ -13,6 +13,7 @@ from support.datasets import write_index
 from support.depth_nets import hub_folder
 from support.frames import LENSES, assert_alike
 from support.other_camera import RANGE_FACTOR, as_other_camera, with_scan
+from support.small_training import BRIEF, configure
 from support.stand_ins import Spoilt, write_stand_in
 from uq_perception import Estimator
 from uq_perception.geometry.camera import mounted
@@ -25,8 +26,7 @@ from uq_perception.io.camera_flags import CameraFlags
 from uq_perception.io.rectified import as_network_sees
 from uq_perception.io.sample import Scan
 from uq_perception.io.sources import open_source
-from uq_perception.learning.fit import fit, refit
-from uq_perception.learning.train import loop, prototypes, store
+from uq_perception.learning.fit import refit
 from uq_perception.learning.train.store import write_model
 from uq_perception.model.folder import ModelFolder
 from uq_perception.model.manifest import write_manifest
@@ -43,10 +43,7 @@ def frames():
 @pytest.fixture
 def quick(cli, tmp_path, monkeypatch):
     """Runs `fit`, and gives what it printed."""
-    monkeypatch.setenv("UQ_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(fit, "VIEWS", 0)
-    monkeypatch.setattr(loop, "BATCH", 2)
-    monkeypatch.setattr(prototypes, "TOKENS", 600)
+    configure(monkeypatch, tmp_path / "cache", BRIEF)
     base = ModelFolder(shutil.copytree(ModelFolder().path, tmp_path / "base"))
     small_and_wary = base.manifest.changed(input_sizes=[(182, 56)], novelty_threshold=0.2)
     write_manifest(small_and_wary, base.path / "manifest.json")
@@ -66,7 +63,8 @@ def test_the_scale_is_corrected_once_whatever_height_is_given(quick, frames, tmp
     assert "Licence of the default weights: non-commercial use only" in text
     terms = (ModelFolder(path).file("LICENSE.md").read_text() for path in (None, tmp_path / "out"))
     assert len(set(terms)) == 1
-    estimator, sample = Estimator(tmp_path / "out"), longer[4]
+    estimator = Estimator(tmp_path / "out")
+    sample = longer[4]
     near = (sample.depth_m > 0) & (sample.depth_m < 80)
     for height_m in (None, 2.5):
         depth_m = estimator(sample.rgb, replace(sample.camera, height_m=height_m)).depth
@@ -83,7 +81,8 @@ def test_the_scale_is_corrected_once_whatever_height_is_given(quick, frames, tmp
 @pytest.mark.usefixtures("no_graphs")
 def test_crops_of_two_frames_are_not_taken_for_five_stretches(quick, frames, tmp_path):
     def crop(number):
-        sample, part = frames[9 * (number % 2)], np.s_[:, number : number + 810]
+        sample = frames[9 * (number % 2)]
+        part = np.s_[:, number : number + 810]
         cut = {name: getattr(sample, name)[part] for name in ("rgb", "depth_m")}
         return replace(sample, drive=str(number), **cut)
 
@@ -115,7 +114,8 @@ def test_a_hub_nets_depth_comes_out_unchanged_on_every_backend(quick, cli, frame
     assert "Depth is unchanged" in text
     assert "follows the truth poorly" in text  # as random weights do
 
-    model, sample = ModelFolder(tmp_path / "out"), frames[0]
+    model = ModelFolder(tmp_path / "out")
+    sample = frames[0]
     image = resize_image(sample.rgb, model.manifest.depth_net_size)[None]
     (own_m,) = open_session(model.file("depth_net.onnx")).run(None, {"net_image": image})
     ours = Estimator(model.path, "cpu")(sample.rgb, sample.camera)
@@ -166,11 +166,10 @@ def drives(data):
 
 
 @pytest.fixture
-def brief(monkeypatch, no_graphs):
+def brief(monkeypatch, tmp_path, no_graphs):
     """Fewer views, stretches and frames a step, and no graph before it is needed."""
-    monkeypatch.setattr(fit, "VIEWS", 0)
+    configure(monkeypatch, tmp_path / "cache", replace(BRIEF, batch_size=3))
     monkeypatch.setattr(refit, "STRETCHES", 3)
-    monkeypatch.setattr(loop, "BATCH", 3)
 
 
 def scores(estimator, samples):
@@ -195,8 +194,9 @@ def test_another_vehicles_bag_gets_the_default_models_accuracy(cli, drives, esti
 @pytest.mark.slow
 @pytest.mark.usefixtures("brief")
 @pytest.mark.filterwarnings("ignore")  # of tracing
-def test_heads_on_a_metric3d_stand_in_cover_and_rank(cli, drives, tmp_path, monkeypatch):
-    sample, data = drives[0][0], write_index(tmp_path, drives[0])
+def test_heads_on_a_metric3d_stand_in_cover_and_rank(cli, drives, tmp_path):
+    sample = drives[0][0]
+    data = write_index(tmp_path, drives[0])
     net = write_stand_in("metric3d", Spoilt(sample), sample, tmp_path / "net.onnx", opset=17)
     flags = ("--depth-model", net, "--depth-preset", "metric3d-v2", "--steps", 40)
     base = ModelFolder(shutil.copytree(ModelFolder().path, tmp_path / "base"))
@@ -212,7 +212,6 @@ def test_heads_on_a_metric3d_stand_in_cover_and_rank(cli, drives, tmp_path, monk
     (unfitted := tmp_path / "unfitted").mkdir()
     shutil.copy(model.file("depth_net.onnx"), unfitted)
     kept = {"calibration": base.manifest.calibration, "prototypes": base.manifest.prototypes}
-    monkeypatch.setattr(store, "add_reference", lambda *_: None)
     write_model(unfitted, heads, model.manifest.changed(**kept))
     before = scores(Estimator(unfitted, "torch"), drives[1])
     assert before["coverage90"] < 0.85

@@ -6,15 +6,14 @@ import pytest
 
 from support.datasets import write_index
 from support.frames import assert_alike
+from support.small_training import BRIEF, configure
 from support.stand_ins import bare_street, write_stand_in
 from uq_perception import Estimator
-from uq_perception.inference.backends import torch_device
-from uq_perception.inference.loaded_model import LoadedModel
-from uq_perception.learning.fit import fit, refit
-from uq_perception.learning.train import loop, prototypes
-from uq_perception.model.folder import ModelFolder
+from uq_perception.learning.fit import refit
+from uq_perception.learning.train.store import write_model
+from uq_perception.model.folder import DEPTH_NET, ModelFolder
 from uq_perception.model.manifest import write_manifest
-from uq_perception.nets.network import load_heads, load_network
+from uq_perception.nets.network import load_heads
 from uq_perception.tools.demo.street import Box, Street
 from uq_perception.tools.evaluate.tally import Tally
 
@@ -40,11 +39,8 @@ def streets(tmp_path_factory):
 
 @pytest.fixture
 def fitted(cli, streets, tmp_path, monkeypatch):
-    monkeypatch.setenv("UQ_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(fit, "VIEWS", 0)
+    configure(monkeypatch, tmp_path / "cache", BRIEF)
     monkeypatch.setattr(refit, "STRETCHES", 2)
-    monkeypatch.setattr(loop, "BATCH", 2)
-    monkeypatch.setattr(prototypes, "TOKENS", 600)
     base, data, others = streets
 
     def run(name, *flags, fails=None):
@@ -64,12 +60,15 @@ def scores(estimator, samples):
 
 
 def assert_better_than_unfitted(out, streets):
-    (base, _, others), model, estimator = streets, ModelFolder(out), Estimator(out, "torch")
-    after, network = scores(estimator, others), load_network(model)
-    network.heads.errors = load_heads(base).errors
-    model.manifest = model.manifest.changed(calibration=base.manifest.calibration)
-    estimator._model = LoadedModel(model, torch_device.Backend(model, network=network))
-    before = scores(estimator, others)
+    base, _, others = streets
+    model = ModelFolder(out)
+    heads = load_heads(model)
+    heads.errors = load_heads(base).errors
+    (unfitted := out.with_name("unfitted")).mkdir()
+    shutil.copy(model.file(DEPTH_NET), unfitted)
+    write_model(unfitted, heads, model.manifest.changed(calibration=base.manifest.calibration))
+    before = scores(Estimator(unfitted, "torch"), others)
+    after = scores(Estimator(out, "torch"), others)
     assert after["median_scale"] == pytest.approx(1, abs=0.06)
     assert before["coverage90"] < 0.85 < after["coverage90"] < 0.95
     assert after["ause_rel"] < 0.85 * before["ause_rel"]
@@ -83,7 +82,8 @@ def test_fitted_heads_cover_and_rank(name, fitted, streets, tmp_path):
 
 
 def test_disparity_becomes_metric_in_one_graph_or_is_not_trusted(fitted, streets, tmp_path):
-    out, sample = tmp_path / "out", streets[2][0]
+    out = tmp_path / "out"
+    sample = streets[2][0]
     fitted("v2", "--output-kind", "relative-depth", fails="no scale and shift make")
     assert "No scale fits 0% of these frames" in fitted("v2")
     assert_better_than_unfitted(out, streets)

@@ -24,14 +24,16 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # of tracing
 
 @pytest.mark.parametrize("name", EXPORTS)
 def test_a_preset_gets_the_frames_own_depth_out_of_its_export(name, street, tmp_path):
-    sample, path = street[0], tmp_path / "wrapped.onnx"
+    sample = street[0]
+    path = tmp_path / "wrapped.onnx"
     rgb = sample.rgb.copy()
     rgb[..., 0] = np.add.outer(0.6 * np.arange(250), 0.12 * np.arange(828))
     net = read_onnx(write_stand_in(name, by_red, sample, tmp_path / "net.onnx"))
     use = wrap(net, Convention.of(EXPORTS[name].preset), image_size(rgb), path)
     inputs = ModelFolder().manifest.with_depth_net(use).graph_inputs(rgb, sample.camera)
     (found,) = open_session(path).run(None, {n: v for n, v in inputs.items() if "net_" in n})
-    found, expected = cv2.resize(found[0, 0], image_size(rgb)), 2 + 40 / 255 * rgb[..., 0]
+    found = cv2.resize(found[0, 0], image_size(rgb))
+    expected = 2 + 40 / 255 * rgb[..., 0]
 
     assert use.relative == {"v2": "inverse", "3": "depth"}.get(name)
     if use.relative:
@@ -41,9 +43,15 @@ def test_a_preset_gets_the_frames_own_depth_out_of_its_export(name, street, tmp_
     np.testing.assert_allclose(found, expected, rtol=0.08)
 
 
-def test_every_preset_has_a_stand_in_and_an_open_size_keeps_the_frames_shape():
+def test_every_preset_has_a_stand_in():
     assert {export.preset for export in EXPORTS.values()} == set(PRESETS)
+
+
+def test_an_open_size_keeps_the_frames_shape():
     assert PRESETS["depth-anything-v2"].size_for((1242, 375)) == (938, 280)
+
+
+def test_a_flag_overrides_its_preset():
     assert Convention.of("metric3d-v2", focal_px=500).focal_px == 500
 
 
@@ -59,7 +67,8 @@ def test_without_its_preset_an_export_is_refused_with_the_name_of_one(street, tm
 def test_scale_and_shift_are_found_past_a_bonnet_and_a_noisy_anchor(sign):
     torch.manual_seed(0)
     depth_m = (1 / torch.linspace(1 / 60, 1 / 5, 40)).view(1, 1, -1, 1).repeat(1, 1, 1, 80)
-    anchor, usable = depth_m.log() + 0.08 * torch.randn_like(depth_m), torch.ones_like(depth_m)
+    anchor = depth_m.log() + 0.08 * torch.randn_like(depth_m)
+    usable = torch.ones_like(depth_m)
     depth_m[:, :, -4:] = 1.0  # which the anchor takes for road
     output = 700 * depth_m**sign - 9
 
@@ -79,7 +88,8 @@ def test_scale_and_shift_are_found_past_a_bonnet_and_a_noisy_anchor(sign):
 
 def test_only_a_relative_nets_scale_follows_the_cameras_height(street):
     fitted = ModelFolder().manifest.changed(depth_scale=1.1, mount=Mount(1.65))
-    camera, higher = street[0].camera, replace(street[0].camera, height_m=3.3)
+    camera = street[0].camera
+    higher = replace(street[0].camera, height_m=3.3)
     for relative, factor in ((None, 1), ("inverse", 2)):
         manifest = fitted.with_depth_net(DepthNetUse((14, 14), relative=relative))
         gap = manifest.log_metres_factor(higher) - manifest.log_metres_factor(camera)

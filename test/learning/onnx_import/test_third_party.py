@@ -39,8 +39,6 @@ def test_hub_nets_that_cannot_serve_are_refused_with_the_reason(tmp_path):
 
     with pytest.raises(PerceptionError, match="not an ONNX file, or a Hugging Face"):
         export()
-    hub_folder("depth_anything", tmp_path, depth_estimation_type="relative")
-    assert export().kind == "relative-inverse"
     net, _ = hub_folder("depth_anything", tmp_path)
     (tmp_path / "preprocessor_config.json").unlink()
     with pytest.raises(PerceptionError, match="give --input-size"):
@@ -49,6 +47,12 @@ def test_hub_nets_that_cannot_serve_are_refused_with_the_reason(tmp_path):
     torch.save(net.state_dict(), tmp_path / "pytorch_model.bin")
     with pytest.raises(PerceptionError, match="safetensors"):
         export()
+
+
+def test_a_relative_hub_net_is_read_as_disparity(tmp_path):
+    hub_folder("depth_anything", tmp_path, depth_estimation_type="relative")
+    convention = export_hub_net(str(tmp_path), (320, 96), Convention(), tmp_path / "net.onnx")
+    assert convention.kind == "relative-inverse"
 
 
 def first_channel(folder, image="float[1, 3, 8, 12]", axis=1, opset=13, more=""):
@@ -121,7 +125,8 @@ def test_intrinsics_are_fed_as_those_of_the_padded_input(tmp_path, declared, exp
         flat = Reshape (real, row)
         depth = Tile (flat, tall)
     }}"""
-    net, path = onnx.parser.parse_model(text), tmp_path / "wrapped.onnx"
+    net = onnx.parser.parse_model(text)
+    path = tmp_path / "wrapped.onnx"
     if expected is None:
         with pytest.raises(PerceptionError, match="has the inputs K, image; it must take one"):
             wrap(net, Convention(), (24, 8), path)

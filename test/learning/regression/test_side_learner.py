@@ -80,10 +80,14 @@ def test_a_map_of_vectors_gets_a_sigma_for_each_pixel_and_part(dido):
     assert coverage(learner, map(field, range(50, 60))) == pytest.approx(0.9, abs=0.03)
 
 
-def test_a_saved_learner_answers_the_same_and_a_foreign_file_is_named(learner, tmp_path):
+def test_a_saved_learner_answers_the_same(learner, tmp_path):
     learner.save(tmp_path / "side.safetensors")
-    ours, loaded = learner(0.7), SideLearner.load(tmp_path / "side.safetensors", frozen)(0.7)
+    ours = learner(0.7)
+    loaded = SideLearner.load(tmp_path / "side.safetensors", frozen)(0.7)
     assert (loaded.interval(0.8), loaded.epistemic) == (ours.interval(0.8), ours.epistemic)
+
+
+def test_a_foreign_file_is_named(tmp_path):
     (tmp_path / "notes.txt").write_text("no weights")
     for name in ("notes.txt", "missing"):
         with pytest.raises(PerceptionError, match=f"cannot read .*{name}"):
@@ -96,8 +100,12 @@ def test_a_fit_repeats_and_leaves_the_callers_random_state():
         twice = [SideLearner.fit(frozen, curve(30, 0), curve(30, 1), steps=3) for _ in range(2)]
     assert twice[0](1.0).uncertainty == twice[1](1.0).uncertainty
     assert torch.equal(before, torch.get_rng_state())
+
+
+def test_thirty_errors_promise_no_extreme_confidence():
+    learner = SideLearner.fit(frozen, curve(30, 0), curve(30, 1), steps=1)
     with pytest.raises(PerceptionError, match="confidence"):
-        twice[0](1.0).interval(0.999)  # 30 errors cannot promise it
+        learner(1.0).interval(0.999)
 
 
 @pytest.mark.parametrize(

@@ -61,8 +61,10 @@ def test_afads_layout_gives_ages_and_keeps_a_person_on_one_side(tmp_path):
 
 
 def test_dido_tells_photographs_from_streets_for_a_number_an_image(drive, tmp_path):
-    rng, embed = np.random.default_rng(0), age.embedder()
-    embedded, truths = [], []
+    rng = np.random.default_rng(0)
+    embed = age.embedder()
+    embedded = []
+    truths = []
     for sample in drive * 12:
         top, left = rng.integers((120, 500))
         window = np.s_[top : top + 120, left : left + 300]

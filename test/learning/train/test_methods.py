@@ -45,7 +45,8 @@ def data(tmp_path_factory):
 )
 def test_a_method_gives_an_ordinary_model_folder(name, data, cli, street, tmp_path):
     cli("train", "--data", data, "--method", name, "--steps", 3, "--out", tmp_path / "model")
-    model, sample = ModelFolder(tmp_path / "model"), street[0]
+    model = ModelFolder(tmp_path / "model")
+    sample = street[0]
     assert (model.manifest.method, model.manifest.calibration.drives) == (name, 3)
 
     ours, theirs = (Estimator(model.path, b)(sample.rgb, sample.camera) for b in ("cpu", "torch"))
@@ -61,7 +62,8 @@ def test_a_method_gives_an_ordinary_model_folder(name, data, cli, street, tmp_pa
     for output, values in graph(inputs).items():
         assert np.abs(pair[output][1:] - values).mean() < 1e-3, output
 
-    network, tensors = load_network(model), list(map(torch.from_numpy, inputs.values()))
+    network = load_network(model)
+    tensors = list(map(torch.from_numpy, inputs.values()))
     with forbid_host_traffic():
         network(*tensors)
 

@@ -9,12 +9,13 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from support.datasets import write_index  # noqa: E402
-from support.small_training import shrink  # noqa: E402
+from support.small_training import SMALL, shrink  # noqa: E402
 from uq_perception import Estimator  # noqa: E402
 from uq_perception.core import classes  # noqa: E402
 from uq_perception.io.sample import IGNORE, Source  # noqa: E402
-from uq_perception.learning.fit import fit, own_base, refit  # noqa: E402
-from uq_perception.learning.train import licence, train  # noqa: E402
+from uq_perception.learning.fit import refit  # noqa: E402
+from uq_perception.learning.train import licence  # noqa: E402
+from uq_perception.learning.train.config import StageShares  # noqa: E402
 from uq_perception.learning.train.own_labels import (  # noqa: E402
     ROAD_ID,
     guess_road,
@@ -89,11 +90,9 @@ def test_a_model_is_called_free_only_if_its_base_is_known_to_be():
 @pytest.mark.slow
 @pytest.mark.usefixtures("no_graphs")
 def test_one_unlabelled_drive_gives_a_model_without_the_default_weights(cli, tmp_path, monkeypatch):
-    shrink(monkeypatch, tmp_path / "cache")
-    monkeypatch.setattr(fit, "VIEWS", 0)
+    config = replace(SMALL, base_steps_per_fit_step=20, shares=StageShares(sky=4, classes=3))
+    shrink(monkeypatch, tmp_path / "cache", config)
     monkeypatch.setattr(refit, "STRETCHES", 2)
-    monkeypatch.setattr(own_base, "STEPS_PER_FIT_STEP", 20)
-    monkeypatch.setattr(train, "SHARES", train.SHARES | {"sky": 4, "classes": 3})
     file = ModelFolder.file
 
     def not_the_default_weights(model, name):
@@ -101,7 +100,8 @@ def test_one_unlabelled_drive_gives_a_model_without_the_default_weights(cli, tmp
         return file(model, name)
 
     monkeypatch.setattr(ModelFolder, "file", not_the_default_weights)
-    data, out = write_index(tmp_path / "set", map(scanned, open_street(20))), tmp_path / "out"
+    data = write_index(tmp_path / "set", map(scanned, open_street(20)))
+    out = tmp_path / "out"
     flags = ("--own-data-only", "--licence", "ours", "--steps", 2)
     text = cli("fit", "--data", data, *flags, "--out", out)
     assert "Licence of the default weights: none are in it" in text
@@ -113,7 +113,8 @@ def test_one_unlabelled_drive_gives_a_model_without_the_default_weights(cli, tmp
     assert manifest.licences["data"] == "ours"
     assert not (out / "LICENSE.md").exists()
     (unseen,) = open_street(1, seed=1)
-    found, sky = Estimator(out, "torch")(unseen.rgb, unseen.camera), unseen.sky == 1
+    found = Estimator(out, "torch")(unseen.rgb, unseen.camera)
+    sky = unseen.sky == 1
     assert (found.sky & sky).sum() / (found.sky | sky).sum() > 0.7
     assert (found.classes[200:, 350:480] == classes.ROAD).mean() > 0.9
     assert (found.classes[:80] == classes.ROAD).mean() < 0.05

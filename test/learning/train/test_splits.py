@@ -26,8 +26,11 @@ def test_folds_never_share_a_drive_or_measure_on_weak_truth():
     for fold in dealt:
         assert not {v.drive for v in fold.seen} & {v.drive for v in fold.held_out}
         assert views[-1] in fold.seen
+
+
+def test_two_drives_are_too_few():
     with pytest.raises(PerceptionError, match="at least 3 drives"):
-        depth_folds(views[:6])
+        depth_folds(views_of(*"aaaabb"))
 
 
 def test_other_vehicles_are_held_out_whole():

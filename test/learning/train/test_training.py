@@ -8,15 +8,16 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from support.datasets import write_index  # noqa: E402
-from support.small_training import shrink  # noqa: E402
+from support.small_training import SMALL, shrink  # noqa: E402
 from uq_perception import Estimator  # noqa: E402
 from uq_perception.core import classes  # noqa: E402
 from uq_perception.geometry.mount import Mount  # noqa: E402
-from uq_perception.learning.train import depth_stage, loop  # noqa: E402
+from uq_perception.learning.train import loop  # noqa: E402
 from uq_perception.learning.train.cache import View  # noqa: E402
 from uq_perception.learning.train.calibration import AtPoints, HeldOut, calibrate  # noqa: E402
 from uq_perception.learning.train.vehicles import with_other_vehicles  # noqa: E402
 from uq_perception.learning.train.views import Recipe  # noqa: E402
+from uq_perception.nets.depth import DepthNet  # noqa: E402
 from uq_perception.tools.demo.street import open_street  # noqa: E402
 
 
@@ -27,26 +28,27 @@ def held_out(errors, drive="a", without_pitch=None, **fields):
     return HeldOut(view, AtPoints(errors, ones, ones, ones), ones, 0.1, 0.1, other)
 
 
-def test_calibration_recovers_laplace_and_weighs_drives_equally():
-    rng = np.random.default_rng(0)
+def laplace(drive, scale):
+    return held_out(np.random.default_rng(0).laplace(0, scale, 100_000), drive)
 
-    def laplace(drive, scale):
-        return held_out(rng.laplace(0, scale, 20_000), drive)
 
+def test_calibration_recovers_a_laplace_distribution():
     calibration = calibrate([laplace(drive, 2) for drive in "abc"])
     assert calibration.sigma_per_scale == pytest.approx(2 * 2**0.5, rel=0.02)
     assert calibration.bounds(0.9) == pytest.approx(
         np.log(10) / 2**0.5 * np.array([-1, 1]), rel=0.03
     )
 
+
+def test_calibration_weighs_a_short_drive_as_much_as_a_long_one():
     lopsided = calibrate([laplace("long", 1e-3) for _ in range(20)] + [laplace("short", 1)])
     assert lopsided.bounds(0.9)[1] * lopsided.sigma_per_scale == pytest.approx(np.log(5), rel=0.05)
 
 
-def test_the_width_for_a_strange_vehicle_is_measured_on_vehicles():
+def test_the_width_for_an_unfamiliar_vehicle_is_measured_on_vehicles():
     rng = np.random.default_rng(0)
     home = calibrate([held_out(rng.normal(0, 0.1, 20_000))])
-    strangers = [
+    others = [
         held_out(
             rng.normal(0, np.hypot(0.1, 0.15), 20_000),
             without_pitch=rng.normal(0, np.hypot(0.1, 0.25), 20_000),
@@ -55,16 +57,16 @@ def test_the_width_for_a_strange_vehicle_is_measured_on_vehicles():
         )
         for name, log_height in (("van", 0.3), ("kart", -0.3))
     ]
-    found = with_other_vehicles(home, strangers)
+    found = with_other_vehicles(home, others)
     assert found.other_camera_sigma == pytest.approx(0.15, abs=0.01)
     assert found.unknown_pitch_sigma == pytest.approx(0.2, abs=0.01)
     assert found.unknown_height_sigma == pytest.approx(0.3, abs=1e-3)
-    assert with_other_vehicles(home, strangers[:1]) == home
+    assert with_other_vehicles(home, others[:1]) == home
 
 
 def test_a_small_vehicle_is_drawn_more_often_than_its_share_of_views():
     views = [View(Path(), "a", vehicle="big")] * 160 + [View(Path(), "b", vehicle="small")] * 10
-    weights = loop._weights(views)
+    weights = loop.sampling_weights(views)
     assert weights[:160].sum() / weights[160:].sum() == pytest.approx(8)
 
 
@@ -77,7 +79,8 @@ def test_train_learns_depth_and_classes_that_it_was_not_born_with(cli, tmp_path,
         for seed in range(7)
         for one in open_street(1, seed)
     ]
-    data, unseen = write_index(tmp_path, samples[1:]), samples[0]
+    data = write_index(tmp_path, samples[1:])
+    unseen = samples[0]
     near = (unseen.depth_m > 0) & (unseen.depth_m < 80)
 
     def after(steps):
@@ -86,7 +89,8 @@ def test_train_learns_depth_and_classes_that_it_was_not_born_with(cli, tmp_path,
         error = np.median(np.abs(np.log(found.depth[near] / unseen.depth_m[near])))
         return error, np.mean((found.classes == classes.ROADSIDE) == ground(unseen))
 
-    (error_before, _), (error, right) = after(1), after(120)
+    error_before, _ = after(1)
+    error, right = after(120)
     assert error_before > 0.5
     assert error < 0.2
     assert right > 0.85
@@ -102,23 +106,23 @@ def ground(sample):
 def test_train_resumes_to_the_same_weights_and_the_model_predicts(
     cli, tmp_path, monkeypatch, street
 ):
-    shrink(monkeypatch, tmp_path / "cache")
-    monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 1)
+    shrink(monkeypatch, tmp_path / "cache", replace(SMALL, checkpoint_steps=1))
     data = write_index(tmp_path, [sample for seed in range(3) for sample in open_street(1, seed)])
     command = ("train", "--data", data, "--steps", 3, "--out")
     assert "non-commercial use only" in cli(*command, tmp_path / "whole")
 
     (checkpoint,) = (tmp_path / "cache").rglob("depth.safetensors")
     checkpoint.unlink()
-    losses, roughness = [], depth_stage._roughness
+    losses = []
+    loss = DepthNet.loss
 
-    def interrupt_the_third_step(log_depth):
+    def interrupt_the_third_step(*arguments):
         losses.append(None)
         if len(losses) == 3:
             raise OSError("power cut")
-        return roughness(log_depth)
+        return loss(*arguments)
 
-    monkeypatch.setattr(depth_stage, "_roughness", interrupt_the_third_step)
+    monkeypatch.setattr(DepthNet, "loss", interrupt_the_third_step)
     cli(*command, tmp_path / "resumed", fails="power cut")
     cli(*command, tmp_path / "resumed")
     assert len(losses) == 4  # only the lost step was run again

@@ -9,8 +9,8 @@ pytest.importorskip("torch")
 
 from uq_perception.core import classes
 from uq_perception.io.sample import IGNORE, Sample
-from uq_perception.learning.train.augment.paste import Canvas, Road, paste_things
-from uq_perception.learning.train.augment.things import KINDS, collect_cutouts
+from uq_perception.learning.train.augment.cutouts import KINDS, collect_cutouts
+from uq_perception.learning.train.augment.paste import Canvas, Road, paste_objects
 from uq_perception.learning.train.plan import TrainingPlan
 from uq_perception.learning.train.views import Recipe, make_view
 
@@ -41,7 +41,8 @@ def test_a_flipped_view_flips_its_labels(street):
 
 
 def test_any_amount_of_data_gets_every_kind_of_view(street):
-    plan, rng = TrainingPlan(per_frame=1, cutouts={}), np.random.default_rng(0)
+    plan = TrainingPlan(per_frame=1, cutouts={})
+    rng = np.random.default_rng(0)
     scanned = replace(street[0], truth="lidar")
     recipes = [order.recipe for _ in range(400) for order in plan(scanned, rng)]
     assert sum(not recipe.wet for recipe in recipes) == 400
@@ -49,7 +50,7 @@ def test_any_amount_of_data_gets_every_kind_of_view(street):
         assert 4 < sum(getattr(recipe, field) for recipe in recipes) < 250, field
 
 
-def test_only_whole_things_are_cut_out():
+def test_only_whole_objects_are_cut_out():
     label_ids = np.zeros((200, 300), np.uint8)
     label_ids[50:150, 20:50] = label_ids[50:150, 270:] = label_ids[50:90, 100:140] = 24
     found = collect_cutouts([Sample("", np.zeros((200, 300, 3), np.uint8), label_ids=label_ids)])
@@ -60,13 +61,14 @@ def test_only_whole_things_are_cut_out():
 
 @pytest.mark.slow
 def test_a_pasted_person_stands_on_the_road_at_a_persons_height():
-    cutouts, checked = {"person": [np.full((300, 90, 4), 255, np.uint8)]}, 0
+    cutouts = {"person": [np.full((300, 90, 4), 255, np.uint8)]}
+    checked = 0
     below_px = np.arange(196)[:, None] - ROAD.horizon_row + np.zeros(644)
     road_m = np.where(below_px > 5, 1.65 * 374 / below_px.clip(min=1), 0).astype(np.float32)
     for seed in range(90):
         labels = np.full(road_m.shape, IGNORE, np.uint8)
         canvas = Canvas(np.zeros((196, 644, 3), np.uint8), road_m.copy(), labels, road_m < 0)
-        paste_things(canvas, ROAD, cutouts, np.random.default_rng(seed))
+        paste_objects(canvas, ROAD, cutouts, np.random.default_rng(seed))
         person = canvas.labels == classes.PERSON
         np.testing.assert_array_equal(canvas.depth_m[~canvas.pasted], road_m[~canvas.pasted])
         if (

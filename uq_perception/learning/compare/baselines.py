@@ -14,7 +14,8 @@ from uq_perception.nets.layers import resize_like
 from uq_perception.uq.interface import LOG_TYPICAL_SCALE, PredictiveDistribution
 
 FLOOR = 0.01  # of the scale: two guesses that agree are still not exact
-INJECTED_RATE, INJECTED_PASSES = 0.2, 8
+INJECTED_RATE = 0.2
+INJECTED_PASSES = 8
 
 
 def _depth(net: nn.Module, batch: Batch) -> Tensor:
@@ -37,9 +38,8 @@ def _changing_features(net: nn.Module, change: Callable[[Tensor], Tensor]) -> It
 def flip(net: nn.Module, batch: Batch) -> PredictiveDistribution:
     """Measures how far the depth of the mirrored frame disagrees."""
     depth = _depth(net, batch)
-    return PredictiveDistribution(
-        depth, torch.log((depth - _mirrored_depth(net, batch)).abs() + FLOOR)
-    )
+    disagreement = (depth - _mirrored_depth(net, batch)).abs()
+    return PredictiveDistribution(depth, torch.log(disagreement + FLOOR))
 
 
 def injected_dropout(net: nn.Module, batch: Batch) -> PredictiveDistribution:
@@ -50,11 +50,12 @@ def injected_dropout(net: nn.Module, batch: Batch) -> PredictiveDistribution:
 
 
 def gradient(net: nn.Module, batch: Batch) -> PredictiveDistribution:
-    """Measures the flip disagreement's pull on the features (Hornauer and Belagiannis, 2022).
+    """Gradient-based uncertainty (Hornauer and Belagiannis, 2022), from the flip disagreement.
 
     It has no unit, so each frame's is scaled to a typical mean.
     """
-    reference, features = _mirrored_depth(net, batch), []
+    reference = _mirrored_depth(net, batch)
+    features = []
 
     def watched(maps: Tensor) -> Tensor:
         features.append(maps.detach().requires_grad_())
@@ -62,8 +63,8 @@ def gradient(net: nn.Module, batch: Batch) -> PredictiveDistribution:
 
     with torch.enable_grad(), _changing_features(net, watched):
         depth = _depth(net, batch)
-        (pull,) = torch.autograd.grad((depth - reference).square().sum(), features)
-    score = resize_like(pull.abs().amax(dim=1, keepdim=True), depth)
+        (gradients,) = torch.autograd.grad((depth - reference).square().sum(), features)
+    score = resize_like(gradients.abs().amax(dim=1, keepdim=True), depth)
     relative = score / (score.mean(dim=(2, 3), keepdim=True) + 1e-12)
     return PredictiveDistribution(depth.detach(), LOG_TYPICAL_SCALE + torch.log(relative + 0.1))
 

@@ -16,14 +16,13 @@ from uq_perception.io.sample import Source
 from uq_perception.learning.compare.baselines import BASELINES
 from uq_perception.learning.compare.cached_frames import ScoringPlans
 from uq_perception.learning.compare.scores import Predictor, frame_batch, score
+from uq_perception.learning.train import error_stage
 from uq_perception.learning.train.cache import Batch, View, ViewCache, digest
-from uq_perception.learning.train.depth_stage import train_depth
-from uq_perception.learning.train.error_stage import (
-    DepthCache,
-    evidence_prototypes,
-    new_error_heads,
-    train_error_heads,
+from uq_perception.learning.train.config import (
+    DEFAULT_CONFIG,
+    TrainingConfig,
 )
+from uq_perception.learning.train.depth_stage import train_depth
 from uq_perception.learning.train.folds import depth_folds
 from uq_perception.learning.train.loop import Run
 from uq_perception.learning.train.plan import WORK, start_run
@@ -41,15 +40,19 @@ SIDE_SHARE = 0.5  # of --steps, for a side net
 TIMING_ROUNDS = 9
 
 
-def _with_side_net(
-    net: nn.Module, errors: ErrorHeads | None, batch: Batch
-) -> PredictiveDistribution:
+def _predict(net: nn.Module, errors: ErrorHeads | None, batch: Batch) -> PredictiveDistribution:
     predicted = net(batch["tokens"], normalise(batch["image"]), batch["camera"])
     if errors is None:
         return predicted
-    return PredictiveDistribution(
-        predicted.value, *errors(batch["tokens"], predicted, batch["camera"])[:2]
-    )
+    found = errors(batch["tokens"], predicted, batch["camera"])
+    return PredictiveDistribution(predicted.value, found.log_scale, found.epistemic)
+
+
+def three_way_split(views: Sequence[View]) -> tuple[list[View], list[View], list[View]]:
+    """Returns views of separate drives: for the depth nets, the side nets, and validation."""
+    validation, side, _ = depth_folds(views)
+    also_seen = set(side.seen)
+    return [v for v in validation.seen if v in also_seen], side.held_out, validation.held_out
 
 
 @dataclass
@@ -64,10 +67,10 @@ class _Trainer:
         return train_depth(self.run, "compared", METHODS[DEFAULT], self.depth_views, self.steps)
 
     @cached_property
-    def _side_data(self) -> tuple[DepthCache, Tensor]:
-        depths = DepthCache(self.run.folder / "held_out" / "compared")
+    def _side_data(self) -> tuple[error_stage.DepthCache, Tensor]:
+        depths = error_stage.DepthCache(self.run.folder / "held_out" / "compared")
         depths.predict(self._plain, self.side_views, self.run.device)
-        return depths, evidence_prototypes(self.run, self.side_views)
+        return depths, error_stage.evidence_prototypes(self.run, self.side_views)
 
     def __call__(self, name: str) -> tuple[Predictor, bool]:
         """Trains a method, and says whether it samples. Only a side net gets DIDO."""
@@ -76,25 +79,28 @@ class _Trainer:
         method = METHODS[name]
         if method.likelihood is None:
             net = train_depth(self.run, "compared", method, self.depth_views, self.steps)
-            return partial(_with_side_net, net, None), isinstance(net, Sampler)
-        (depths, evidence), steps = self._side_data, math.ceil(SIDE_SHARE * self.steps)
-        errors = new_error_heads(self.run, "compared", method, evidence)
-        train_error_heads(self.run, f"compared_{name}", errors, depths, self.side_views, steps)
-        return partial(_with_side_net, self._plain, errors), False
+            return partial(_predict, net, None), isinstance(net, Sampler)
+        depths, evidence = self._side_data
+        steps = math.ceil(SIDE_SHARE * self.steps)
+        errors = error_stage.new_error_heads(self.run, "compared", method, evidence)
+        stage = f"compared_{name}"
+        error_stage.train_error_heads(self.run, stage, errors, depths, self.side_views, steps)
+        return partial(_predict, self._plain, errors), False
 
 
 @torch.no_grad()
 def _costs(names: Sequence[str], encoder: nn.Module, batch: Batch) -> dict[str, dict[str, float]]:
     """Times and counts each method as deployed, less the masks, in eager torch."""
-    device, costs = batch["tokens"].device, {}
+    device = batch["tokens"].device
+    costs = {}
     calls: dict[str, Callable[[], object]] = {"": lambda: encoder(normalise(batch["image"])).cpu()}
     for name in names:
         method = METHODS.get(name, METHODS[DEFAULT])
-        net, errors = method.depth().to(device).eval(), ErrorHeads(method).to(device).eval()
-        predict: Predictor = partial(_with_side_net, net, errors)
-        parts = nn.ModuleList([net, errors])
+        parts = nn.ModuleList([method.depth(), ErrorHeads(method)]).to(device).eval()
+        predict: Predictor = partial(_predict, *parts)
         if name in BASELINES:
-            predict, parts = partial(BASELINES[name].run, net), nn.ModuleList([net])
+            predict = partial(BASELINES[name].run, parts[0])
+            del parts[1]
         calls[name] = partial(lambda p: p(batch).value.cpu(), predict)
         costs[name] = {"parameters": float(sum(p.numel() for p in parts.parameters()))}
     times_ms = {n: float(np.median(t)) for n, t in interleaved_ms(calls, TIMING_ROUNDS, 0).items()}
@@ -105,20 +111,23 @@ def _costs(names: Sequence[str], encoder: nn.Module, batch: Batch) -> dict[str, 
 
 
 def compare_methods(
-    data: Sequence[Source], tests: Sequence[Source], names: Sequence[str], steps: int, seed: int
+    data: Sequence[Source],
+    tests: Sequence[Source],
+    names: Sequence[str],
+    steps: int,
+    seed: int,
+    config: TrainingConfig = DEFAULT_CONFIG,
 ) -> dict[str, Any]:
-    """Views, checkpoints and each method's scores stay in the cache, so the same call resumes."""
+    """Trains and scores the named methods, or all. The same call resumes from the cache."""
     if unknown := [name for name in names if name not in NAMES]:
         raise PerceptionError(f"unknown method {unknown[0]!r}; choose from {', '.join(NAMES)}")
     names = [name for name in NAMES if name in names or not names]
-    run, views = start_run(data, steps, seed)
-    validation, side, _ = depth_folds(views)
-    also_seen = set(side.seen)
-    depth_views = [view for view in validation.seen if view in also_seen]
-    trainer = _Trainer(run, depth_views, side.held_out, steps)
+    run, views = start_run(data, steps, seed, config)
+    depth_views, side_views, validation = three_way_split(views)
+    trainer = _Trainer(run, depth_views, side_views, steps)
 
     cache = ViewCache(cache_folder() / WORK / "scored", seed, run.device)
-    plans = ScoringPlans(seed, {view.drive for view in validation.held_out})
+    plans = ScoringPlans(seed, {view.drive for view in validation})
     frames = cache.encode(data, plans.validation) + cache.encode(tests, plans.test)
     identity = [(frame.path.name, frame.drive, frame.vehicle) for frame in frames]
     folder = run.folder / f"scores_{digest(identity)}"
@@ -128,13 +137,12 @@ def compare_methods(
         if not (path := folder / f"{name}.json").exists():
             predict, sampled = trainer(name)
             run.rng("scoring")
+            scores = score(name, predict, frames, run.device, sampled=sampled)
             with staged(path) as scratch:
-                scratch.write_text(
-                    json.dumps(score(name, predict, frames, run.device, sampled=sampled))
-                )
+                scratch.write_text(json.dumps(scores))
         results[name] = json.loads(path.read_text())
     costs = _costs(names, cache.encoder, frame_batch(frames[0], run.device))
-    seen = {"depth": trainer.depth_views, "side": trainer.side_views}
+    seen = {"depth": depth_views, "side": side_views}
     return {
         "steps": steps,
         "device": str(run.device),

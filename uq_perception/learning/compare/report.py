@@ -19,6 +19,8 @@ LEGEND = (
     "by the error bar, then by the epistemic score where there is one."
 )
 LABELS = ("drive", "vehicle")
+PLOTTED = {"d1": "d1", "ause_rmse": "AUSE-RMSE", "ause_rel": "AUSE-REL", "coverage90": "coverage"}
+COLOURS = ("black", "gold", "darkorange", "firebrick")  # of clean frames, then of each severity
 
 Frames = list[dict[str, Any]]
 
@@ -108,24 +110,17 @@ def table(summary: dict[str, Any]) -> str:
 def _plot(methods: dict[str, Any], path: Path) -> None:
     """Plots a line for each method: its clean figure and spread, then each severity's."""
     figure = Figure(figsize=(13, 1.8 + 0.24 * len(methods)), layout="constrained")
-    titles = {
-        "d1": "d1",
-        "ause_rmse": "AUSE-RMSE",
-        "ause_rel": "AUSE-REL",
-        "coverage90": "coverage",
-    }
-    first, places = next(iter(methods.values())), np.arange(len(methods))
+    first = next(iter(methods.values()))
+    rows = np.arange(len(methods))
     groups = [CLEAN, *map(at_severity, SEVERITIES)] if CLEAN in first else [VALIDATION]
-    panels = figure.subplots(1, len(titles), sharey=True)
-    for axes, (key, title) in zip(panels, titles.items(), strict=True):
-        for group, colour in zip(
-            groups, ("black", "gold", "darkorange", "firebrick"), strict=False
-        ):
+    panels = figure.subplots(1, len(PLOTTED), sharey=True)
+    for axes, (key, title) in zip(panels, PLOTTED.items(), strict=True):
+        for group, colour in zip(groups, COLOURS, strict=False):
             found = [method[group][key] for method in methods.values()]
-            axes.plot([f["mean"] for f in found], places, "o", color=colour, ms=4, label=group)
+            axes.plot([f["mean"] for f in found], rows, "o", color=colour, ms=4, label=group)
             if group == groups[0] and found[0]["spread"]:
-                axes.hlines(places, *np.transpose([f["spread"] for f in found]), color=colour, lw=1)
-        axes.set(title=title, yticks=places, yticklabels=list(methods), ylim=(len(methods), -1))
+                axes.hlines(rows, *np.transpose([f["spread"] for f in found]), color=colour, lw=1)
+        axes.set(title=title, yticks=rows, yticklabels=list(methods), ylim=(len(methods), -1))
         axes.grid(alpha=0.3)
     panels[-1].axvline(0.9, color="grey", linestyle=":")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
@@ -133,7 +128,7 @@ def _plot(methods: dict[str, Any], path: Path) -> None:
 
 
 def write_comparison(comparison: dict[str, Any], folder: Path) -> str:
-    """Gives the table."""
+    """Writes the three files, and returns the table."""
     summary = summarise(comparison)
     (folder / "comparison.json").write_text(json.dumps(summary, indent=1))
     text = table(summary)

@@ -8,13 +8,8 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from uq_perception.learning.compare.cached_frames import (
-    CLEAN,
-    SKY,
-    UNLABELLED,
-    VALIDATION,
-    group_of,
-)
+from uq_perception.learning.compare import cached_frames
+from uq_perception.learning.compare.cached_frames import CLEAN, SKY, UNLABELLED, VALIDATION
 from uq_perception.learning.train.cache import Batch, View, load_batch
 from uq_perception.learning.train.calibration import AtPoints, HeldOut, calibrate
 from uq_perception.learning.train.depth_stage import ARRAYS, targets
@@ -36,21 +31,19 @@ def frame_batch(frame: View, device: torch.device) -> Batch:
 @torch.no_grad()
 def _read(predict: Predictor, frame: View, device: torch.device) -> HeldOut:
     batch = frame_batch(frame, device)
-    points, predicted = batch["points"], predict(batch)
+    points = batch["points"]
+    unknown = torch.full_like(points[0, :, 0], torch.nan)
     value, log_scale, epistemic = (
-        torch.full_like(points[0, :, 0], torch.nan)
-        if maps is None
-        else at_points(maps, points)[0, 0]
-        for maps in predicted
+        unknown if maps is None else at_points(maps, points)[0, 0] for maps in predict(batch)
     )
     parts = torch.stack([targets(batch)[0] - value, log_scale.exp(), epistemic, points[0, :, 2]])
-    found = AtPoints(*parts.cpu().numpy())
-    return HeldOut(frame, found, np.zeros(0), 0.0, 0.0)
+    return HeldOut(frame, AtPoints(*parts.cpu().numpy()), np.zeros(0), 0.0, 0.0)
 
 
 def _rankings(points: AtPoints, *, sampled: bool) -> Figures:
     depth_m, truth_m = depths_m(points)
-    squared, relative = (depth_m - truth_m) ** 2, np.abs(depth_m / truth_m - 1)
+    squared = (depth_m - truth_m) ** 2
+    relative = np.abs(depth_m / truth_m - 1)
     in_metres = sparsification(squared, points.scales * depth_m, root=True)
     figures = {
         "ause_rmse": in_metres.ause,
@@ -74,7 +67,8 @@ def _pooled(views: Sequence[HeldOut]) -> np.ndarray:
 
 
 def _auroc(groups: dict[str, list[HeldOut]]) -> Figures:
-    familiar, figures = _pooled(groups.get(CLEAN) or groups[VALIDATION]), {}
+    familiar = _pooled(groups.get(CLEAN) or groups[VALIDATION])
+    figures = {}
     for group in groups.keys() & {SKY, UNLABELLED}:
         scores = np.hstack([familiar, _pooled(groups[group])])
         positive = np.arange(scores.shape[1]) >= familiar.shape[1]
@@ -85,17 +79,12 @@ def _auroc(groups: dict[str, list[HeldOut]]) -> Figures:
 
 
 def score(
-    name: str,
-    predict: Predictor,
-    frames: Sequence[View],
-    device: torch.device,
-    *,
-    sampled: bool,
+    name: str, predict: Predictor, frames: Sequence[View], device: torch.device, *, sampled: bool
 ) -> dict[str, Any]:
     """Scores each frame of each group, under a calibration from the validation drives."""
     groups: dict[str, list[HeldOut]] = defaultdict(list)
     for frame in tqdm(frames, f"scoring {name}", unit="frame"):
-        groups[group_of(frame.tag)].append(_read(predict, frame, device))
+        groups[cached_frames.group_of(frame.tag)].append(_read(predict, frame, device))
     calibration = calibrate(groups[VALIDATION])
     figures = {
         group: [

@@ -1,4 +1,4 @@
-"""How far a short recording may move a model's error bars.
+"""Shrinkage of a short recording's intervals towards those of the base model.
 
 Pixels and frames of one street err together, so what counts is the number of places seen.
 """
@@ -17,9 +17,10 @@ from uq_perception.nets.encoder import deepest
 
 PLACE_S = 15  # of driving, after which the street is another
 PLACE_FRAMES = 20  # likewise, for frames with no stamps
-HALF_WEIGHT_PLACES = 20
-# A patch's mean likeness to its best match is over this in a crop, and under it in another street.
-SAME_SCENE_COSINE, EVERY_NTH_PATCH = 0.84, 7
+HALF_WEIGHT_PLACES = 20  # at which the recording and the base model weigh the same
+# A patch's mean cosine to its best match is over this in a crop, and under it in another street.
+SAME_SCENE_COSINE = 0.84
+EVERY_NTH_PATCH = 7
 
 
 def count_places(views: Sequence[View]) -> int:
@@ -48,7 +49,7 @@ def count_scenes(views: Sequence[View], enough: int) -> int:
 
 
 def own_weight(places: int) -> float:
-    """Returns the recording's say, from 0 to 1, against the base model's."""
+    """Returns the recording's weight, from 0 to 1, against the base model's."""
     return places / (places + HALF_WEIGHT_PLACES)
 
 
@@ -62,7 +63,7 @@ def typical_width(calibration: IntervalTable, results: Sequence[HeldOut]) -> flo
 def tempered(
     own: IntervalTable, base: IntervalTable, narrowing: float, places: int
 ) -> IntervalTable:
-    """Draws a calibration towards the base model's, but never makes it narrower.
+    """Blends an interval table with the base model's, but never makes it narrower.
 
     `narrowing` is the base model's typical width over its own. A new place is also further from
     the mean of a few than they are themselves, which the last factor pays for.

@@ -1,6 +1,5 @@
 """`fit`: from a user's recording to a model folder."""
 
-import logging
 import math
 import shutil
 from collections.abc import Iterator, Sequence
@@ -32,6 +31,10 @@ from uq_perception.learning.onnx_import.hub_net import export_hub_net
 from uq_perception.learning.onnx_import.third_party import read_onnx, wrap
 from uq_perception.learning.train import licence
 from uq_perception.learning.train.cache import Order, View, ViewCache
+from uq_perception.learning.train.config import (
+    DEFAULT_CONFIG,
+    TrainingConfig,
+)
 from uq_perception.learning.train.error_stage import DepthCache
 from uq_perception.learning.train.folds import TRAINING_ONLY_TRUTH
 from uq_perception.learning.train.loop import Run
@@ -44,8 +47,8 @@ from uq_perception.system.file_cache import cache_folder
 from uq_perception.system.scratch import Scratch
 from uq_perception.system.staging import keep, new_folder
 
-MIN_FRAMES, AMPLE_FRAMES = 10, 100
-VIEWS = 400  # that small recordings are filled up to, with flipped and degraded frames
+MIN_FRAMES = 10
+AMPLE_FRAMES = 100
 OVERLAY_FRAMES = 3
 POOR_D1 = 0.6
 REPEATS_NOTE = (
@@ -56,8 +59,9 @@ MOTION_NOTE = (
     "The truth was measured by the vehicle's motion. It is only as good as the speed, "
     "and has no point on a vehicle or a person."
 )
-
-log = logging.getLogger(__name__)
+NO_TRUTH_REMEDY = (
+    ". Stereo depth does not count; with a LiDAR, check that TF leads to the camera's optical frame"
+)
 
 
 @dataclass(frozen=True)
@@ -79,18 +83,22 @@ class Encoded(NamedTuple):
 
 
 def fit_model(
-    sources: Sequence[Source], base: ModelFolder | None, out: Path, options: Options
+    sources: Sequence[Source],
+    base: ModelFolder | None,
+    out: Path,
+    options: Options,
+    config: TrainingConfig = DEFAULT_CONFIG,
 ) -> dict[str, Any]:
     """Writes the exported model, and returns the report. With no `base`, it trains one first."""
     least = MIN_FRAMES if base else math.ceil(MIN_FRAMES / FITTED_SHARE)
     _require_frames(sum(map(len, sources)), "frames", least=least)
     # Not in /tmp, which may be memory: a frame's views take 5 MB or more.
     with new_folder(out) as folder, Scratch(cache_folder()) as scratch:
-        run = Run(scratch, options.seed, best_device())
+        run = Run(scratch, options.seed, best_device(), config)
         use = _depth_net(sources, options, folder, run.folder) if options.depth_model else None
         if base is None:
             base, sources = train_own_base(
-                sources, run.folder / "base", options.steps, options.seed, options.record
+                sources, run.folder / "base", options.steps, options.seed, options.record, config
             )
         start = _start(base, use, folder)
         encoded = _encode(sources, base, start, folder, run)
@@ -101,9 +109,10 @@ def fit_model(
             views = _usable(encoded.views, truth_expected=bool(encoded.picture or use))
             notes = _check_depth_net(start, encoded, views, corrected=corrected)
 
-        heads, depths = encoded.heads, encoded.depths
-        refit = Refit(run, heads, start, depths, views, options.steps, corrected, not use)
-        before, results = refit.before(), refit.held_out()
+        heads = encoded.heads
+        refit = Refit(run, heads, start, encoded.depths, views, options.steps, corrected, not use)
+        before = refit.before()
+        results = refit.held_out()
         judged = refit.judged(results)
         report: dict[str, Any] = {
             "frames": len(before),
@@ -112,25 +121,20 @@ def fit_model(
             "after": means(refit.after(judged)),
         }
         data = [{"name": source.name, "frames": len(source)} for source in sources]
-        training = {
-            **options.record,
-            "data": data,
-            "held_out": report["after"],
-            "base": start.training,
-        }
-        manifest = refit.finish(results).changed(training=training)
+        training = {"data": data, "held_out": report["after"], "base": start.training}
+        manifest = refit.finish(results).changed(training=options.record | training)
         manifest = licence.derived(manifest, base.manifest, _depth_net_terms(options))
-        doubts = [REPEATS_NOTE.format(refit.scenes)] * (refit.scenes < STRETCHES)
-        doubts += [MOTION_NOTE] * any(view.truth == MOTION for view in views)
-        notes += doubts
-        notes += start.training.get("notes", [])
+        caveats = [REPEATS_NOTE.format(refit.scenes)] if refit.scenes < STRETCHES else []
+        if any(view.truth == MOTION for view in views):
+            caveats.append(MOTION_NOTE)
+        notes += caveats + start.training.get("notes", [])
         report["notes"] = _notes(report, manifest.depth_scale if corrected else None) + notes
         report["licences"] = manifest.licences
         licence.copy_terms(manifest, folder, base)
         write_model(folder, heads.cpu(), manifest)
         keep(folder)
         add_graphs(folder)
-        write_report(folder, report, judged, doubts, encoded.picture)
+        write_report(folder, report, judged, caveats, encoded.picture)
     return report
 
 
@@ -164,9 +168,11 @@ def _encode(
     heads.to(run.device)
 
     frames = sum(map(len, sources))
-    per_frame = min(max(VIEWS // frames, 2), len(RECIPES))
+    per_frame = min(max(run.config.fit_views // frames, 2), len(RECIPES))
     plan = FitPlan(neutral, DepthNetFirst(ModelFolder(folder)), per_frame)
-    due, numbers, overlays = evenly(frames, OVERLAY_FRAMES), count(), list[np.ndarray]()
+    due = evenly(frames, OVERLAY_FRAMES)
+    numbers = count()
+    overlays: list[np.ndarray] = []
 
     def plan_and_draw(sample: Sample, rng: Generator) -> Iterator[Order]:
         """Keeps an overlay of a few frames, from end to end."""
@@ -224,36 +230,37 @@ def _depth_net(
     sources: Sequence[Source], options: Options, folder: Path, scratch: Path
 ) -> DepthNetUse:
     """Puts the third-party net in `folder`, wrapped for the shape of the data's first frame."""
-    name, convention = str(options.depth_model), options.convention
+    name = str(options.depth_model)
+    convention = options.convention
     if (first := next(iter(sources[0]), None)) is None:
         raise PerceptionError(f"no frame of {sources[0].name} could be decoded")
-    path, frame = Path(name).expanduser(), image_size(as_network_sees(first).rgb)
+    path = Path(name).expanduser()
+    frame = image_size(as_network_sees(first).rgb)
     if not (path.is_file() or path.suffix.lower() == ".onnx"):
         if convention.preset:
             raise PerceptionError(f"--depth-preset is for an ONNX file, and {name} is none")
-        name, path = str(path) if path.exists() else name, scratch / "hub.onnx"
-        convention = export_hub_net(name, frame, convention, path)
+        source = str(path) if path.exists() else name
+        path = scratch / "hub.onnx"
+        convention = export_hub_net(source, frame, convention, path)
     return wrap(read_onnx(path), convention, frame, folder / DEPTH_NET)
 
 
 def _depth_net_terms(options: Options) -> str | None:
     if options.depth_model is None:
         return None
-    terms, preset = f"those of {Path(options.depth_model).name} apply", options.convention.preset
+    terms = f"those of {Path(options.depth_model).name} apply"
+    preset = options.convention.preset
     return f"{terms} ({preset}: {PRESETS[preset].licence})" if preset else terms
 
 
 def _usable(views: list[View], *, truth_expected: bool) -> list[View]:
     """Keeps the views that have truth, or all of them if the data has none."""
-    what, remedy = "frames that can be decoded", ""
-    if truth_expected:
-        views = [v for v in views if v.has_depth and v.truth not in TRAINING_ONLY_TRUTH]
-        what = "frames with measured depth in view"
-        remedy = (
-            ". Stereo depth does not count; with a LiDAR, "
-            "check that TF leads to the camera's optical frame"
-        )
-    _require_frames(sum(view.recipe.plain for view in views), what, remedy)
+    if not truth_expected:
+        _require_frames(sum(view.recipe.plain for view in views), "frames that can be decoded")
+        return views
+    views = [v for v in views if v.has_depth and v.truth not in TRAINING_ONLY_TRUTH]
+    frames = sum(view.recipe.plain for view in views)
+    _require_frames(frames, "frames with measured depth in view", NO_TRUTH_REMEDY)
     return views
 
 

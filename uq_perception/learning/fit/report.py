@@ -23,12 +23,15 @@ from uq_perception.tools.evaluate.report.page import write_page
 from uq_perception.tools.evaluate.report.verdict import Verdict, judge
 from uq_perception.viz.preview import FAR_M, NEAR_M, coloured
 
-OVERLAY, FIGURES, PAGE = "overlay.jpg", "fit.json", "report.html"
+OVERLAY = "overlay.jpg"
+FIGURES = "fit.json"
+PAGE = "report.html"
 CHECK = f"Look at {OVERLAY}: near colours must end where near things do."
 EVALUATE = "Try it on another drive, with uq-perception evaluate and --model."
 REMEDIES = (CHECK, "Fit again on ten minutes or more of varied streets, with a LiDAR.", EVALUATE)
 ONWARD = (CHECK, EVALUATE, "Copy the folder to the vehicle, and name it as the node's model.")
-OVERLAY_WIDTH_PX, OVERLAY_POINTS = 1280, 25_000
+OVERLAY_WIDTH_PX = 1280
+OVERLAY_POINTS = 25_000
 
 
 def means(frames: Sequence[Figures]) -> Figures:
@@ -39,12 +42,12 @@ def write_report(
     folder: Path,
     report: dict[str, Any],
     judged: Sequence[tuple[HeldOut, Manifest]],
-    doubts: Sequence[str],
+    caveats: Sequence[str],
     overlay: bytes | None,
 ) -> None:
     """Adds the verdict to `report`, and writes files that lie outside the model's checksums."""
     evidence = _evidence(judged)
-    verdict = judge(evidence, remedies=REMEDIES, onward=ONWARD, doubts=doubts)
+    verdict = judge(evidence, remedies=REMEDIES, onward=ONWARD, doubts=caveats)
     report["verdict"] = asdict(verdict)
     (folder / FIGURES).write_text(json.dumps(report, indent=1))
     if overlay:
@@ -56,16 +59,17 @@ def write_report(
 def _evidence(judged: Sequence[tuple[HeldOut, Manifest]]) -> Evidence:
     evidence = Evidence()
     for one, manifest in judged:
-        view, points = one.view, None
+        view = one.view
+        points = None
         with safe_open(view.path, "np") as file:
             rgb = file.get_tensor("image")
             if count := len(one.points.errors):
-                places = (file.get_tensor("points")[:count, :2] + 1) / 2
+                positions = (file.get_tensor("points")[:count, :2] + 1) / 2
                 depth_m, truth_m = depths_m(one.points)
                 inside = covered(one.points, one.shift, manifest.calibration)
-                standing = find_standing(places, truth_m, view.view_rad, view.mount)
-                points = Points(places, depth_m, truth_m, inside, standing)
-        faults = [UNFAMILIAR] * (one.novelty > manifest.novelty_threshold)
+                standing = find_standing(positions, truth_m, view.view_rad, view.mount)
+                points = Points(positions, depth_m, truth_m, inside, standing)
+        faults = [UNFAMILIAR] if one.novelty > manifest.novelty_threshold else []
         evidence.add(f"Frame {view.frame + 1} of those used", rgb, points, faults)
     return evidence
 
@@ -96,7 +100,7 @@ def draw_overlay(sample: Sample) -> np.ndarray:
     chosen = np.random.default_rng(0).permutation(len(rows))[:OVERLAY_POINTS]
     rows, columns = rows[chosen], columns[chosen]
     nearness = np.log(FAR_M / sample.depth_m[rows, columns]) / np.log(FAR_M / NEAR_M)
-    y, x = (((places + 0.5) * zoom).astype(int) for places in (rows, columns))
+    y, x = (((pixels + 0.5) * zoom).astype(int) for pixels in (rows, columns))
     for down, right in ((0, 0), (0, 1), (1, 0), (1, 1)):
         dots = (y + down).clip(max=size[1] - 1), (x + right).clip(max=size[0] - 1)
         picture[dots] = coloured(nearness, cv2.COLORMAP_TURBO)

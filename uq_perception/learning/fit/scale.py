@@ -41,8 +41,9 @@ def log_correction(frames: Sequence[Agreement]) -> float:
 
 
 def check_metric(frames: Sequence[Agreement], *, corrected: bool) -> None:
-    """Most nets do not say whether they are metric, so the truth has to."""
-    slope, middle = np.median([frame.slope for frame in frames]), log_correction(frames)
+    """Refuses a net whose output is not in metres. Most do not say, so the truth has to."""
+    slope = np.median([frame.slope for frame in frames])
+    middle = log_correction(frames)
     scatter = 1.48 * np.median([abs(frame.log_scale - middle) for frame in frames])
     if slope < -CLEAR_SLOPE:
         raise PerceptionError(

@@ -8,14 +8,15 @@ from uq_perception.geometry.camera import Size
 from uq_perception.model.graph import PATCH_PX
 from uq_perception.model.manifest import Relative
 
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
 RELATIVE_KINDS: dict[str, Relative] = {"relative-depth": "depth", "relative-inverse": "inverse"}
 KINDS = ("depth", "inverse", "log", "points", *RELATIVE_KINDS)
 
 
 @dataclass(frozen=True)
 class Convention:
-    """The net is fed (pixels / 255 x `white` - mean) / std, in RGB or BGR order."""
+    """A net's input and output convention. It is fed (pixels / 255 x `white` - mean) / std."""
 
     size: Size | None = None
     white: float = 1.0

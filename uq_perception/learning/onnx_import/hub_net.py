@@ -66,23 +66,20 @@ def _convention(name: str, frame: Size, given: Convention) -> Convention:
     height, width = processor(images=blank, return_tensors="pt")["pixel_values"].shape[2:]
     # A processor that keeps shapes makes a KITTI frame 1722 x 518. Keep its square's area instead.
     if getattr(processor, "keep_aspect_ratio", False):
-        step, side = getattr(processor, "ensure_multiple_of", None) or 1, min(width, height)
-        zoom = side / math.sqrt(width * height)
+        step = getattr(processor, "ensure_multiple_of", None) or 1
+        zoom = min(width, height) / math.sqrt(width * height)
         width, height = (step * round(length * zoom / step) for length in (width, height))
     scaled, centred = (getattr(processor, f"do_{step}", None) for step in ("rescale", "normalize"))
-    return replace(
-        given,
-        size=given.size or (width, height),
-        white=255 * processor.rescale_factor if scaled else 255.0,
-        mean=given.mean
-        or tuple(np.broadcast_to(processor.image_mean if centred else 0, 3).tolist()),
-        std=given.std or tuple(np.broadcast_to(processor.image_std if centred else 1, 3).tolist()),
-    )
+    mean = given.mean or tuple(np.broadcast_to(processor.image_mean if centred else 0, 3).tolist())
+    std = given.std or tuple(np.broadcast_to(processor.image_std if centred else 1, 3).tolist())
+    white = 255 * processor.rescale_factor if scaled else 255.0
+    return replace(given, size=given.size or (width, height), white=white, mean=mean, std=std)
 
 
 def export_hub_net(name: str, frame: Size, given: Convention, path: Path) -> Convention:
     """Exports a net by id or folder. It runs none of its code, and loads no pickle."""
-    net, convention = _DepthOnly(_load(name)), _convention(name, frame, given)
+    net = _DepthOnly(_load(name))
+    convention = _convention(name, frame, given)
     if getattr(net.net.config, "depth_estimation_type", None) == "relative":
         kind = given.kind if given.kind in RELATIVE_KINDS else "relative-inverse"
         convention = replace(convention, kind=kind)

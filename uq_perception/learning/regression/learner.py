@@ -43,7 +43,7 @@ class Estimate:
 
     value: np.ndarray  # float32, shaped as the function gave it: (), D, H x W or H x W x D
     uncertainty: np.ndarray  # the standard deviation of its error, in the same shape and unit
-    epistemic: np.ndarray  # () or H x W: DIDO's score, from 0 to 1; over 0.5 is strange
+    epistemic: np.ndarray  # () or H x W: DIDO's score, from 0 to 1; over 0.5 is unfamiliar
     _record: _Record = field(repr=False)
 
     def interval(self, confidence: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
@@ -146,7 +146,8 @@ def _measure(
     name: str, frozen: Function, features: Function | None, pairs: Iterable[tuple[Any, Any]]
 ) -> list[tuple[Case, np.ndarray]]:
     """Runs the functions once on each pair, and keeps those that have some truth."""
-    measured, values = [], 0
+    measured = []
+    values = 0
     for pair in pairs:
         if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
             raise PerceptionError(f"{name} must hold pairs of an input and its truth")

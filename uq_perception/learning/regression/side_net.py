@@ -17,7 +17,7 @@ from uq_perception.uq.dido import Dido, ThesisDido
 from uq_perception.uq.slurp import Laplace
 
 FORMS = {"kernel": Dido, "thesis": ThesisDido}
-PROTOTYPES, FINE_WIDTH = 256, 16
+FINE_WIDTH = 16
 COARSE_PX = 4  # the side of one of DIDO's cells
 DROPOUT_FROM = 32  # features; fewer have no channel to spare
 MIN_EVIDENCE = 1e-9
@@ -32,7 +32,7 @@ class Inputs(NamedTuple):
 
 
 class Standardise(nn.Module):
-    """Brings each channel to a mean of 0 and a spread of 1, and compresses its tails."""
+    """Gives each channel zero mean and unit variance, and compresses its tails."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -64,11 +64,11 @@ class SideNet(nn.Module):
         cues = components * (3 if axes >= 2 else 1)
         self.scale_cues = Standardise(cues)
         self.scale_features = Standardise(width)
-        self.dropout = nn.Dropout2d(slurp.DROPOUT * (width >= DROPOUT_FROM))
+        self.dropout = nn.Dropout2d(slurp.DROPOUT if width >= DROPOUT_FROM else 0.0)
         self.fine = nn.Conv2d(width, FINE_WIDTH, 1)
         image = nn.Conv2d(width, slurp.IMAGE_WIDTH, 1)
         self.slurp = slurp.Fusion(components, image, cues + FINE_WIDTH)
-        self.dido = FORMS[dido](width + 2, slurp.WIDTH, PROTOTYPES)
+        self.dido = FORMS[dido](width + 2, slurp.WIDTH)
         self.bandwidth = nn.Buffer(torch.ones(()))  # of DIDO's kernels, in standardised features
         self.to_unit = UnitScale()  # K/S ranks well, but its level differs from task to task
         self.error_unit = nn.Buffer(torch.ones(components, 1, 1))
@@ -82,8 +82,8 @@ class SideNet(nn.Module):
         coarse = coarse_features(inputs)
         fine = resize_like(self.fine(self.dropout(features)), cues)
         raw, context = self.slurp.fuse(self.dropout(coarse), torch.cat([cues, fine], dim=1))
-        places = coarse.permute(0, 2, 3, 1) / self.bandwidth
-        alpha = self.dido(_lifted(places, prototype=False), context)
+        points = coarse.permute(0, 2, 3, 1) / self.bandwidth
+        alpha = self.dido(_lifted(points, prototype=False), context)
         return raw.clamp(-MAX_RAW, MAX_RAW)[..., None], alpha
 
     def place_kernels(self, prototypes: Tensor, bandwidth: float) -> None:
@@ -97,9 +97,8 @@ class SideNet(nn.Module):
         raw, alpha = self(inputs)
         scale = self.likelihood.log_scale(raw)[0].exp() * self.error_unit
         evidence = (alpha - 1).mean(dim=1, keepdim=True).clamp(min=MIN_EVIDENCE)
-        return scale.permute(1, 2, 0).numpy(), resize_like(-evidence.log(), inputs.cues)[
-            0, 0
-        ].numpy()
+        logit = resize_like(-evidence.log(), inputs.cues)[0, 0]
+        return scale.permute(1, 2, 0).numpy(), logit.numpy()
 
     def epistemic(self, logits: np.ndarray) -> np.ndarray:
         return self.to_unit(torch.from_numpy(logits)).numpy()
@@ -120,11 +119,11 @@ def coarse_features(inputs: Inputs) -> Tensor:
     return F.adaptive_avg_pool2d(inputs.features, (size[0], size[1]))
 
 
-def _lifted(places: Tensor, *, prototype: bool) -> Tensor:
-    """Adds two numbers, so that a place times a prototype is 1 - distance² / 2.
+def _lifted(points: Tensor, *, prototype: bool) -> Tensor:
+    """Adds two numbers, so that a point times a prototype is 1 - distance² / 2.
 
     That is the cosine of unit vectors, which DIDO expects, but it keeps falling with distance.
     """
-    half = places.square().sum(dim=-1, keepdim=True) / 2
+    half = points.square().sum(dim=-1, keepdim=True) / 2
     ends = (torch.ones_like(half), -half) if prototype else (1 - half, torch.ones_like(half))
-    return torch.cat([places, *ends], dim=-1)
+    return torch.cat([points, *ends], dim=-1)

@@ -11,26 +11,23 @@ from numpy.random import Generator
 from sklearn.cluster import KMeans
 from torch import Tensor, nn
 
+from uq_perception.learning.regression import side_net
 from uq_perception.learning.regression.cases import Case
-from uq_perception.learning.regression.side_net import (
-    COARSE_PX,
-    PROTOTYPES,
-    Inputs,
-    SideNet,
-    batch_of,
-    coarse_features,
-    inputs_of,
-)
+from uq_perception.learning.regression.side_net import Inputs, SideNet
 from uq_perception.learning.train.optimiser import Optimiser, cosine_schedule
+from uq_perception.uq import dido
 from uq_perception.uq.conformal import PROBABILITIES, sigma_and_quantiles
-from uq_perception.uq.dido import BINS, KL_WEIGHT, dirichlet_loss, equal_count_bins, kl_from_flat
 from uq_perception.uq.interface import LOG_TYPICAL_SCALE
 
-RATE, WEIGHT_DECAY = 4e-3, 0.05
-VECTORS_A_STEP, MAPS_A_STEP = 64, 2
-CLUSTERED, PLACES_A_PROTOTYPE = 10_000, 8
-# Nineteen in twenty unseen places lie within this many bandwidths of a prototype.
-FAMILIAR_SHARE, FAMILIAR_DISTANCE = 0.95, 0.65
+RATE = 4e-3
+WEIGHT_DECAY = 0.05
+VECTORS_A_STEP = 64
+MAPS_A_STEP = 2
+CLUSTERED = 10_000
+POINTS_A_PROTOTYPE = 8
+# Nineteen in twenty unseen points lie within this many bandwidths of a prototype.
+FAMILIAR_SHARE = 0.95
+FAMILIAR_DISTANCE = 0.65
 CALIBRATING_ERRORS = 4096  # of each case
 
 Measured = tuple[Case, np.ndarray]  # with its H x W x D error
@@ -43,11 +40,11 @@ class _Batch(NamedTuple):
     bins: Tensor  # B x h x w: of the error in each of DIDO's cells, or -1
 
 
-def train_side_net(cases: Sequence[Measured], dido: str, steps: int, seed: int) -> SideNet:
+def train_side_net(cases: Sequence[Measured], form: str, steps: int, seed: int) -> SideNet:
     with torch.random.fork_rng(devices=[]), torch.enable_grad():  # as the caller had them, after
         torch.manual_seed(seed)
         rng = np.random.default_rng(seed)
-        net = SideNet(cases[0][0].layout, dido)
+        net = SideNet(cases[0][0].layout, form)
         batches = _prepare(net, cases)
         _place_kernels(net, batches, rng)
         whole = _Batch(*map(torch.cat, zip(*batches, strict=True))) if _is_whole(cases) else None
@@ -70,10 +67,10 @@ def _is_whole(cases: Sequence[Measured]) -> bool:
 
 def _prepare(net: SideNet, cases: Sequence[Measured]) -> list[_Batch]:
     """Measures the data's scales into the net, and gives each case as a batch of one."""
-    inputs = [inputs_of(case) for case, _ in cases]
+    inputs = [side_net.inputs_of(case) for case, _ in cases]
     net.scale_cues.measure([one.cues for one in inputs])
     net.scale_features.measure([one.features for one in inputs])
-    errors = [batch_of(error) for _, error in cases]
+    errors = [side_net.batch_of(error) for _, error in cases]
     typical = torch.stack([one.abs().nanmean(dim=(0, 2, 3)) for one in errors]).mean(dim=0)
     net.error_unit.copy_(typical.clamp(min=1e-20)[:, None, None] / math.exp(LOG_TYPICAL_SCALE))
     errors = [error / net.error_unit for error in errors]
@@ -87,26 +84,26 @@ def _prepare(net: SideNet, cases: Sequence[Measured]) -> list[_Batch]:
 
 def _bins(error: Tensor) -> Tensor:
     sizes = error.norm(dim=1, keepdim=True).nan_to_num(-1)
-    largest = F.max_pool2d(sizes, COARSE_PX, ceil_mode=True)[:, 0]
+    largest = F.max_pool2d(sizes, side_net.COARSE_PX, ceil_mode=True)[:, 0]
     bins = torch.full(largest.shape, -1)
-    bins[largest >= 0] = equal_count_bins(largest[largest >= 0], BINS)
+    bins[largest >= 0] = dido.equal_count_bins(largest[largest >= 0], dido.BINS)
     return bins
 
 
 def _place_kernels(net: SideNet, batches: Sequence[_Batch], rng: Generator) -> None:
-    """Clusters most measured places, and sets the kernels' width by the rest."""
+    """Clusters most measured points, and sets the kernels' width by the rest."""
     each = math.ceil(CLUSTERED / len(batches))
     samples = []
     for batch in batches:
-        cells = coarse_features(Inputs(batch.cues, batch.features)).permute(0, 2, 3, 1)
-        samples.append(rng.permutation(cells[batch.bins >= 0].numpy())[:each])
-    places = rng.permutation(np.concatenate(samples))
-    unseen, seen = np.split(places, [len(places) // 4])
+        cells = side_net.coarse_features(Inputs(batch.cues, batch.features))
+        samples.append(rng.permutation(cells.permute(0, 2, 3, 1)[batch.bins >= 0].numpy())[:each])
+    points = rng.permutation(np.concatenate(samples))
+    unseen, seen = np.split(points, [len(points) // 4])
     distinct = len(np.unique(seen.round(2), axis=0))
-    count = min(PROTOTYPES, math.ceil(len(seen) / PLACES_A_PROTOTYPE), distinct)
+    count = min(dido.PROTOTYPES, math.ceil(len(seen) / POINTS_A_PROTOTYPE), distinct)
     clusters = KMeans(count, n_init=1, random_state=rng.integers(2**31)).fit(seen)
     distance = np.quantile(clusters.transform(unseen).min(axis=1), FAMILIAR_SHARE)
-    prototypes = torch.from_numpy(clusters.cluster_centers_[np.arange(PROTOTYPES) % count])
+    prototypes = torch.from_numpy(clusters.cluster_centers_[np.arange(dido.PROTOTYPES) % count])
     net.place_kernels(prototypes, max(float(distance), 0.01) / FAMILIAR_DISTANCE)
 
 
@@ -114,10 +111,11 @@ def _loss(net: SideNet, batch: _Batch) -> Tensor:
     raw, alpha = net(Inputs(batch.cues, batch.features))
     measured = ~batch.error.isnan()
     misfit = (net.likelihood.loss(raw, batch.error.nan_to_num()) * measured).sum() / measured.sum()
-    alpha, binned = alpha.permute(0, 2, 3, 1), batch.bins >= 0
-    evidence = dirichlet_loss(alpha[binned], batch.bins[binned], KL_WEIGHT).mean()
-    prior = kl_from_flat(alpha[~binned]).sum() / binned.numel()
-    return misfit + evidence + net.dido.UNMEASURED_WEIGHT * KL_WEIGHT * prior
+    alpha = alpha.permute(0, 2, 3, 1)
+    binned = batch.bins >= 0
+    evidence = dido.dirichlet_loss(alpha[binned], batch.bins[binned], dido.KL_WEIGHT).mean()
+    prior = dido.kl_from_flat(alpha[~binned]).sum() / binned.numel()
+    return misfit + evidence + net.dido.UNMEASURED_WEIGHT * dido.KL_WEIGHT * prior
 
 
 def calibrate(net: SideNet, cases: Sequence[Measured]) -> tuple[float, list[float], list[float]]:
@@ -127,7 +125,8 @@ def calibrate(net: SideNet, cases: Sequence[Measured]) -> tuple[float, list[floa
     ends there, and reads each quantile a little further out. It also sets DIDO's scale in `net`.
     """
     rng = np.random.default_rng(0)
-    ratios, logits = [], []
+    ratios = []
+    logits = []
     for case, error in cases:
         scale, logit = net.predict(case)
         known = ~np.isnan(error[..., 0])

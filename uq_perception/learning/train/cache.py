@@ -44,7 +44,7 @@ class View:
     has_depth: bool = False
     has_sky: bool = False  # labels of the frame itself, and not just of what was pasted
     has_classes: bool = False  # likewise
-    has_things: bool = False  # one was pasted, or else the frame has sky labels
+    has_objects: bool = False  # one was pasted, or else the frame has sky labels
     # The rest is of the frame that it was made from.
     frame: int = 0  # counted over all sources
     vehicle: str = ""  # frames with depth that name no camera are taken to share one
@@ -68,6 +68,8 @@ Plan = Callable[[Sample, Generator], Iterable[Order]]
 
 @dataclass(frozen=True)
 class ViewCache:
+    """A folder of training views with their encoder tokens, each made only once."""
+
     folder: Path
     seed: int
     device: torch.device
@@ -117,7 +119,8 @@ class ViewCache:
                     continue
                 self._store(path, made, exact=order.recipe.plain)
             with safe_open(path, "np") as file:
-                names, shape = file.keys(), tuple(file.get_slice("image").get_shape())
+                names = file.keys()
+                shape = tuple(file.get_slice("image").get_shape())
             yield replace(
                 frame,
                 path=path,
@@ -125,7 +128,7 @@ class ViewCache:
                 shape=shape,
                 has_depth="points" in names,
                 has_sky=sample.sky is not None and "sky" in names,
-                has_things=order.recipe.things and "sky" in names,
+                has_objects=order.recipe.things and "sky" in names,
                 tag=order.tag,
             )
 

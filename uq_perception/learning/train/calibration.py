@@ -11,11 +11,15 @@ from uq_perception.model.interval_table import IntervalTable
 from uq_perception.nets.error_heads import ErrorHeads, UnitScale
 from uq_perception.uq.conformal import PROBABILITIES, quantiles_by_group, sigma_and_quantiles
 
-SHIFT_QUANTILE, SHIFT_GAIN = 0.9, 1.0
-# For a camera that was not calibrated on, where the data has no other vehicles to measure them.
-OTHER_CAMERA_SIGMA, UNKNOWN_HEIGHT_SIGMA, UNKNOWN_PITCH_SIGMA = 0.125, 0.1, 0.08
-ANOMALY_SHARE = 0.002
-NOVELTY_MARGIN = 1.1
+# These are set by hand: no run fits them.
+SHIFT_QUANTILE = 0.9  # of the held-out frames' distribution shift, past which intervals widen
+SHIFT_GAIN = 1.0  # sigma for each unit of shift past that
+ANOMALY_SHARE = 0.002  # of held-out pixels, which the threshold flags
+NOVELTY_MARGIN = 1.1  # over the 99th percentile of held-out frames
+# For an unfamiliar camera. `vehicles.py` fits these, where the data has other vehicles.
+OTHER_CAMERA_SIGMA = 0.125
+UNKNOWN_HEIGHT_SIGMA = 0.1
+UNKNOWN_PITCH_SIGMA = 0.08
 
 
 class AtPoints(NamedTuple):
@@ -34,8 +38,8 @@ class HeldOut:
     view: View
     points: AtPoints  # none, unless the view is plain and has truth
     anomaly_scores: np.ndarray  # at some of its pixels
-    novelty: float
-    shift: float
+    novelty: float  # its distance from all training data
+    shift: float  # distribution shift: its distance from the training data with depth
     points_without_pitch: AtPoints | None = None
 
 
@@ -45,7 +49,7 @@ def _plain(results: Sequence[HeldOut]) -> tuple[list[HeldOut], list[str]]:
 
 
 def calibrate(views: Sequence[HeldOut]) -> IntervalTable:
-    """Split conformal, on the plain views. The head itself accounts for bad light and weather."""
+    """Returns the interval table of the plain views, by split conformal calibration."""
     clear, drives = _plain(views)
     ratios = [view.points.errors / view.points.scales for view in clear]
     sigma_per_scale, quantiles = sigma_and_quantiles(ratios, drives, PROBABILITIES)
@@ -76,6 +80,5 @@ def calibrate_epistemic(errors: ErrorHeads, views: Sequence[HeldOut]) -> None:
     if isinstance(errors.to_unit, UnitScale):
         clear, drives = _plain(views)
         scores = [view.points.epistemic for view in clear]
-        errors.to_unit.calibrate(
-            *quantiles_by_group(scores, drives, np.array([0.5, 0.99])).tolist()
-        )
+        quantiles = quantiles_by_group(scores, drives, np.array([0.5, 0.99]))
+        errors.to_unit.calibrate(*quantiles.tolist())

@@ -1,4 +1,4 @@
-"""Measures error bars and novelty on frames that the heads which made them have not seen."""
+"""Cross-fitting: error bars and novelty, measured on frames that their heads have not seen."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -41,12 +41,13 @@ def cross_fit(
 
 @torch.no_grad()
 def measure(run: Run, fitted: Fitted, views: Sequence[View]) -> list[HeldOut]:
-    """Measures how strange each view is and, for a plain one with truth, its errors."""
+    """Measures each view's novelty and, for a plain one with truth, its errors."""
     results = []
     for view in tqdm(views, "calibrating", unit="view"):
         batch = load_batch([view], ("tokens", "image"), run.device)
         scores, novelty = fitted.anomaly(batch["tokens"], normalise(batch["image"]))
-        points, without_pitch = AtPoints(*np.zeros((4, 0))), None
+        points = AtPoints(*np.zeros((4, 0)))
+        without_pitch = None
         if view.has_depth and view.recipe.plain:
             points = _errors(run, fitted.errors, fitted.depths, view)
             if fitted.depths_without_pitch:

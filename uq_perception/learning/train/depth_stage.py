@@ -15,9 +15,11 @@ from uq_perception.nets.methods.bayesian import Sampler
 from uq_perception.nets.methods.registry import Method
 
 ARRAYS = ("tokens", "image", "camera", "points")
-RATE, WEIGHT_DECAY = 2e-3, 0.15
+RATE = 2e-3
+WEIGHT_DECAY = 0.15
 PITCH_JITTER_PX = 3.0
-STANDING_SHARE, STANDING_ODDS = 0.25, 2.0  # a point this share of the camera's height up stands
+STANDING_SHARE = 0.25  # of the camera's height, above which a point is off the road
+STANDING_ODDS = 2.0
 SMOOTHNESS = 0.03
 POSTERIOR_VIEWS = 500
 
@@ -29,15 +31,15 @@ def targets(batch: Batch) -> Tensor:
 
 def _favouring_standing(batch: Batch) -> Tensor:
     """Draws the batch's points again, with better odds for those above the road."""
-    points, rows = batch["points"], batch["image"].shape[1]
-    below_px = (points[..., 1] + 1) / 2 * rows - 0.5 - batch["camera"][:, 1:2]
+    points = batch["points"]
+    below_px = (points[..., 1] + 1) / 2 * batch["image"].shape[1] - 0.5 - batch["camera"][:, 1:2]
     drop = targets(batch).exp() * below_px / (CANONICAL_FOCAL_PX * CANONICAL_HEIGHT_M)
     odds = torch.where(drop < 1 - STANDING_SHARE, STANDING_ODDS, 1.0)
     return points.take_along_dim(odds.multinomial(points.shape[1], True)[..., None], dim=1)
 
 
 def _roughness(log_depth: Tensor) -> Tensor:
-    """Keeps the rows that no LiDAR beam reaches from ringing; slopes cost nothing."""
+    """A second-order smoothness loss, which keeps the rows between LiDAR beams from ringing."""
     return sum(log_depth.diff(n=2, dim=axis).abs().mean() for axis in (2, 3)) / torch.tensor(2)
 
 
@@ -55,21 +57,18 @@ def _train(run: Run, stage: str, net: DepthNet, views: Sequence[View], steps: in
     optimise(run, stage, net, views, loss, steps, rate=RATE, weight_decay=WEIGHT_DECAY)
 
 
-def train_depth(
-    run: Run, stage: str, method: Method, views: Sequence[View], steps: int
-) -> nn.Module:
-    """Methods that are built on the same net share its checkpoint."""
+def train_depth(run: Run, stage: str, method: Method, views: list[View], steps: int) -> nn.Module:
+    """Trains a method's depth net. Methods that are built on the same net share its checkpoint."""
     run.rng(stage)
-    whole, views = method.depth().to(run.device), [view for view in views if view.has_depth]
+    whole = method.depth().to(run.device)
+    views = [view for view in views if view.has_depth]
     for number, net in enumerate(part for part in whole.modules() if isinstance(part, DepthNet)):
         name = f"{stage}_{type(net.head).__name__}_{number}" if net.head else stage
         _train(run, name, net, views, steps)
     if isinstance(whole, Sampler):
         with torch.no_grad():
-            batches = (
-                load_batch([v], ARRAYS, run.device)
-                for v in views[:: 1 + len(views) // POSTERIOR_VIEWS]
-            )
+            some = views[:: 1 + len(views) // POSTERIOR_VIEWS]
+            batches = (load_batch([view], ARRAYS, run.device) for view in some)
             whole.fit_posterior(
                 (b["tokens"], normalise(b["image"]), b["camera"], b["points"]) for b in batches
             )

@@ -1,4 +1,4 @@
-"""Training of the side nets, on errors that a depth net made on places it had not seen."""
+"""Training of SLURP and DIDO, on errors that a depth net made on drives it had not seen."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from uq_perception.nets.error_heads import ErrorHeadOutput, ErrorHeads
 from uq_perception.nets.layers import at_points
 from uq_perception.nets.methods.registry import Method
 from uq_perception.nets.scene import OrientationHead
-from uq_perception.uq.dido import BINS, KL_WEIGHT, dirichlet_loss, equal_count_bins, kl_from_flat
+from uq_perception.uq import dido
 from uq_perception.uq.interface import PredictiveDistribution
 
 DIDO_POINTS = 256  # a view; its maps are only patch-fine
@@ -29,7 +29,7 @@ DIDO_POINTS = 256  # a view; its maps are only patch-fine
 
 @dataclass(frozen=True)
 class DepthCache:
-    """What a frozen depth net made of each view, on disk."""
+    """A frozen depth net's prediction for each view, on disk."""
 
     folder: Path
     log_correction: float = 0.0  # that `fit` adds to its log depth
@@ -60,18 +60,13 @@ class DepthCache:
         """Stores the net's depth. With `orientation`, the net is not told the pitch."""
         for view in tqdm(views, "held-out depth", unit="view"):
             batch = load_batch([view], ARRAYS, device)
-            tokens, camera = batch["tokens"], batch["camera"]
+            camera = batch["camera"]
             if orientation:
-                level_row = batch["image"].shape[1] * level_share(view)
+                _, above, _, below = map(math.tan, view.view_rad)
+                level_row = batch["image"].shape[1] * (above / (above + below))  # the optical axis
                 camera = camera.new_tensor([[camera[0, 0], level_row - 0.5, camera[0, 2], 1]])
-                camera, _ = orientation.level(tokens, camera)
-            self.store(view, net(tokens, normalise(batch["image"]), camera), camera)
-
-
-def level_share(view: View) -> float:
-    """Returns how far down a plain view its optical axis lies, from 0 to 1."""
-    _, above, _, below = map(math.tan, view.view_rad)
-    return above / (above + below)
+                camera, _ = orientation.level(batch["tokens"], camera)
+            self.store(view, net(batch["tokens"], normalise(batch["image"]), camera), camera)
 
 
 class ErrorBatch(NamedTuple):
@@ -84,7 +79,8 @@ def run_error_heads(
     run: Run, heads: ErrorHeads, depths: DepthCache, views: Sequence[View]
 ) -> ErrorBatch:
     batch = load_batch(views, ("tokens", "camera", "points"), run.device)
-    (predicted, camera), points = depths.load(views, run.device), batch["points"]
+    predicted, camera = depths.load(views, run.device)
+    points = batch["points"]
     error = targets(batch) - depths.log_correction - at_points(predicted.value, points)[:, 0]
     return ErrorBatch(error, heads(batch["tokens"], predicted, camera), points)
 
@@ -92,18 +88,20 @@ def run_error_heads(
 def _dido_loss(maps: Tensor, error: Tensor, points: Tensor, unmeasured_weight: float) -> Tensor:
     """Returns DIDO's loss. Where there is no truth, only its KL term is left."""
     alpha = at_points(maps, points[:, :DIDO_POINTS]).transpose(1, 2)
-    bins = equal_count_bins(error[:, :DIDO_POINTS].abs(), BINS)
+    bins = dido.equal_count_bins(error[:, :DIDO_POINTS].abs(), dido.BINS)
     patches = maps.flatten(2).transpose(1, 2)
     measured = patch_numbers(points, *maps.shape[2:])
     unmeasured = torch.ones_like(patches[..., 0]).scatter(1, measured, 0)
-    prior = (unmeasured * kl_from_flat(patches)).mean()
-    return dirichlet_loss(alpha, bins, KL_WEIGHT).mean() + unmeasured_weight * KL_WEIGHT * prior
+    prior = (unmeasured * dido.kl_from_flat(patches)).mean()
+    misfit = dido.dirichlet_loss(alpha, bins, dido.KL_WEIGHT).mean()
+    return misfit + unmeasured_weight * dido.KL_WEIGHT * prior
 
 
-def evidence_prototypes(run: Run, views: Sequence[View], count: int = 256) -> Tensor:
-    """DIDO's: of the patches that hold depth truth."""
+def evidence_prototypes(run: Run, views: Sequence[View]) -> Tensor:
+    """Returns DIDO's prototypes: k-means centres of the patches that hold depth truth."""
     rng = run.rng("evidence")
-    return k_means(sample_features(views, rng, run.device, measured_only=True), count, rng)
+    features = sample_features(views, rng, run.device, run.config.k_means, measured_only=True)
+    return k_means(features, dido.PROTOTYPES, rng, run.config.k_means)
 
 
 def new_error_heads(run: Run, stage: str, method: Method, evidence: Tensor) -> ErrorHeads:
@@ -125,13 +123,14 @@ def train_error_heads(
     rate: float = 4e-3,
     fresh: bool = True,
 ) -> None:
+    """Trains SLURP by its likelihood and DIDO by its Dirichlet loss, where the method has them."""
+
     def loss(chosen: list[View], _: Generator) -> Tensor:
         error, head_output, points = run_error_heads(run, heads, depths, chosen)
         total = error.new_zeros(())
         if heads.likelihood and head_output.raw is not None:
-            total += heads.likelihood.loss(
-                at_points(head_output.raw, points).transpose(1, 2), error
-            ).mean()
+            raw = at_points(head_output.raw, points).transpose(1, 2)
+            total += heads.likelihood.loss(raw, error).mean()
         if heads.dido and head_output.alpha is not None:
             total += _dido_loss(head_output.alpha, error, points, heads.dido.UNMEASURED_WEIGHT)
         return total

@@ -1,4 +1,4 @@
-"""Folds of the views, so that errors can be measured where a net has not been."""
+"""Grouped cross-validation folds, so that errors are measured where a net has not been."""
 
 import math
 from collections import Counter
@@ -21,7 +21,7 @@ class Fold(NamedTuple):
 
 
 def is_unknown(drive: str) -> bool:
-    """Such frames may show any drive, so they are never held out."""
+    """Whether the drive is unknown. Such frames may show any, so they are never held out."""
     return drive.startswith("unknown_drive")
 
 
@@ -60,29 +60,30 @@ def split(
     """
     candidates = [view for view in views if usable(view)]
     own = [view for view in candidates if home in (None, view.vehicle)]
-    vehicles = _deal([v for v in candidates if home not in (None, v.vehicle)], "vehicle", count)
+    vehicles = _partition(
+        [v for v in candidates if home not in (None, v.vehicle)], "vehicle", count
+    )
     if len({view.drive for view in own}) >= count:
-        drives = _deal(own, "drive", count)
-        parts = [({view.frame for view in views if view.drive in hand},) * 2 for hand in drives]
+        drives = _partition(own, "drive", count)
+        parts = [({view.frame for view in views if view.drive in group},) * 2 for group in drives]
     else:
         parts = list(_stretches(own, count))
     return [
         Fold(
-            [v for v in views if v.frame not in withheld and v.vehicle not in strangers],
-            [v for v in own if v.frame in tested]
-            + [v for v in candidates if v.vehicle in strangers],
+            [v for v in views if v.frame not in withheld and v.vehicle not in others],
+            [v for v in own if v.frame in tested] + [v for v in candidates if v.vehicle in others],
         )
-        for (tested, withheld), strangers in zip(parts, reversed(vehicles), strict=True)
+        for (tested, withheld), others in zip(parts, reversed(vehicles), strict=True)
     ]
 
 
-def _deal(views: Sequence[View], key: str, count: int) -> list[set[str]]:
-    """Deals the values of one field into hands of similar size, the commonest first."""
+def _partition(views: Sequence[View], key: str, count: int) -> list[set[str]]:
+    """Partitions the values of one field into groups of similar size, the commonest first."""
     sizes = Counter(getattr(view, key) for view in views)
-    hands: list[set[str]] = [set() for _ in range(count)]
+    groups: list[set[str]] = [set() for _ in range(count)]
     for name, _ in sizes.most_common():
-        min(hands, key=lambda hand: sum(sizes[name] ** 0.5 for name in hand)).add(name)
-    return hands
+        min(groups, key=lambda group: sum(sizes[name] ** 0.5 for name in group)).add(name)
+    return groups
 
 
 def _stretches(views: Sequence[View], count: int) -> Iterator[tuple[set[int], set[int]]]:
@@ -90,8 +91,9 @@ def _stretches(views: Sequence[View], count: int) -> Iterator[tuple[set[int], se
     drive_of = {view.frame: view.drive for view in views}
     drives = list(dict.fromkeys(drive_of.values()))
     order = sorted(drive_of, key=lambda frame: drives.index(drive_of[frame]))
-    names, length = [drive_of[frame] for frame in order], len(order) / count
-    ends = [place for place in range(1, len(order)) if names[place] != names[place - 1]]
+    names = [drive_of[frame] for frame in order]
+    length = len(order) / count
+    ends = [index for index in range(1, len(order)) if names[index] != names[index - 1]]
 
     def cut(ideal: float) -> int:
         nearest = min(ends, key=lambda end: abs(end - ideal), default=-len(order))
@@ -100,5 +102,5 @@ def _stretches(views: Sequence[View], count: int) -> Iterator[tuple[set[int], se
     guard = math.ceil(GUARD_SHARE * length)
     for start, stop in pairwise([0, *(cut(n * length) for n in range(1, count)), len(order)]):
         around = range(max(0, start - guard), min(stop + guard, len(order)))
-        near = {order[place] for place in around if names[place] in names[start:stop]}
+        near = {order[index] for index in around if names[index] in names[start:stop]}
         yield set(order[start:stop]), near

@@ -7,12 +7,13 @@ from pathlib import Path
 from uq_perception.model.folder import LICENCE, ModelFolder
 from uq_perception.model.manifest import Manifest
 
-DEFAULT_WEIGHTS, DATA, DEPTH_NET = "default weights", "data", "depth net"
+DEFAULT_WEIGHTS = "default weights"
+DEPTH_NET = "depth net"
 NON_COMMERCIAL = f"non-commercial use only, under CC BY-NC-SA 3.0 (see {LICENCE})"
 
 
 def has_default_weights(manifest: Manifest) -> bool | None:
-    """A folder that does not record it may still show that it comes from the default model."""
+    """Whether a model holds some of the default weights, or None if its folder does not show it."""
     if manifest.has_default_weights is not None:
         return manifest.has_default_weights
     ours = ModelFolder().manifest.training["licence"]
@@ -56,7 +57,7 @@ def _with_terms(manifest: Manifest, inherited: bool | None, parts: dict[str, str
     data = dict.fromkeys(str(one.get("licence", "not stated")) for one in _lineage(manifest))
     is_ours = manifest.encoder == ModelFolder().manifest.encoder
     encoder = "Apache-2.0" if is_ours else "its own terms apply"
-    parts = parts | {"encoder": f"{encoder} ({manifest.encoder})", DATA: "; then ".join(data)}
+    parts = parts | {"encoder": f"{encoder} ({manifest.encoder})", "data": "; then ".join(data)}
     return manifest.changed(has_default_weights=inherited, licences=parts)
 
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,12 +15,15 @@ from tqdm import tqdm
 
 from uq_perception.errors import PerceptionError
 from uq_perception.learning.train.cache import View, load_batch
+from uq_perception.learning.train.config import (
+    DEFAULT_CONFIG,
+    TrainingConfig,
+)
 from uq_perception.learning.train.folds import is_unknown
 from uq_perception.learning.train.optimiser import Optimiser, cosine_schedule
 from uq_perception.nets.layers import TokenProjection
+from uq_perception.system.staging import staged
 
-BATCH = 6
-CHECKPOINT_STEPS = 200
 VEHICLE_POWER = 0.75  # a vehicle is drawn as often as its number of views to this power
 
 
@@ -31,16 +34,17 @@ class Run:
     folder: Path  # of checkpoints
     seed: int
     device: torch.device
+    config: TrainingConfig = DEFAULT_CONFIG
 
     def rng(self, stage: str, step: int = 0) -> Generator:
-        """Seed torch, and give a generator, for this point of the run alone."""
+        """Seeds torch and returns a NumPy generator, for this step of this stage alone."""
         rng = np.random.default_rng([self.seed, zlib.crc32(stage.encode()), step])
         torch.manual_seed(rng.integers(2**31))
         return rng
 
 
-def _weights(views: Sequence[View]) -> np.ndarray:
-    """Long drives repeat themselves, and so do vehicles, so their views count less."""
+def sampling_weights(views: Sequence[View]) -> np.ndarray:
+    """Returns each view's odds of being drawn, which fall with its drive's and vehicle's size."""
     sizes = Counter(view.drive for view in views)
     typical = np.median(list(sizes.values()))
     weights = np.array([typical if is_unknown(v.drive) else sizes[v.drive] for v in views]) ** -0.5
@@ -49,22 +53,20 @@ def _weights(views: Sequence[View]) -> np.ndarray:
     return weights * shares[vehicles]
 
 
-def _batches(views: Sequence[View]) -> Callable[[Generator], list[View]]:
-    """Draws views of one shape."""
-    weights = _weights(views)
+def _sampler(views: Sequence[View], batch_size: int) -> Callable[[Generator], list[View]]:
+    """Returns a function that draws a batch of views of one shape."""
+    weights = sampling_weights(views)
     shapes = np.unique([view.shape for view in views], axis=0, return_inverse=True)[1].ravel()
 
     def draw(rng: Generator) -> list[View]:
         alike = weights * (shapes == rng.choice(shapes, p=weights / weights.sum()))
-        return [views[i] for i in rng.choice(len(views), BATCH, p=alike / alike.sum())]
+        return [views[i] for i in rng.choice(len(views), batch_size, p=alike / alike.sum())]
 
     return draw
 
 
-def _standardise(
-    module: nn.Module, draw: Callable[[Generator], list[View]], rng: Generator, device: torch.device
-) -> None:
-    batches = (load_batch(draw(rng), ["tokens"], device)["tokens"] for _ in range(16))
+def _standardise(module: nn.Module, batches: Iterable[Tensor]) -> None:
+    """Sets the scaling of the module's inputs, from some batches of tokens."""
     tokens = torch.cat([batch.flatten(0, 2)[::7].clone() for batch in batches])
     for part in module.modules():
         if isinstance(part, TokenProjection) and part.standardise:
@@ -84,14 +86,16 @@ def optimise(
     muon: bool = True,
     fresh: bool = True,
 ) -> None:
-    """Train `module` in place on a cosine schedule, and leave it in eval mode.
+    """Trains `module` in place on a cosine schedule, and leaves it in eval mode.
 
     A module that is not `fresh` keeps the scaling of its inputs, which its weights depend on.
     """
     module.to(run.device).train()
-    draw = _batches(views)
+    draw = _sampler(views, run.config.batch_size)
     if fresh:
-        _standardise(module, draw, run.rng(stage), run.device)
+        rng = run.rng(stage)
+        batches = (load_batch(draw(rng), ["tokens"], run.device)["tokens"] for _ in range(16))
+        _standardise(module, batches)
     optimiser = Optimiser(module, weight_decay, muon=muon)
     checkpoint = run.folder / f"{stage}.safetensors"
     start = _restore(checkpoint, module, optimiser) if checkpoint.exists() else 0
@@ -108,7 +112,7 @@ def optimise(
         nn.utils.clip_grad_norm_(module.parameters(), 1.0)
         optimiser.step(cosine_schedule(rate, step, steps))
         progress.set_postfix(loss=f"{value.item():.3f}", refresh=False)
-        if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == steps:
+        if (step + 1) % run.config.checkpoint_steps == 0 or step + 1 == steps:
             _save(checkpoint, module, optimiser, step + 1)
     module.eval()
 
@@ -120,9 +124,8 @@ def _save(path: Path, module: nn.Module, optimiser: Optimiser, step: int) -> Non
         for group, named in (groups | optimiser.state()).items()
         for name, value in named.items()
     }
-    path.parent.mkdir(parents=True, exist_ok=True)
-    save_file(tensors, path.with_suffix(".part"))
-    path.with_suffix(".part").replace(path)
+    with staged(path) as scratch:
+        save_file(tensors, scratch)
 
 
 def _restore(path: Path, module: nn.Module, optimiser: Optimiser) -> int:

@@ -1,4 +1,4 @@
-"""Labels of sky and road for data that has none, guessed from its depth and its colours."""
+"""Pseudo-labels of sky and road for data that has none, guessed from its depth and its colours."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,15 +13,23 @@ from uq_perception.geometry.road import fit_road
 from uq_perception.io.rectified import as_network_sees
 from uq_perception.io.sample import IGNORE, Sample, Source
 
-ROAD_ID, OTHER_ID, SKY_ID = 7, 11, 23  # of Cityscapes
+ROAD_ID = 7  # of Cityscapes
+OTHER_ID = 11
+SKY_ID = 23
 WIDTH_PX = 640  # at which sky is looked for
 SMOOTH_SPAN = 12  # in grey levels, over 3 x 3 pixels
-BRIGHT, BLUE, DARK = 190, 120, 90  # of the blue channel: white sky, blue sky, and no sky by day
-BLUENESS, TINT = 25, 6  # by which blue leads red in a blue sky, and may trail in a white one
-TOP_SHARE, MIN_AREA_SHARE = 0.05, 0.002
-MAX_MEASURED_SHARE = 0.05  # of a patch of sky: a scan spills over the edges of things
+BRIGHT = 190  # the blue channel of a white sky
+BLUE = 120  # of a blue one
+DARK = 90  # of no sky by day
+BLUENESS = 25  # by which blue leads red in a blue sky
+TINT = 6  # by which it may trail in a white one
+TOP_SHARE = 0.05
+MIN_AREA_SHARE = 0.002
+MAX_MEASURED_SHARE = 0.05  # of a patch of sky: a scan spills over the edges of objects
 HORIZON_SLACK_RAD = 0.05
-ON_ROAD_M, OFF_ROAD_M, ROAD_REACH_M = 0.08, 0.3, 30.0
+ON_ROAD_M = 0.08
+OFF_ROAD_M = 0.3
+ROAD_REACH_M = 30.0
 
 
 def with_guessed_labels(sources: Sequence[Source]) -> tuple[list[Source], list[str]]:
@@ -53,7 +61,8 @@ def guess_sky(sample: Sample) -> np.ndarray:
     What is measured, dark, of another colour or under the horizon is no sky. The rest is ignored.
     """
     assert sample.depth_m is not None
-    camera, size = sample.required_camera, image_size(sample.rgb)
+    camera = sample.required_camera
+    size = image_size(sample.rgb)
     small = WIDTH_PX, max(1, round(WIDTH_PX * size[1] / size[0]))
     rgb = cv2.blur(resize_image(sample.rgb, small), (3, 3))
     red, green, blue = cv2.split(rgb.astype(np.int16))
@@ -86,12 +95,14 @@ def guess_sky(sample: Sample) -> np.ndarray:
 def guess_road(sample: Sample) -> np.ndarray | None:
     """Labels the measured points on the ground's plane as road, and those well above as other."""
     assert sample.depth_m is not None
-    camera, measured = sample.required_camera, sample.depth_m > 0
+    camera = sample.required_camera
+    measured = sample.depth_m > 0
     rays = pixel_rays(camera, *map(np.arange, image_size(sample.rgb)))
     points_m = rays[measured] * sample.depth_m[measured, None]
     if (fit := fit_road(points_m, np.ones(len(points_m)), mount_of(camera))) is None:
         return None
-    height_m, reach = fit.plane.height_m(points_m), points_m[:, 2] / ROAD_REACH_M
+    height_m = fit.plane.height_m(points_m)
+    reach = points_m[:, 2] / ROAD_REACH_M
     on_road = (np.abs(height_m) < ON_ROAD_M) & (reach < 1)
     raised = height_m > OFF_ROAD_M * np.maximum(1, reach) ** 2  # no road is flat for long
     label_ids = np.zeros(measured.shape, np.uint8)

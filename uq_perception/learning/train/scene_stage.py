@@ -34,9 +34,9 @@ def mask_loss(logits: Tensor, labels: Tensor) -> Tensor:
         F.avg_pool2d(m[:, None].float(), stride) for m in (labels != IGNORE, labels == 1)
     )
     entropy = F.binary_cross_entropy_with_logits(logits, truth, known)
-    said = logits.sigmoid() * known
-    overlap = (said * truth).sum()
-    return entropy + 0.3 * (1 - (overlap + 1) / ((said + truth).sum() - overlap + 1))
+    predicted = logits.sigmoid() * known
+    overlap = (predicted * truth).sum()
+    return entropy + 0.3 * (1 - (overlap + 1) / ((predicted + truth).sum() - overlap + 1))
 
 
 def train_mask(
@@ -72,9 +72,10 @@ def _logits_and_labels(run: Run, head: ClassHead, views: Sequence[View]) -> tupl
 
 def class_loss(logits: Tensor, labels: Tensor) -> Tensor:
     """Cross-entropy plus each class's soft IoU, which keeps people from being ignored."""
-    said, truth = logits.softmax(dim=1), F.one_hot(labels, logits.shape[1])
-    overlap = (said * truth).sum(dim=0)
-    iou = (overlap + 10) / ((said + truth).sum(dim=0) - overlap + 10)
+    predicted = logits.softmax(dim=1)
+    truth = F.one_hot(labels, logits.shape[1])
+    overlap = (predicted * truth).sum(dim=0)
+    iou = (overlap + 10) / ((predicted + truth).sum(dim=0) - overlap + 10)
     entropy = F.cross_entropy(logits, labels, reduction="sum") / max(1, len(labels))
     return entropy + OVERLAP_WEIGHT * (1 - iou).mean()
 
@@ -86,7 +87,8 @@ def train_classes(run: Run, views: Sequence[View], steps: int) -> ClassHead:
         return view.has_classes and view.recipe.natural and not is_unknown(view.drive)
 
     labelled = [view for view in views if view.has_classes and not view.recipe.turned]
-    seen, held_out = labelled, list[View]()
+    seen = labelled
+    held_out = list[View]()
     if len({view.drive for view in labelled if can_calibrate(view)}) >= TEMPERATURE_FOLDS:
         seen, held_out = split(labelled, TEMPERATURE_FOLDS, can_calibrate)[-1]
     pasted = [view for view in views if view.recipe.things and not view.has_classes]
@@ -113,19 +115,19 @@ def _best_temperature(run: Run, head: ClassHead, views: Sequence[View]) -> float
 
 
 def train_orientation(run: Run, stage: str, views: Sequence[View], steps: int) -> OrientationHead:
-    """Views with depth have a true horizon. All of them say which way is up."""
+    """Trains the horizon's row on the views with depth, and which way is up on all."""
     run.rng(stage)
     head = OrientationHead()
 
     def loss(chosen: list[View], _: Generator) -> Tensor:
-        row, log_scale, turned = head(load_batch(chosen, ["tokens"], run.device)["tokens"])
-        truth = turned.new_tensor([view.recipe.turned for view in chosen])
-        total = F.binary_cross_entropy_with_logits(turned, truth)
+        row, log_scale, rotated = head(load_batch(chosen, ["tokens"], run.device)["tokens"])
+        truth = rotated.new_tensor([view.recipe.turned for view in chosen])
+        total = F.binary_cross_entropy_with_logits(rotated, truth)
         if known := [number for number, view in enumerate(chosen) if view.has_depth]:
             camera = load_batch([chosen[n] for n in known], ["camera"], run.device)["camera"]
             total += laplace_loss(log_scale[known], camera[:, 1] - row[known]).mean()
         return total
 
-    turned_views = [view for view in views if view.recipe.turned]
-    optimise(run, stage, head, [*views, *turned_views], loss, steps)
+    rotated_views = [view for view in views if view.recipe.turned]
+    optimise(run, stage, head, [*views, *rotated_views], loss, steps)
     return head

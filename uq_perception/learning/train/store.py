@@ -27,9 +27,7 @@ def add_reference(folder: Path, network: nn.Module, manifest: Manifest) -> None:
 
     def run(inputs: Tensors) -> Tensors:
         outputs = network(*map(torch.from_numpy, depth_net(inputs).values()))
-        return {
-            name: values.numpy() for name, values in zip(manifest.outputs, outputs, strict=True)
-        }
+        return dict(zip(manifest.outputs, map(torch.Tensor.numpy, outputs), strict=True))
 
     (sample,) = open_street(1)
     picture = cv2.resize(sample.rgb, PICTURE_SIZE, interpolation=cv2.INTER_AREA)

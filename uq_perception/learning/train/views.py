@@ -10,42 +10,42 @@ from uq_perception.core import classes
 from uq_perception.geometry.camera import Camera, horizon_row, mirrored, resized
 from uq_perception.geometry.images import image_size
 from uq_perception.io.sample import IGNORE, Sample
+from uq_perception.learning.train.augment.cutouts import Cutouts
 from uq_perception.learning.train.augment.outliers import paste_outliers
-from uq_perception.learning.train.augment.paste import Canvas, Road, paste_things
+from uq_perception.learning.train.augment.paste import Canvas, Road, paste_objects
 from uq_perception.learning.train.augment.photometric import relight, soil_lens, wet_lens
-from uq_perception.learning.train.augment.things import Cutouts
-from uq_perception.learning.train.augment.viewpoint import Viewpoint, draw_viewpoint, turned_over
-from uq_perception.model.graph import PATCH_PX, Tensors, input_size, log_metres_factor, stretch
+from uq_perception.learning.train.augment.viewpoint import Viewpoint, draw_viewpoint, rotated
+from uq_perception.learning.train.config import (
+    DEFAULT_CONFIG,
+    ViewSizes,
+)
+from uq_perception.model.graph import Tensors, input_size, log_metres_factor, stretch
 from uq_perception.tools.evaluate.run import with_some_camera
 
 CANONICAL_FOCAL_PX = 374.0
 CANONICAL_HEIGHT_M = 1.65
 MAX_DEPTH_M = 80.0
-POINTS, MIN_POINTS = 4096, 100
-MAX_PASTED_SHARE = 0.4  # of a view's points, unless pasted things hide the rest
-EDGE_STEP, EDGE_ODDS = 0.15, 4  # a pixel beside such a step in log depth is drawn more often
-# Columns by rows: each usual aspect ratio for a wide lens, and again for a narrow one. None is
-# flatter than KITTI: a wider frame is read better stretched than at its own shape.
-INPUT_PATCHES = (
-    *((46, 14), (44, 16), (44, 19), (42, 21), (41, 23), (38, 24), (35, 26), (29, 29)),
-    *((39, 12), (36, 14), (34, 16), (32, 18), (29, 19), (25, 19), (20, 20), (23, 35)),
-)
-INPUT_SIZES = [(columns * PATCH_PX, rows * PATCH_PX) for columns, rows in INPUT_PATCHES]
-# Few shapes, so that views stack into batches.
-SHAPES = ((728, 168), (644, 196), (476, 266), (350, 350))
+POINTS = 4096  # of depth truth, drawn from each view
+MIN_POINTS = 100
+MAX_PASTED_SHARE = 0.4  # of a view's points, unless pasted objects hide the rest
+EDGE_STEP = 0.15  # of log depth
+EDGE_ODDS = 4  # of drawing a pixel beside such a step
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """What is done to a frame. A plain view is what the estimator would make of it."""
+    """The augmentations of one view. A plain view is what the estimator would make of the frame.
+
+    Its repr names the view's file and seeds its randomness, so the fields keep their names.
+    """
 
     plain: bool = False
     flip: bool = False
     degrade: bool = False
-    things: bool = False  # people, cars, poles and panels are pasted
+    things: bool = False  # objects are pasted: people, cars, poles and panels
     outliers: bool = False  # shapeless obstacles are
     soil: bool = False
-    turned: bool = False
+    turned: bool = False  # the frame is rotated far from upright
     wet: bool = field(default=False, repr=False)  # water smears the frame, but hides no truth
 
     @property
@@ -75,25 +75,32 @@ def flipped(sample: Sample) -> Sample:
     return replace(sample, camera=camera, **maps)
 
 
-def make_view(sample: Sample, recipe: Recipe, cutouts: Cutouts, rng: Generator) -> Tensors:
+def make_view(
+    sample: Sample,
+    recipe: Recipe,
+    cutouts: Cutouts,
+    rng: Generator,
+    sizes: ViewSizes = DEFAULT_CONFIG.sizes,
+) -> Tensors:
     """Makes the arrays of one training view, as far as the sample has truth for them.
 
     `image` and `camera` are the graph's inputs. `sky`, `classes`, `outlier` and `soil` are label
     maps. `points` is POINTS x 3: x and y from -1 to 1 across the view, and log metres.
     """
     if recipe.turned:
-        sample = Sample(sample.name, turned_over(sample.rgb, rng))
+        sample = Sample(sample.name, rotated(sample.rgb, rng))
     sample = with_some_camera(flipped(sample) if recipe.flip else sample)
-    viewpoint = _viewpoint(sample, recipe, rng)
+    viewpoint = _viewpoint(sample, recipe, sizes, rng)
     canvas = _canvas(sample, viewpoint)
     if recipe.things:
-        paste_things(canvas, _road(sample, viewpoint.camera, canvas), cutouts, rng)
+        paste_objects(canvas, _road(sample, viewpoint.camera, canvas), cutouts, rng)
     outlier, soil = np.zeros((2, *canvas.pasted.shape), bool)
     if recipe.outliers:
         outlier = _paste_outliers(canvas, rng)
     if recipe.soil:
         canvas.rgb, soil = soil_lens(canvas.rgb, rng)
-        canvas.depth_m[soil], canvas.labels[soil] = 0, IGNORE
+        canvas.depth_m[soil] = 0
+        canvas.labels[soil] = IGNORE
     if recipe.wet:
         canvas.rgb = wet_lens(canvas.rgb, rng)
     image = canvas.rgb if recipe.plain else relight(canvas.rgb, rng, degrade=recipe.degrade)
@@ -112,21 +119,23 @@ def make_view(sample: Sample, recipe: Recipe, cutouts: Cutouts, rng: Generator) 
     return view
 
 
-def _viewpoint(sample: Sample, recipe: Recipe, rng: Generator) -> Viewpoint:
-    camera, frame = sample.required_camera, image_size(sample.rgb)
+def _viewpoint(sample: Sample, recipe: Recipe, sizes: ViewSizes, rng: Generator) -> Viewpoint:
+    camera = sample.required_camera
+    frame = image_size(sample.rgb)
     if recipe.plain:
-        size = input_size(INPUT_SIZES, frame, camera, CANONICAL_FOCAL_PX, levelled=True)
+        size = input_size(sizes.plain, frame, camera, CANONICAL_FOCAL_PX, levelled=True)
         return Viewpoint(camera, resized(camera, frame, size), size, np.eye(3))
-    odds = np.exp([-2 * stretch(size, frame) for size in SHAPES])
-    size = SHAPES[rng.choice(len(SHAPES), p=odds / odds.sum())]
+    odds = np.exp([-2 * stretch(size, frame) for size in sizes.augmented])
+    size = sizes.augmented[rng.choice(len(sizes.augmented), p=odds / odds.sum())]
     return draw_viewpoint(camera, frame, size, CANONICAL_FOCAL_PX, rng)
 
 
 def _canvas(sample: Sample, viewpoint: Viewpoint) -> Canvas:
     shape = viewpoint.size[::-1]
-    depth_m, labels = np.zeros(shape, np.float32), np.full(shape, IGNORE, np.uint8)
+    depth_m = np.zeros(shape, np.float32)
     if sample.depth_m is not None:
         depth_m = viewpoint.depth_m(sample.depth_m)
+    labels = np.full(shape, IGNORE, np.uint8)
     if sample.label_ids is not None:
         labels = viewpoint.labels(classes.from_label_ids(sample.label_ids), IGNORE)
     return Canvas(viewpoint.picture(sample.rgb), depth_m, labels, np.zeros(shape, bool))
@@ -156,15 +165,17 @@ def _camera_row(camera: Camera) -> np.ndarray:
 
 
 def _odds(canvas: Canvas) -> np.ndarray:
-    """Favours depth edges, and keeps dense pasted things from drowning a sparse scan."""
+    """Returns the H x W odds of drawing a point: more at depth edges, fewer on pasted objects."""
     measured = canvas.depth_m > 0
-    log_depth, window = np.log(canvas.depth_m.clip(min=0.1)), np.ones((5, 5), np.uint8)
+    log_depth = np.log(canvas.depth_m.clip(min=0.1))
+    window = np.ones((5, 5), np.uint8)
     far = cv2.dilate(np.where(measured, log_depth, -10), window)
     near = cv2.erode(np.where(measured, log_depth, 10), window)
     # In a sparse scan, most steps are returns from behind an object.
     dense = cv2.blur(measured.astype(np.float32), (5, 5)) > 0.5
     odds = np.where(dense & (far - near > EDGE_STEP), EDGE_ODDS, 1.0) * measured
-    pasted, real = odds[canvas.pasted].sum(), odds[~canvas.pasted].sum()
+    pasted = odds[canvas.pasted].sum()
+    real = odds[~canvas.pasted].sum()
     if pasted and real:
         share = min(max(MAX_PASTED_SHARE, canvas.pasted.mean()), 4 * canvas.pasted.mean(), 0.9)
         odds[canvas.pasted] *= share / (1 - share) * real / pasted

@@ -98,7 +98,8 @@ class LastLayerLaplace(Sampler):
         return cells, self.net.head(cells), centre
 
     def fit_posterior(self, batches: Iterable[tuple[Tensor, Tensor, Tensor, Tensor]]) -> None:
-        features, log_sigmas = [], []
+        features = []
+        log_sigmas = []
         for *inputs, points in batches:
             cells, predicted, _ = self._read(*inputs, points=points[:, :INDEPENDENT_POINTS])
             assert predicted.log_scale is not None

@@ -26,11 +26,12 @@ class Confidence(Likelihood):
 
 
 class ConfidNet(nn.Module):
-    """Unlike SLURP, it never sees the prediction."""
+    """ConfidNet's side net. Unlike SLURP, it never sees the prediction."""
 
     def __init__(self, outputs: int) -> None:
         super().__init__()
-        self.image, self.place = TokenProjection(WIDTH, 0.5), nn.Conv2d(3, WIDTH, 1)
+        self.image = TokenProjection(WIDTH, 0.5)
+        self.place = nn.Conv2d(3, WIDTH, 1)
         self.body = nn.Sequential(ContextBlock(WIDTH, 1), ContextBlock(WIDTH, 2), nn.ReLU())
         self.split = nn.Sequential(nn.Conv2d(WIDTH, 4 * outputs, 1), nn.PixelShuffle(2))
 

@@ -11,25 +11,22 @@ from uq_perception.nets.depth import DepthNet
 from uq_perception.nets.methods.bayesian import Ensemble, LastLayerLaplace, McDropout
 from uq_perception.nets.methods.confidnet import Confidence, ConfidNet
 from uq_perception.nets.slurp import Slurp
+from uq_perception.uq import slurp
 from uq_perception.uq.car import SCORES
 from uq_perception.uq.car_variants import AdaBins, Cao, Dorn, DsSide, Li, Sorn, Yang
 from uq_perception.uq.dido import Dido, DirichletHead, ThesisDido, ThesisDidoOnPrototypes
 from uq_perception.uq.interface import Likelihood
 from uq_perception.uq.ldu import Ldu
 from uq_perception.uq.single_pu import Evidential, SinglePu
-from uq_perception.uq.slurp import (
-    Gaussian,
-    GeneralizedGaussian,
-    Laplace,
-    NormalInverseGamma,
-    SquashedError,
-)
 
-DEFAULT, DIDO = "slurp-laplace", "dido"
+DEFAULT = "slurp-laplace"
+DIDO = "dido"
 
 
 @dataclass(frozen=True)
 class Method:
+    """An uncertainty method: its depth net, its side net, and its epistemic score."""
+
     name: str
     # Takes a `shape`, and makes a net from tokens, colour and camera to a PredictiveDistribution.
     depth: Callable[..., nn.Module] = DepthNet
@@ -49,16 +46,17 @@ CAR = {
     "ds-side": DsSide,
     "adabins": AdaBins,
 }
+LAPLACE = slurp.Laplace()
 KNOWLEDGE = "knowledge-variance"
 _ALL = (
-    Method(DEFAULT, likelihood=Laplace()),
-    Method(f"{DEFAULT}+separate-dido", likelihood=Laplace(), dido_apart=True),
-    Method(f"{DEFAULT}+thesis-dido", likelihood=Laplace(), dido=ThesisDido),
-    Method(f"{DEFAULT}+thesis-dido-prototypes", likelihood=Laplace(), dido=ThesisDidoOnPrototypes),
-    Method("slurp-gaussian", likelihood=Gaussian()),
-    Method("slurp-generalized-gaussian", likelihood=GeneralizedGaussian()),
-    Method("slurp-bce", likelihood=SquashedError()),
-    Method("slurp-nig", likelihood=NormalInverseGamma(), epistemic="nig"),
+    Method(DEFAULT, likelihood=LAPLACE),
+    Method(f"{DEFAULT}+separate-dido", likelihood=LAPLACE, dido_apart=True),
+    Method(f"{DEFAULT}+thesis-dido", likelihood=LAPLACE, dido=ThesisDido),
+    Method(f"{DEFAULT}+thesis-dido-prototypes", likelihood=LAPLACE, dido=ThesisDidoOnPrototypes),
+    Method("slurp-gaussian", likelihood=slurp.Gaussian()),
+    Method("slurp-generalized-gaussian", likelihood=slurp.GeneralizedGaussian()),
+    Method("slurp-bce", likelihood=slurp.SquashedError()),
+    Method("slurp-nig", likelihood=slurp.NormalInverseGamma(), epistemic="nig"),
     Method("confidnet", likelihood=Confidence(), side=ConfidNet),
     Method("single-pu", partial(DepthNet, SinglePu)),
     Method("evidential", partial(DepthNet, Evidential), epistemic="nig"),

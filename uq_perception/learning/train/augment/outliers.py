@@ -14,9 +14,8 @@ def _silhouette(rng: Generator, width: int, height: int) -> np.ndarray:
         centre = rng.uniform(40, 88, 2)
         if rng.random() < 0.5:
             axes = rng.uniform(10, 40, 2).astype(int).tolist()
-            cv2.ellipse(
-                canvas, centre.astype(int).tolist(), axes, rng.uniform(0, 180), 0, 360, (255,), -1
-            )
+            angle_deg = rng.uniform(0, 180)
+            cv2.ellipse(canvas, centre.astype(int).tolist(), axes, angle_deg, 0, 360, (255,), -1)
         else:
             corners = centre + rng.uniform(-40, 40, (rng.integers(4, 9), 2))
             cv2.fillConvexPoly(canvas, cv2.convexHull(corners.astype(np.int32)), (255,))
@@ -26,7 +25,7 @@ def _silhouette(rng: Generator, width: int, height: int) -> np.ndarray:
 
 
 def _surface(rng: Generator, rgb: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Mixes paint with a turned piece of the frame, as float32 height x width x 3 of 0-255."""
+    """Mixes paint with a rotated piece of the frame, as float32 height x width x 3 of 0-255."""
     side = int(rng.integers(12, min(rgb.shape[:2]) // 2))
     top, left = rng.integers(rgb.shape[0] * 2 // 3 - side), rng.integers(rgb.shape[1] - side)
     piece = np.rot90(rgb[top : top + side, left : left + side], int(rng.integers(4)))
@@ -39,7 +38,8 @@ def _surface(rng: Generator, rgb: np.ndarray, width: int, height: int) -> np.nda
 def paste_outliers(rgb: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     """Pastes objects on a uint8 frame. Also returns an H x W map of their numbers from 1."""
     frame_height, frame_width = rgb.shape[:2]
-    image, numbers = rgb.astype(np.float32), np.zeros(rgb.shape[:2], np.uint8)
+    image = rgb.astype(np.float32)
+    numbers = np.zeros(rgb.shape[:2], np.uint8)
     for number in range(1, rng.integers(3, 7)):
         side = np.exp(rng.uniform(np.log(6), np.log(0.4 * frame_height)))
         aspect = np.exp(rng.uniform(-0.4, 0.5))
@@ -49,7 +49,8 @@ def paste_outliers(rgb: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndar
         box = np.s_[foot - height : foot, left : left + width]
 
         shadow = np.zeros(rgb.shape[:2], np.float32)
-        centre, axes = (left + width // 2, foot - 1), (width // 2 + 1, height // 8 + 1)
+        centre = (left + width // 2, foot - 1)
+        axes = (width // 2 + 1, height // 8 + 1)
         cv2.ellipse(shadow, centre, axes, 0, 0, 360, (rng.uniform(0, 0.6),), -1)
         image *= 1 - cv2.blur(shadow, (3, 3))[..., None]
         opacity = _silhouette(rng, width, height)

@@ -1,4 +1,4 @@
-"""Stands things on a view's road at their true size, where no LiDAR ever showed one."""
+"""Copy-paste augmentation: stands objects on a view's road, at their true size."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,13 +8,14 @@ import numpy as np
 from numpy.random import Generator
 
 from uq_perception.core import classes
-from uq_perception.learning.train.augment.things import Cutouts, Thing, draw_thing
+from uq_perception.learning.train.augment.cutouts import Billboard, Cutouts, draw_billboard
 
-NEAR_M, FAR_M = (0.5, 6.0), (5.0, 45.0)
-NEAR_SHARE = 0.35  # of views, which get one thing from NEAR_M
+NEAR_M = (0.5, 6.0)
+FAR_M = (5.0, 45.0)
+NEAR_SHARE = 0.35  # of views, which get one object from NEAR_M
 TRIES = 9
-MAX_GROUND_GAP = 0.2  # of log depth, between a flat road and the truth at a thing's foot
-MAX_NEARER_SHARE = 0.1  # of the truth that a thing covers
+MAX_GROUND_GAP = 0.2  # of log depth, between a flat road and the truth at an object's foot
+MAX_NEARER_SHARE = 0.1  # of the truth that an object covers
 NEAREST_CORNER_M = 0.4
 
 
@@ -40,20 +41,18 @@ class Canvas:
     pasted: np.ndarray  # bool
 
 
-def paste_things(canvas: Canvas, road: Road, cutouts: Cutouts, rng: Generator) -> None:
-    """Pastes a few things from far to near, each where the truth shows room for it."""
-    ranges_m = np.sort(np.exp(rng.uniform(np.log(FAR_M[0]), np.log(FAR_M[1]), TRIES)))[
-        ::-1
-    ].tolist()
+def paste_objects(canvas: Canvas, road: Road, cutouts: Cutouts, rng: Generator) -> None:
+    """Pastes a few objects from far to near, each where the truth shows room for it."""
+    ranges_m = sorted(np.exp(rng.uniform(*np.log(FAR_M), size=TRIES)).tolist(), reverse=True)
     if rng.random() < NEAR_SHARE:
         ranges_m = [*ranges_m[::3], np.exp(rng.uniform(*np.log(NEAR_M)))]
     for range_m in ranges_m:
         column = rng.triangular(0, 0.5, 1) * (canvas.rgb.shape[1] - 1)
         foot_row = float(road.row(range_m))
         if (depth_m := _ground_m(canvas, round(column), round(foot_row), range_m)) is not None:
-            thing = draw_thing(cutouts, canvas.rgb, road.fy / depth_m, rng)
+            board = draw_billboard(cutouts, canvas.rgb, road.fy / depth_m, rng)
             local = road._replace(horizon_row=road.horizon_row + foot_row - road.row(depth_m))
-            _paste(canvas, thing, local, column, depth_m, rng)
+            _paste(canvas, board, local, column, depth_m, rng)
 
 
 def _ground_m(canvas: Canvas, column: int, row: int, flat_m: float) -> float | None:
@@ -71,15 +70,15 @@ def _ground_m(canvas: Canvas, column: int, row: int, flat_m: float) -> float | N
 
 
 def _paste(
-    canvas: Canvas, thing: Thing, road: Road, column: float, depth_m: float, rng: Generator
+    canvas: Canvas, board: Billboard, road: Road, column: float, depth_m: float, rng: Generator
 ) -> None:
-    half_m = np.array([-0.5, 0.5]) * thing.width_m
-    ends_m = depth_m + half_m * np.sin(thing.yaw_rad)
+    half_m = np.array([-0.5, 0.5]) * board.width_m
+    ends_m = depth_m + half_m * np.sin(board.yaw_rad)
     if ends_m.min() < NEAREST_CORNER_M:
         return
-    columns = column + road.fx * half_m * np.cos(thing.yaw_rad) / ends_m
-    rows = np.r_[road.row(ends_m, thing.height_m), road.row(ends_m)]
-    rgba = _projected(thing.rgba, np.c_[np.tile(columns, 2), rows], canvas.rgb.shape)
+    columns = column + road.fx * half_m * np.cos(board.yaw_rad) / ends_m
+    rows = np.r_[road.row(ends_m, board.height_m), road.row(ends_m)]
+    rgba = _projected(board.rgba, np.c_[np.tile(columns, 2), rows], canvas.rgb.shape)
     covered = rgba[..., 3] > 0.5
     inverse = np.interp(np.arange(covered.shape[1]), columns, 1 / ends_m)  # linear on a plane
     own_m = np.broadcast_to(1 / inverse, covered.shape)
@@ -90,7 +89,7 @@ def _paste(
     behind = canvas.rgb * (lit * (1 - rgba[..., 3]))[..., None]
     canvas.rgb = (behind + rgba[..., :3]).clip(0, 255).astype(np.uint8)
     canvas.depth_m[covered] = own_m[covered]
-    canvas.labels[covered] = thing.label
+    canvas.labels[covered] = board.label
     canvas.pasted |= covered
 
 

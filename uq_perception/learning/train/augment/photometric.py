@@ -21,7 +21,7 @@ def _colour(image: np.ndarray, rng: Generator) -> np.ndarray:
 
 
 def _mist(image: np.ndarray, rng: Generator) -> np.ndarray:
-    """Patchy, tinted, and thinner towards the bottom of the frame, where things are near."""
+    """Patchy, tinted, and thinner towards the bottom of the frame, where the scene is near."""
     rows = np.linspace(1, rng.uniform(0.4, 1), image.shape[0])[:, None, None]
     density = rng.uniform(0.4, 1.8) * rows * (0.7 + 0.6 * smooth_noise(rng, image.shape, 4))
     light = rng.uniform(0.5, 0.95) * rng.uniform(0.95, 1.05, 3)
@@ -86,10 +86,8 @@ def wet_lens(rgb: np.ndarray, rng: Generator) -> np.ndarray:
     bend = np.dstack([smooth_noise(rng, rgb.shape, 12) - 0.5 for _ in range(2)])
     looks_at = (place + rng.uniform(0, 10) * bend).astype(np.float32)
     image = cv2.remap(image, looks_at, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-    for sigma_px, wet_share in (
-        (rng.uniform(1, 4), 0.9),
-        (rng.uniform(4, 12), rng.uniform(0.2, 0.8)),
-    ):
+    films = (rng.uniform(1, 4), 0.9), (rng.uniform(4, 12), rng.uniform(0.2, 0.8))
+    for sigma_px, wet_share in films:
         field = smooth_noise(rng, rgb.shape, int(rng.integers(3, 9)))
         opacity = (4 * (field - np.quantile(field[::4, ::4], 1 - wet_share)) + 0.5).clip(0, 1)
         image = image + opacity * (cv2.GaussianBlur(image, (0, 0), sigma_px) - image)

@@ -1,4 +1,4 @@
-"""Things to stand on the road: real ones cut out by their labels, and made-up panels and poles."""
+"""Objects to paste on the road: real ones cut out by their labels, and made-up panels and poles."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -16,14 +16,14 @@ TEXTURE_SIZE = (384, 192)
 
 
 class Kind(NamedTuple):
-    """What an outline must look like to be one whole thing, and how tall such things are."""
+    """What an outline must look like to be one whole object, and how tall such objects are."""
 
     label_ids: tuple[int, ...]  # Cityscapes'
     label: int
     height_m: tuple[float, float]
     aspect: tuple[float, float]  # width over height
-    least_px: int  # of height
-    least_solidity: float  # area over that of the convex hull; a row of parked cars has less
+    min_height_px: int
+    min_solidity: float  # area over that of the convex hull; a row of parked cars has less
 
 
 KINDS = {
@@ -33,13 +33,14 @@ KINDS = {
     "pole": Kind((17,), classes.OTHER, (2.5, 5.0), (0.01, 0.09), 90, 0.55),
 }
 SHARES = {"car": 0.3, "lorry": 0.07, "person": 0.38, "pole": 0.13, "panel": 0.12}
-NEAR_PX_PER_M, NEAR_PANEL_SHARE = 90, 0.2  # at arm's length, most things are plain surfaces
+NEAR_PX_PER_M = 90
+NEAR_PANEL_SHARE = 0.2  # at arm's length, most objects are plain surfaces
 
 Cutouts = dict[str, list[np.ndarray]]  # uint8 H x W x 4 (RGBA) pictures, by kind
 
 
-class Thing(NamedTuple):
-    """A flat picture of something, and its true size."""
+class Billboard(NamedTuple):
+    """A flat picture of an object, and its true size."""
 
     rgba: np.ndarray  # float32 H x W x 4: colour of 0-255, and opacity of 0-1
     width_m: float
@@ -64,31 +65,31 @@ def _cut(rgb: np.ndarray, mask: np.ndarray, kind: Kind) -> Iterator[np.ndarray]:
     _, numbers, boxes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
     for number, (left, top, width, height, area) in enumerate(boxes[1:].tolist(), start=1):
         inside = left > 0 and left + width < mask.shape[1] and top + height < mask.shape[0]
-        shaped = height >= kind.least_px and kind.aspect[0] < width / height < kind.aspect[1]
+        shaped = height >= kind.min_height_px and kind.aspect[0] < width / height < kind.aspect[1]
         if not (inside and shaped):
             continue
         box = np.s_[top : top + height, left : left + width]
         opacity = (numbers[box] == number).view(np.uint8) * np.uint8(255)
-        if area > kind.least_solidity * cv2.contourArea(cv2.convexHull(cv2.findNonZero(opacity))):
+        if area > kind.min_solidity * cv2.contourArea(cv2.convexHull(cv2.findNonZero(opacity))):
             yield np.dstack([rgb[box], opacity])
 
 
-def draw_thing(cutouts: Cutouts, rgb: np.ndarray, px_per_m: float, rng: Generator) -> Thing:
-    """Draws something to be seen at this scale, in front of the uint8 frame `rgb`."""
+def draw_billboard(cutouts: Cutouts, rgb: np.ndarray, px_per_m: float, rng: Generator) -> Billboard:
+    """Draws an object to be seen at this scale, in front of the uint8 frame `rgb`."""
     name = rng.choice(list(SHARES), p=list(SHARES.values()))
     if px_per_m > NEAR_PX_PER_M and rng.random() < NEAR_PANEL_SHARE:
         name = "panel"
     if name == "pole" and (not cutouts.get(name) or rng.random() < 0.6):
         post = _surface(rgb, rng)[:, :12]
-        return Thing(post, rng.uniform(0.07, 0.35), rng.uniform(0.8, 6), classes.OTHER)
+        return Billboard(post, rng.uniform(0.07, 0.35), rng.uniform(0.8, 6), classes.OTHER)
     if not cutouts.get(name):
         return _panel(rgb, rng)
-    return _real_thing(KINDS[name], cutouts[name], px_per_m, rng)
+    return _from_cutout(KINDS[name], cutouts[name], px_per_m, rng)
 
 
-def _real_thing(
+def _from_cutout(
     kind: Kind, pictures: Sequence[np.ndarray], px_per_m: float, rng: Generator
-) -> Thing:
+) -> Billboard:
     height_m = rng.uniform(*kind.height_m)
     # A picture that must be much enlarged would teach that what is blurred is near.
     odds = np.minimum(1, np.array([len(one) for one in pictures]) / (height_m * px_per_m)) ** 3
@@ -98,7 +99,7 @@ def _real_thing(
         rgba[..., :3] = rgba[..., rng.permutation(3)]
     rgba[..., :3] = 255 * (rgba[..., :3] / 255) ** np.exp(rng.uniform(-0.5, 0.25))
     rgba[..., 3] /= 255
-    return Thing(rgba, height_m * rgba.shape[1] / len(rgba), height_m, kind.label)
+    return Billboard(rgba, height_m * rgba.shape[1] / len(rgba), height_m, kind.label)
 
 
 def _surface(rgb: np.ndarray, rng: Generator) -> np.ndarray:
@@ -117,14 +118,14 @@ def _surface(rgb: np.ndarray, rng: Generator) -> np.ndarray:
     return np.dstack([texture.clip(0, 255), np.ones((height, width))]).astype(np.float32)
 
 
-def _panel(rgb: np.ndarray, rng: Generator) -> Thing:
+def _panel(rgb: np.ndarray, rng: Generator) -> Billboard:
     """Draws a barrier, a wall, or a trailer's side or tail."""
     rgba = _surface(rgb, rng)
     width_m = np.exp(rng.uniform(np.log(1.5), np.log(16)))
     yaw_rad = rng.uniform(-0.9, 0.9) * (rng.random() < 0.5)
     if rng.random() < 0.6:
         height_m = np.exp(rng.uniform(np.log(0.6), np.log(4)))
-        return Thing(rgba, width_m, height_m, classes.OTHER, yaw_rad)
+        return Billboard(rgba, width_m, height_m, classes.OTHER, yaw_rad)
     height_m = rng.uniform(2.4, 4.2)
     rows, columns = rgba.shape[:2]
     floor = int(rows * (1 - rng.uniform(0.6, 1.2) / height_m))
@@ -135,4 +136,4 @@ def _panel(rgb: np.ndarray, rng: Generator) -> Thing:
         for share, grey in ((1, rng.uniform(8, 40)), (0.5, rng.uniform(30, 170))):
             axes = [int(share * radius) for radius in radii]
             cv2.ellipse(rgba, centre, axes, 0, 0, 360, (grey, grey, grey, 1), -1)
-    return Thing(rgba, width_m, height_m, classes.VEHICLE, yaw_rad)
+    return Billboard(rgba, width_m, height_m, classes.VEHICLE, yaw_rad)
