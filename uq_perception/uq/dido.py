@@ -35,8 +35,8 @@ def kl_from_flat(alpha: Tensor) -> Tensor:
 
 def dirichlet_loss(alpha: Tensor, target: Tensor, kl_weight: float) -> Tensor:
     """Returns the expected cross-entropy of the target bins, plus the weighted KL term."""
-    cross_entropy = -_expected_log(alpha).gather(-1, target[..., None])[..., 0]
-    return cross_entropy + kl_weight * kl_from_flat(alpha)
+    prior = kl_weight * kl_from_flat(alpha)
+    return prior - _expected_log(alpha).gather(-1, target[..., None])[..., 0]
 
 
 def vacuity(alpha: Tensor) -> Tensor:
