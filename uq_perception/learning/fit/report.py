@@ -26,7 +26,7 @@ from uq_perception.viz.preview import FAR_M, NEAR_M, coloured
 OVERLAY = "overlay.jpg"
 FIGURES = "fit.json"
 PAGE = "report.html"
-CHECK = f"Look at {OVERLAY}: near colours must end where near things do."
+CHECK = f"Look at {OVERLAY}: near colours must end where near objects do."
 EVALUATE = "Try it on another drive, with uq-perception evaluate and --model."
 REMEDIES = (CHECK, "Fit again on ten minutes or more of varied streets, with a LiDAR.", EVALUATE)
 ONWARD = (CHECK, EVALUATE, "Copy the folder to the vehicle, and name it as the node's model.")

@@ -43,7 +43,8 @@ class Canvas:
 
 def paste_objects(canvas: Canvas, road: Road, cutouts: Cutouts, rng: Generator) -> None:
     """Pastes a few objects from far to near, each where the truth shows room for it."""
-    ranges_m = sorted(np.exp(rng.uniform(*np.log(FAR_M), size=TRIES)).tolist(), reverse=True)
+    low, high = np.log(FAR_M)
+    ranges_m = sorted(np.exp(rng.uniform(low, high, TRIES)).tolist(), reverse=True)
     if rng.random() < NEAR_SHARE:
         ranges_m = [*ranges_m[::3], np.exp(rng.uniform(*np.log(NEAR_M)))]
     for range_m in ranges_m:
