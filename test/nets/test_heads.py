@@ -9,13 +9,11 @@ from scipy import special, stats
 from torch import distributions
 
 from uq_perception.nets.error_heads import UnitScale
-from uq_perception.nets.methods.last_layer_laplace import posterior_root
+from uq_perception.nets.methods.bayesian import mixture, posterior_root
 from uq_perception.nets.methods.registry import CAR
-from uq_perception.uq import car_adabins, ldu
-from uq_perception.uq.evidential import Evidential
+from uq_perception.uq import car_variants, ldu
 from uq_perception.uq.interface import Axis, Cells
-from uq_perception.uq.sampling import mixture
-from uq_perception.uq.single_pu import SinglePu
+from uq_perception.uq.single_pu import Evidential, SinglePu
 
 CELL = Cells(torch.zeros(1, 1, 2), torch.full((1, 1), 1.5), torch.zeros(1, 2))
 P = np.array([0.1, 0.2, 0.3, 0.4])
@@ -40,7 +38,8 @@ def test_each_car_loss_for_a_target_in_the_second_bin():
     assert loss(four_bins("cao"), 1.2) == pytest.approx(-np.exp([-0.5, 0, -0.5, -2]) @ np.log(P))
     soft = special.softmax(-np.abs(CENTRES - 1.2))
     assert loss(four_bins("sorn"), 1.2) == pytest.approx(stats.entropy(soft, P), rel=1e-5)
-    bump, said = np.exp(-((CENTRES - 1.2) ** 2) / 4.5), P / (1 + P)
+    bump = np.exp(-((CENTRES - 1.2) ** 2) / 4.5)
+    said = P / (1 + P)
     expected = -(bump @ np.log(said) + (1 - bump) @ np.log(1 - said))
     assert loss(four_bins("yang"), 1.2) == pytest.approx(expected)
     assert loss(four_bins("ds-side"), 1.2) == pytest.approx((2.5 - 1.2) - 0.5)
@@ -105,7 +104,7 @@ def test_ldus_losses_by_hand():
     extra = layer.extra_loss(similarity, torch.zeros(1), torch.tensor([0.25]))
     expected = (5 * 0.25 + 0.75) * math.log(2) - stats.entropy([math.e, 1]) - 5
     assert extra.item() == pytest.approx(expected)
-    assert car_adabins.chamfer(torch.tensor([[[0.0, 3]]]), torch.tensor([[1.0]])).item() == 1 + 2.5
+    assert car_variants.chamfer(torch.tensor([[[0.0, 3]]]), torch.tensor([[1.0]])).item() == 1 + 2.5
 
 
 def test_samples_split_into_data_and_knowledge():
@@ -122,7 +121,9 @@ def test_the_last_layers_posterior_is_a_linear_gaussian_processs():
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
     rng = np.random.default_rng(0)
-    features, sigmas, new = rng.normal(size=(9, 3)), rng.uniform(0.2, 2, 9), rng.normal(size=(4, 3))
+    features = rng.normal(size=(9, 3))
+    sigmas = rng.uniform(0.2, 2, 9)
+    new = rng.normal(size=(4, 3))
     process = GaussianProcessRegressor(kernels.DotProduct(1), alpha=sigmas**2, optimizer=None)
     _, expected = process.fit(features, np.zeros(9)).predict(new, return_std=True)
     root = posterior_root(torch.tensor(features), torch.tensor(sigmas).log()).numpy()
