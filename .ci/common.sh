@@ -7,6 +7,7 @@ export PIP_COMPILE=0
 unset PYTHONDONTWRITEBYTECODE
 # Our CI keeps real frames here. Where there are none, the tests that need them skip.
 export UQ_DATA=${UQ_DATA:-$PWD/../shared/data}
+NO_DATA=$([ -d "$UQ_DATA" ] || echo data)
 
 step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
 

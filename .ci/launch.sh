@@ -9,7 +9,7 @@ for distro in jazzy humble; do (
   export COLCON_LOG_PATH=$WORK/log PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
   rm -rf "${WORK:?}/$distro"
   places=(--paths . --build-base "$WORK/$distro/build" --install-base "$WORK/$distro/install")
-  python -c 'import launch_ros, tf2_ros, sensor_msgs_py, vision_msgs'  # or their tests would only skip
+  export UQ_MAY_SKIP="cv_bridge no_vision_msgs $NO_DATA"
   # `make test` has run all of the node's tests on Jazzy, but without vision_msgs and TF.
   node_tests=(test/ros test/tools/replay)
   [ "$distro" = humble ] || node_tests=(test/ros/test_planner.py)
@@ -18,5 +18,4 @@ for distro in jazzy humble; do (
     --pytest-args -q --durations 5 test/system/launching test/io/messages "${node_tests[@]}" -k 'not 5000 and not kitti and not muad'
 ) done
 
-"$WORK/bridge/bin/python" -c 'import cv_bridge, sensor_msgs_py.point_cloud2'
-offline "$WORK/bridge/bin/python" -m pytest -q -p no:cacheprovider test/io/messages/test_ros_libraries.py
+UQ_MAY_SKIP="" offline "$WORK/bridge/bin/python" -m pytest -q -p no:cacheprovider test/io/messages/test_ros_libraries.py

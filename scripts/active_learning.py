@@ -11,13 +11,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from uq_perception.learning.train.augment.things import collect_cutouts
 
 from uq_perception.inference.backends.torch_device import Backend
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.io.camera_flags import CameraFlags
 from uq_perception.io.sample import Source
 from uq_perception.io.sources import open_source
-from uq_perception.learning.train.augment.things import collect_cutouts
 from uq_perception.learning.train.cache import ViewCache
 from uq_perception.learning.train.depth_stage import train_depth
 from uq_perception.learning.train.loop import Run

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from support import needs
+
 # Before anything imports rclpy: stay on this machine, in a domain of our own.
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 if os.environ.get("ROS_DISTRO") == "humble":
@@ -21,11 +23,15 @@ if worker := os.environ.get("PYTEST_XDIST_WORKER"):
     os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
 
 
+def pytest_configure(config):
+    config.pluginmanager.register(needs)
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = os.environ.get("UQ_DATA", "")
     if not os.path.isdir(folder):
-        pytest.skip("needs real frames: set UQ_DATA to their folder")
+        pytest.skip("needs data: set UQ_DATA to the folder of real frames")
     return Path(folder).resolve()
 
 
@@ -36,7 +42,7 @@ def drive(data):
 
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
-    pytest.importorskip("onnx")
+    needs.require("onnx")
     from support.tiny_model import write_tiny_model
 
     return write_tiny_model(tmp_path_factory.mktemp("tiny"))
@@ -45,7 +51,7 @@ def tiny_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_model_v1(tmp_path_factory):
     """The tiny model as a folder of format 1, which has no classes, horizon or dirt."""
-    pytest.importorskip("onnx")
+    needs.require("onnx")
     from support.tiny_model import write_tiny_model
 
     return write_tiny_model(tmp_path_factory.mktemp("tiny_v1"), architecture=1)
@@ -58,7 +64,7 @@ def real_model():
 
     if "UQ_MODEL" in os.environ:
         return Path(os.environ["UQ_MODEL"])
-    pytest.importorskip("torch", reason="the default model needs torch, or UQ_MODEL")
+    needs.require("torch")
     return DEFAULT_MODEL
 
 
@@ -86,9 +92,10 @@ def kitti(drive):
 @pytest.fixture
 def device(tmp_path, monkeypatch):
     """A double of a GPU with TensorRT, and an empty engine cache."""
-    double = pytest.importorskip("support.gpu_double", reason="needs tensorrt-rtx, cuda-bindings")
+    from support import gpu_double
+
     monkeypatch.setenv("UQ_CACHE", str(tmp_path / "cache"))
-    yield double.Device(monkeypatch)
+    yield gpu_double.Device(monkeypatch)
     gc.collect()  # while the double is still there to take its memory back
 
 

@@ -76,8 +76,8 @@ def test_a_bad_number_in_a_flag_is_named(capsys, flag, value, cause):
     assert re.search(f"{flag}: .*{cause}", capsys.readouterr().err)
 
 
+@pytest.mark.ros
 def test_the_demo_without_an_input_renders_a_drive(cli, tiny_model, tmp_path, caplog):
-    pytest.importorskip("rclpy")
     span = "--start", 1, "--duration", 0.2
     printed = cli("demo", "--model", tiny_model, *span, "--out", tmp_path / "o")
     assert "rendered street scene" in caplog.text
@@ -87,8 +87,8 @@ def test_the_demo_without_an_input_renders_a_drive(cli, tiny_model, tmp_path, ca
 
 
 @pytest.mark.slow
+@pytest.mark.ros
 def test_the_demo_is_trusted_calibrates_itself_and_flags_the_calf(cli, real_model, tmp_path):
-    pytest.importorskip("rclpy")
     printed = cli("demo", "--model", real_model, "--out", tmp_path / "o")
     assert "The node trusted 60 of 60 frames" in printed
     height_m, pitch_deg = map(float, re.search(r"([\d.]+) m high and ([\d.]+)", printed).groups())

@@ -47,7 +47,7 @@ def test_a_frames_name_leads_nowhere(cli, tiny_model, tmp_path):
 @pytest.mark.parametrize("command", ["to-bag", "predict"])
 def test_out_may_be_a_mount_point_and_a_full_one_is_left_empty(bag, tiny_model, tmp_path, command):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-m", "true"]).returncode:
-        pytest.skip("needs the right to mount")
+        pytest.skip("needs mount: this user may not")
     (out := tmp_path / "volume").mkdir()
     script = """mount -t tmpfs -o size=300k none "$0" && "$@"; ls -A "$0" | wc -l
         mount -o remount,size=50m "$0" && "$@" && ls -A "$0" """

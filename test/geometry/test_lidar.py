@@ -50,9 +50,11 @@ def test_the_nearest_return_in_a_pixel_wins_and_none_comes_from_behind():
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.evaluate
 def test_a_pose_turns_as_scipys_does(seed):
-    rotation = pytest.importorskip("scipy.spatial.transform").Rotation
+    from scipy.spatial.transform import Rotation
+
     rng = np.random.default_rng(seed)
     pose, points = rng.normal(size=7), rng.normal(size=(9, 3))
-    expected = rotation.from_quat(pose[3:]).apply(points) + pose[:3]
+    expected = Rotation.from_quat(pose[3:]).apply(points) + pose[:3]
     np.testing.assert_allclose(transformed(points, pose_matrix(pose)), expected, atol=1e-12)

@@ -18,8 +18,8 @@ from uq_perception.model.inputs import graph_inputs
 from uq_perception.model.reference import thumbnails
 
 
+@pytest.mark.torch
 def test_the_cpu_backend_matches_torch(real_model, estimator, street):
-    pytest.importorskip("torch")
     reference, sample = Estimator(real_model, "torch"), street[0]
     for rgb in (sample.rgb, sample.rgb[:, 240:590]):  # two of the graph's input sizes
         assert_alike(estimator(rgb, sample.camera), reference(rgb, sample.camera), 1e-3)
@@ -47,8 +47,9 @@ def test_a_graph_that_is_not_the_references_is_refused_at_start(real_model, monk
         Estimator(real_model, "cpu")
 
 
+@pytest.mark.torch
 def test_the_encoder_gives_what_its_publishers_code_does():
-    torch = pytest.importorskip("torch")
+    import torch
     from transformers import Dinov2Config, Dinov2Model
 
     from uq_perception.nets import encoder

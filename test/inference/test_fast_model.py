@@ -1,20 +1,20 @@
 """The fast model's real weights."""
 
 import numpy as np
+import onnx
 import pytest
+import torch
 
-torch = pytest.importorskip("torch")
-
-import onnx  # noqa: E402
-
-from support.attention import unsafe_forms  # noqa: E402
-from support.capture import forbid_host_traffic  # noqa: E402
-from uq_perception import Estimator  # noqa: E402
-from uq_perception.inference.graph_files import graph_file  # noqa: E402
-from uq_perception.inference.onnx_graph import Graph  # noqa: E402
-from uq_perception.model.folder import FAST_MODEL, ONNX_INT8, ModelFolder, seal  # noqa: E402
+from support.attention import unsafe_forms
+from support.capture import forbid_host_traffic
+from uq_perception import Estimator
+from uq_perception.inference.graph_files import graph_file
+from uq_perception.inference.onnx_graph import Graph
+from uq_perception.model.folder import FAST_MODEL, ONNX_INT8, ModelFolder, seal
 from uq_perception.model.inputs import graph_inputs
-from uq_perception.nets.network import load_network  # noqa: E402
+from uq_perception.nets.network import load_network
+
+pytestmark = pytest.mark.torch
 
 
 @pytest.fixture(scope="module")
@@ -74,8 +74,8 @@ def test_a_users_own_folder_named_fast_comes_first(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.tensorrt
 def test_tensorrt_compiles_it_for_a_rig_in_int8(cli, tmp_path, monkeypatch, request):
-    pytest.importorskip("tensorrt_rtx")
     monkeypatch.setenv("UQ_PRECISION", "int8")
     camera = request.config.rootpath / "config" / "example_camera.yaml"
     cli(

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from support import needs
 from support.frames import assert_alike
 from uq_perception import Estimator, PerceptionError
 from uq_perception.inference.loaded_model import LoadedModel
@@ -16,8 +17,11 @@ pytestmark = pytest.mark.gpu
 
 def require(backend):
     if backend == "torch":
-        if not pytest.importorskip("torch").cuda.is_available():
-            pytest.skip("needs a GPU that torch can use")
+        needs.require("torch")
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs gpu: torch finds none")
         return
     try:
         from uq_perception.inference.backends.cuda import gpu_name
@@ -26,7 +30,7 @@ def require(backend):
         gpu_name()
         import_tensorrt()
     except (ImportError, PerceptionError) as error:
-        pytest.skip(f"needs a GPU, TensorRT and cuda-bindings: {error}")
+        pytest.skip(f"needs gpu: {error}")
 
 
 def processed(model, samples, threads):

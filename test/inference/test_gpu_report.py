@@ -26,7 +26,7 @@ def test_the_verdict(outcomes, passes):
     assert runpy.run_path(str(SCRIPT))["engines_match"](outcomes) == passes
 
 
-@pytest.mark.skipif(bool(find_library("cuda")), reason="this machine has an NVIDIA driver")
+@pytest.mark.skipif(bool(find_library("cuda")), reason="needs no_gpu")
 def test_with_no_gpu_the_report_says_so_and_fails():
     run = subprocess.run([sys.executable, SCRIPT], capture_output=True, text=True)
     assert run.returncode == 1

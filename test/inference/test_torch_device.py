@@ -5,16 +5,17 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 
-torch = pytest.importorskip("torch")
-
-from support.capture import forbid_host_traffic  # noqa: E402
-from support.frames import CAMERA, scene  # noqa: E402
-from uq_perception.inference.backends import open_backend, torch_device  # noqa: E402
-from uq_perception.inference.backends.runner import Job  # noqa: E402
-from uq_perception.model.folder import ModelFolder  # noqa: E402
+from support.capture import forbid_host_traffic
+from support.frames import CAMERA, scene
+from uq_perception.inference.backends import open_backend, torch_device
+from uq_perception.inference.backends.runner import Job
+from uq_perception.model.folder import ModelFolder
 from uq_perception.model.inputs import graph_inputs
-from uq_perception.system.stopwatch import Stopwatch  # noqa: E402
+from uq_perception.system.stopwatch import Stopwatch
+
+pytestmark = pytest.mark.torch
 
 
 def test_the_session_gives_each_frame_the_outputs_that_it_names(real_model, monkeypatch):

@@ -160,8 +160,8 @@ def test_a_kitti_odometry_sequence(tmp_path, camera):
         assert np.argwhere(first.depth_m).tolist() == [[68, 160 + 5 * camera]]
 
 
+@pytest.mark.muad
 def test_muad_depth_and_labels(tmp_path):
-    pytest.importorskip("OpenEXR")
     labels = np.zeros((96, 320), np.uint8)
     labels[0, :6] = 10, 19, 20, 21, 255, 13
     depth_m = np.where(labels == 10, 0, 12.5)

@@ -1,15 +1,16 @@
 """Graphs reach TensorRT only in forms that it is known to compile correctly."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
-onnx = pytest.importorskip("onnx")
+from support.attention import query_scales, unsafe_forms
+from uq_perception.inference.graph_files import graph_file
+from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, ModelFolder
+from uq_perception.model.safe_graph import make_safe
 
-from support.attention import query_scales, unsafe_forms  # noqa: E402
-from uq_perception.inference.graph_files import graph_file  # noqa: E402
-from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, ModelFolder  # noqa: E402
-from uq_perception.model.safe_graph import make_safe  # noqa: E402
+pytestmark = pytest.mark.onnx
 
 ATTENTION = """
 <ir_version: 8, opset_import: ["" : 18]>
@@ -104,8 +105,8 @@ def test_our_export_is_safe(real_model, name):
     assert (unsafe_forms(model), query_scales(model)) == ((0, 0), 0)
 
 
+@pytest.mark.torch
 def test_a_third_partys_transformer_is_rewritten(tmp_path):
-    pytest.importorskip("torch")
     from support.depth_nets import hub_folder
     from uq_perception.learning.onnx_import.convention import Convention
     from uq_perception.learning.onnx_import.hub_net import export_hub_net
@@ -127,8 +128,8 @@ def test_bytes_inside_a_graph_become_whole_floats():
     assert {one.type.tensor_type.elem_type for one in inferred} == {onnx.TensorProto.FLOAT}
 
 
+@pytest.mark.tensorrt
 def test_tensorrt_reads_a_net_that_takes_bytes(tmp_path):
-    pytest.importorskip("tensorrt_rtx")
     from uq_perception.inference.backends.tensorrt_build import Plan, build_engine
     from uq_perception.inference.self_test import EngineError
 

@@ -27,7 +27,6 @@ from uq_perception.ros.outputs.objects import TRACK
 CAMERA = road.camera()
 MOUNT = {"camera_height": 1.65, "camera_pitch": 0.0}
 INFO = info(CAMERA, road.SIZE)
-needs_vision = pytest.mark.skipif(not vision, reason="needs vision_msgs")
 
 
 def box_ahead(seed=0):
@@ -67,8 +66,8 @@ def test_the_scan_and_the_grid_are_in_the_frame_that_they_name(rig, place, frame
     assert grid.info.origin.orientation.w == 1
 
 
+@pytest.mark.tf
 def test_tf_leads_from_the_camera_to_the_road_frame(rig):
-    pytest.importorskip("tf2_ros")
     node = rig(["scan"], **MOUNT).connect()
     tf = Transforms(node.probe)
     seeds = itertools.count()
@@ -82,8 +81,8 @@ def test_tf_leads_from_the_camera_to_the_road_frame(rig):
     np.testing.assert_allclose(until(pose), mount_of(CAMERA).base_from_camera(), atol=0.05)
 
 
+@pytest.mark.tf
 def test_images_that_name_a_body_frame_are_placed_in_its_optical_child(rig):
-    pytest.importorskip("tf2_ros")
     node = rig(base_frame="base").connect()
     seeds = itertools.count()
 
@@ -158,7 +157,7 @@ def test_autowares_layout_and_millimetres_hold_the_same_values(rig):
     )
 
 
-@pytest.mark.skipif(bool(vision), reason="vision_msgs is installed")
+@pytest.mark.skipif(bool(vision), reason="needs no_vision_msgs")
 def test_without_vision_msgs_the_node_runs_and_says_why(rig, capfd, tmp_path):
     rig().connect().serve(image(scene()), info())
     assert missing_topics()["objects"] in capfd.readouterr().err
@@ -167,7 +166,7 @@ def test_without_vision_msgs_the_node_runs_and_says_why(rig, capfd, tmp_path):
     assert "needs vision_msgs" in log
 
 
-@needs_vision
+@pytest.mark.vision_msgs
 def test_objects_have_a_class_a_place_and_a_covariance_and_can_be_recorded(rig):
     from rclpy.serialization import serialize_message
 
@@ -188,7 +187,7 @@ def test_objects_have_a_class_a_place_and_a_covariance_and_can_be_recorded(rig):
         assert covariance[0, 0] < covariance[2, 2] < 3**2
 
 
-@needs_vision
+@pytest.mark.vision_msgs
 def test_a_users_boxes_get_ranges_whether_they_come_before_or_after_the_frame(rig, tiny_model):
     node = rig(["depth"], output_scale=0.5, **MOUNT)
     heard = []

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from uq_perception.ros.outputs.topics import OUTPUTS
 from uq_perception.ros.transport import profile_setting
 
-OUTPUTS = pytest.importorskip("uq_perception.ros.outputs").OUTPUTS
+pytestmark = pytest.mark.ros
 ROOT = Path(__file__).parents[2]
 
 

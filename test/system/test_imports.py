@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -38,7 +37,7 @@ def run_without(libraries, code):
 
 
 @pytest.mark.parametrize(
-    ("layers", "needs", "without"),
+    ("layers", "without"),
     [
         (
             (
@@ -51,16 +50,15 @@ def run_without(libraries, code):
                 "tools/predict",
                 "cli",
             ),
-            "numpy",
             ["torch", "rclpy", "sensor_msgs", "sklearn", "ray"],
         ),
-        (("ros",), "rclpy", ["torch", "sklearn", "cv_bridge"]),
-        (("uq", "nets", "learning", "tools/evaluate"), "torch", ["rclpy"]),
+        pytest.param(("ros",), ["torch", "sklearn", "cv_bridge"], marks=pytest.mark.ros),
+        pytest.param(
+            ("uq", "nets", "learning", "tools/evaluate"), ["rclpy"], marks=pytest.mark.torch
+        ),
     ],
 )
-def test_layers(layers, needs, without):
-    if not find_spec(needs):
-        pytest.skip(f"needs {needs}")
+def test_layers(layers, without):
     run_without(without, "\n".join(f"import {name}" for name in modules(*layers)))
 
 

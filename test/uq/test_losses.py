@@ -1,9 +1,10 @@
 import pytest
+import torch
 
-torch = pytest.importorskip("torch")
+from uq_perception.uq.dido import Dido, dirichlet_loss, equal_count_bins, vacuity
+from uq_perception.uq.slurp import laplace_loss
 
-from uq_perception.uq.dido import Dido, dirichlet_loss, equal_count_bins, vacuity  # noqa: E402
-from uq_perception.uq.slurp import laplace_loss  # noqa: E402
+pytestmark = pytest.mark.torch
 
 
 @pytest.fixture(autouse=True)

@@ -73,7 +73,7 @@ class Prediction(Maps):
 def for_ranging(prediction: Prediction) -> tuple[Maps, ErrorBudget]:
     """Returns what objects are found and ranged by, with blanks for the maps that it lacks."""
     shape = prediction.depth.shape
-    blanks = {
+    blanks: dict[str, np.ndarray] = {
         "classes": np.broadcast_to(np.uint8(UNLABELLED), shape),
         "class_confidence": np.broadcast_to(np.float32(1), shape),
         "anomaly": np.broadcast_to(False, shape),

@@ -65,6 +65,7 @@ class CameraStream:
         `OBJECTS` and `FEATURES`.
         """
         prior = self.model.prior
+        settings = self.settings
         watch = watch or Stopwatch()
         view, faults = self._check_input(frame)
         calibrator = self._calibrator_for(view, faults)
@@ -90,8 +91,20 @@ class CameraStream:
         road = road.in_metres(scale, motion)
         tracks = self._track(view, maps, depth, faults) if OBJECTS in names else ()
         watch.lap("maps")
-        found = output, depth, maps, road, scale, calibration, tracks
-        return Result(view, size, *found, faults, prior, self.settings)
+        return Result(
+            view,
+            size,
+            output,
+            depth,
+            maps,
+            road,
+            scale,
+            calibration,
+            tracks,
+            faults,
+            prior,
+            settings,
+        )
 
     def _check_input(self, frame: Frame) -> tuple[View, Faults]:
         """Rectifies a frame, and finds the faults that need no network."""

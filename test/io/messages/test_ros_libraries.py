@@ -2,17 +2,21 @@
 
 import numpy as np
 import pytest
+from std_msgs.msg import Header
 
 from support.frames import ENCODINGS, scene
 from uq_perception.io.messages.image import image_rgb
 from uq_perception.planning.clouds import POINT
+from uq_perception.ros import conversions
 
-Header = pytest.importorskip("std_msgs.msg").Header
-conversions = pytest.importorskip("uq_perception.ros.conversions")
+pytestmark = pytest.mark.ros
 
 
+@pytest.mark.cv_bridge
 def test_cv_bridge_reads_our_images():
-    bridge = pytest.importorskip("cv_bridge").CvBridge()
+    from cv_bridge import CvBridge
+
+    bridge = CvBridge()
     depth = np.random.default_rng(0).uniform(1, 80, (9, 13)).astype(np.float32)
     depth[0, :2] = np.inf, np.nan
     for pixels, encoding, expected in [
@@ -28,17 +32,22 @@ def test_cv_bridge_reads_our_images():
 @pytest.mark.parametrize(
     "encoding", [*(e for e in ENCODINGS if e[:2] != "yu" and e != "uyvy"), "yuv422", "mono8"]
 )
+@pytest.mark.cv_bridge
 def test_we_read_images_as_cv_bridge_does(encoding):
-    bridge = pytest.importorskip("cv_bridge").CvBridge()
+    from cv_bridge import CvBridge
+
     from support.rig import image
 
+    bridge = CvBridge()
     message = image(scene(), encoding)
     np.testing.assert_allclose(image_rgb(message), bridge.imgmsg_to_cv2(message, "rgb8"), atol=2)
 
 
 @pytest.mark.parametrize("count", [0, 5])
+@pytest.mark.sensor_msgs_py
 def test_sensor_msgs_py_reads_our_clouds(count):
-    point_cloud2 = pytest.importorskip("sensor_msgs_py.point_cloud2")
+    from sensor_msgs_py import point_cloud2
+
     points = np.arange(5 * count, dtype="<f4").view(POINT)
     read = point_cloud2.read_points(conversions.cloud_message(Header(), points))
     assert read.dtype.names == ("x", "y", "z", "rgb", "uncertainty")

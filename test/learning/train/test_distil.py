@@ -4,18 +4,17 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
-torch = pytest.importorskip("torch")
-
-from support.datasets import write_index  # noqa: E402
-from support.small_training import SIZE, SMALL, configure  # noqa: E402
-from uq_perception.geometry.images import resize_image  # noqa: E402
-from uq_perception.learning.train import distil  # noqa: E402
-from uq_perception.model.folder import SHORTCUT, ModelFolder  # noqa: E402
-from uq_perception.model.manifest import write_manifest  # noqa: E402
-from uq_perception.nets.encoder import Encoder, normalise  # noqa: E402
-from uq_perception.nets.network import load_encoder  # noqa: E402
-from uq_perception.tools.demo.street import open_street  # noqa: E402
+from support.datasets import write_index
+from support.small_training import SIZE, SMALL, configure
+from uq_perception.geometry.images import resize_image
+from uq_perception.learning.train import distil
+from uq_perception.model.folder import SHORTCUT, ModelFolder
+from uq_perception.model.manifest import write_manifest
+from uq_perception.nets.encoder import Encoder, normalise
+from uq_perception.nets.network import load_encoder
+from uq_perception.tools.demo.street import open_street
 
 
 @pytest.mark.slow

@@ -5,21 +5,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
-torch = pytest.importorskip("torch")
-
-from support.capture import forbid_host_traffic  # noqa: E402
-from support.datasets import write_index  # noqa: E402
-from support.frames import assert_alike  # noqa: E402
-from support.small_training import shrink  # noqa: E402
-from uq_perception import Estimator  # noqa: E402
-from uq_perception.inference.onnx_graph import Graph  # noqa: E402
-from uq_perception.model.folder import ModelFolder  # noqa: E402
-from uq_perception.model.graph import stacked  # noqa: E402
+from support.capture import forbid_host_traffic
+from support.datasets import write_index
+from support.frames import assert_alike
+from support.small_training import shrink
+from uq_perception import Estimator
+from uq_perception.inference.onnx_graph import Graph
+from uq_perception.model.folder import ModelFolder
+from uq_perception.model.graph import stacked
 from uq_perception.model.inputs import graph_inputs
-from uq_perception.nets.methods.registry import METHODS  # noqa: E402
-from uq_perception.nets.network import load_network  # noqa: E402
-from uq_perception.tools.demo.street import open_street  # noqa: E402
+from uq_perception.nets.methods.registry import METHODS
+from uq_perception.nets.network import load_network
+from uq_perception.tools.demo.street import open_street
 
 ROOT = Path(__file__).parents[3]
 # The second and third scores are the same code for every CAR variant.

@@ -1,8 +1,7 @@
 import pytest
+import torch
 
-torch = pytest.importorskip("torch")
-
-from uq_perception.learning.train.optimiser import Optimiser, orthogonalised  # noqa: E402
+from uq_perception.learning.train.optimiser import Optimiser, orthogonalised
 
 
 @pytest.mark.parametrize("shape", [(16, 16), (16, 90), (70, 20)])

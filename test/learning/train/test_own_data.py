@@ -5,27 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
-torch = pytest.importorskip("torch")
-
-from support.datasets import write_index  # noqa: E402
-from support.small_training import SMALL, shrink  # noqa: E402
-from uq_perception import Estimator  # noqa: E402
-from uq_perception.core import classes  # noqa: E402
-from uq_perception.io.sample import IGNORE, Source  # noqa: E402
-from uq_perception.learning.fit import refit  # noqa: E402
-from uq_perception.learning.train import licence  # noqa: E402
-from uq_perception.learning.train.config import StageShares  # noqa: E402
-from uq_perception.learning.train.own_labels import (  # noqa: E402
+from support.datasets import write_index
+from support.small_training import SMALL, shrink
+from uq_perception import Estimator
+from uq_perception.core import classes
+from uq_perception.io.sample import IGNORE, Source
+from uq_perception.learning.fit import refit
+from uq_perception.learning.train import licence
+from uq_perception.learning.train.config import StageShares
+from uq_perception.learning.train.own_labels import (
     ROAD_ID,
     guess_road,
     guess_sky,
     with_guessed_labels,
 )
-from uq_perception.model.folder import DEFAULT_MODEL, WEIGHTS, ModelFolder  # noqa: E402
-from uq_perception.nets.anomaly import obstacle_head  # noqa: E402
-from uq_perception.nets.encoder import CHANNELS  # noqa: E402
-from uq_perception.tools.demo.street import Box, Street, open_street  # noqa: E402
+from uq_perception.model.folder import DEFAULT_MODEL, WEIGHTS, ModelFolder
+from uq_perception.nets.anomaly import obstacle_head
+from uq_perception.nets.encoder import CHANNELS
+from uq_perception.tools.demo.street import Box, Street, open_street
 
 
 def scanned(sample):

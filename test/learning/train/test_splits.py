@@ -3,8 +3,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-pytest.importorskip("torch")
-
 from uq_perception import PerceptionError
 from uq_perception.learning.train.cache import View
 from uq_perception.learning.train.folds import depth_folds, split

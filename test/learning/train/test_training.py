@@ -5,20 +5,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-torch = pytest.importorskip("torch")
-
-from support.datasets import write_index  # noqa: E402
-from support.small_training import SMALL, shrink  # noqa: E402
-from uq_perception import Estimator  # noqa: E402
-from uq_perception.core import classes  # noqa: E402
-from uq_perception.geometry.mount import Mount  # noqa: E402
-from uq_perception.learning.train import loop  # noqa: E402
-from uq_perception.learning.train.cache import View  # noqa: E402
-from uq_perception.learning.train.calibration import AtPoints, HeldOut, calibrate  # noqa: E402
-from uq_perception.learning.train.vehicles import with_other_vehicles  # noqa: E402
-from uq_perception.learning.train.views import Recipe  # noqa: E402
-from uq_perception.nets.depth import DepthNet  # noqa: E402
-from uq_perception.tools.demo.street import open_street  # noqa: E402
+from support.datasets import write_index
+from support.small_training import SMALL, shrink
+from uq_perception import Estimator
+from uq_perception.core import classes
+from uq_perception.geometry.mount import Mount
+from uq_perception.learning.train import loop
+from uq_perception.learning.train.cache import View
+from uq_perception.learning.train.calibration import AtPoints, HeldOut, calibrate
+from uq_perception.learning.train.vehicles import with_other_vehicles
+from uq_perception.learning.train.views import Recipe
+from uq_perception.nets.depth import DepthNet
+from uq_perception.tools.demo.street import open_street
 
 
 def held_out(errors, drive="a", without_pitch=None, **fields):

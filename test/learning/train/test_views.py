@@ -5,8 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-pytest.importorskip("torch")
-
 from uq_perception.core import classes
 from uq_perception.io.sample import IGNORE, Sample
 from uq_perception.learning.train.augment.cutouts import KINDS, collect_cutouts

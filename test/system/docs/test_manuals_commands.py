@@ -7,13 +7,12 @@ import shutil
 import subprocess
 import textwrap
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-pytest.importorskip("torch")
+from support import needs
 from support.datasets import write_index
 from support.manual import PAGES, ROOT, blocks, prose, quoted
 from support.videos import write_video
@@ -28,9 +27,11 @@ from uq_perception.model import folder
 from uq_perception.model.manifest import write_manifest
 from uq_perception.tools.demo.street import open_street
 
+pytestmark = pytest.mark.torch
+
 OURS = ("uq-perception", ".venv/bin/uq-perception", "ros2 run uq_perception uq-perception")
 TRAINING = ("train", "distil", "compare", "fit")
-NEEDS = {"demo": "rclpy", "replay": "rclpy", "build-engine": "tensorrt_rtx"}
+NEEDS = {"demo": "ros", "replay": "ros", "build-engine": "tensorrt"}
 SIZE = (208, 64)
 
 
@@ -129,8 +130,7 @@ def test_a_command_runs(name, files, tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr("uq_perception.learning.fit.fit._depth_net", stop)
     for line in RUN[name]:
         command, *words = arguments = words_of(line)
-        if not find_spec(NEEDS.get(command, "torch")):
-            pytest.skip(f"needs {NEEDS[command]}")
+        needs.require(NEEDS.get(command, "torch"))
         for flag, word in zip(arguments, words, strict=False):
             if flag != "--out":
                 provide(word, files)

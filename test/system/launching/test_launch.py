@@ -2,15 +2,15 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import launch_ros  # noqa: F401 (our own launch/ folder would pass for ROS's `launch`)
 import pytest
-
-pytest.importorskip("launch_ros", reason="needs ROS's launch_ros and a colcon install; see .ci/run")
-
 from launch import LaunchService
 from launch.actions import RegisterEventHandler
 from launch.event_handlers import OnProcessExit
 
 from system.launching import scenario
+
+pytestmark = pytest.mark.launch_ros
 
 
 def test_two_cameras_a_rig_and_a_replay(tmp_path, tiny_model):

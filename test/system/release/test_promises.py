@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support import needs
 from system.release.interface import flags, launch_arguments, signatures
 from uq_perception import Camera, Estimator
 from uq_perception.cli.parser import command_line
@@ -65,8 +66,8 @@ def test_launch_files_keep_their_arguments():
         assert set(then) <= set(now[name])
 
 
+@pytest.mark.ros
 def test_the_node_keeps_its_topics_and_parameters():
-    pytest.importorskip("rclpy")
     from uq_perception.ros.node import PerceptionNode
     from uq_perception.ros.process import ros_context
 
@@ -84,7 +85,7 @@ def test_the_node_keeps_its_topics_and_parameters():
 def test_a_version_1_model_gives_the_released_outputs(stored, backend):
     """`cpu` runs the folder's ONNX graph, and `torch` its weights.safetensors."""
     if backend == "torch":
-        pytest.importorskip("torch")
+        needs.require("torch")
     with np.load(HERE / "expected_v1.npz") as expected:
         prediction = Estimator(stored / "model", backend)(expected["rgb"], CAMERA)
         found = {name: getattr(prediction, name) for name in MAPS}

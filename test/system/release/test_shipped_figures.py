@@ -4,12 +4,12 @@ from itertools import islice
 
 import pytest
 
-pytest.importorskip("sklearn")
-
 from uq_perception.io.camera_flags import CameraFlags
 from uq_perception.io.sources import open_source
 from uq_perception.tools.evaluate.run import with_some_camera
 from uq_perception.tools.evaluate.tally import Tally
+
+pytestmark = pytest.mark.evaluate
 
 AP, RECALL = "anomaly_ap", "anomaly_mask_recall"
 

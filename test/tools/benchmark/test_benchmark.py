@@ -24,10 +24,10 @@ def test_calls_are_interleaved_and_the_warm_up_is_left_out():
 
 
 @pytest.mark.slow
+@pytest.mark.torch
+@pytest.mark.ros
 def test_the_command_measures_every_row(tmp_path):
     """That the figures exist and hang together. How large they are is no test's business."""
-    pytest.importorskip("torch")
-    pytest.importorskip("rclpy")
     shorter = """
 import sys
 from uq_perception.cli.main import main

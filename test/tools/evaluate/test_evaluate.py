@@ -15,8 +15,7 @@ from uq_perception.geometry.rectify import Lens
 from uq_perception.io.bags.writer import write_samples
 from uq_perception.io.sample import Sample
 
-pytest.importorskip("sklearn")
-pytest.importorskip("matplotlib")
+pytestmark = pytest.mark.evaluate
 
 
 def test_the_report_holds_every_part_and_keeps_names_as_text(cli, tiny_model, street, tmp_path):
@@ -50,7 +49,7 @@ def test_the_report_holds_every_part_and_keeps_names_as_text(cli, tiny_model, st
 def test_evaluate_agrees_with_the_independent_scorer(cli, data, real_model, tmp_path):
     path = data.parent / "tools" / "score.py"
     if not path.is_file():
-        pytest.skip(f"no scorer at {path}")
+        pytest.skip(f"needs data: no scorer at {path}")
     spec = importlib.util.spec_from_file_location("score", path)
     scorer = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(scorer)

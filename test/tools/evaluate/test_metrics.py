@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-pytest.importorskip("sklearn")
-
 from support.frames import scene
 from uq_perception.tools.evaluate import corruptions, metrics
 from uq_perception.uq import metrics as uq_metrics
+
+pytestmark = pytest.mark.evaluate
 
 
 def test_the_garg_crop():
@@ -69,8 +69,8 @@ def test_the_bootstrap_redraws_drives_and_not_frames():
 
 
 @pytest.mark.parametrize("name", corruptions.NAMES)
+@pytest.mark.evaluate
 def test_a_corruption_is_seeded_and_grows_with_severity(name):
-    pytest.importorskip("imagecorruptions")
     rgb = scene(0, 96, 64)
     rgb[::8] = 0
     mild, severe, again = (corruptions.corrupt(rgb, (name, level), seed=3) for level in (1, 5, 5))

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-pytest.importorskip("matplotlib")
 from uq_perception.geometry.camera import view_angles_rad
 from uq_perception.geometry.mount import UNKNOWN_MOUNT
 from uq_perception.io.image_files import read_rgb
@@ -11,6 +10,8 @@ from uq_perception.tools.evaluate.error_map import error_map
 from uq_perception.tools.evaluate.evidence import Evidence
 from uq_perception.tools.evaluate.points import Points, find_standing
 from uq_perception.tools.evaluate.report.verdict import judge
+
+pytestmark = pytest.mark.evaluate
 
 TRUTH_M = np.linspace(3, 79, 400)
 STANDING = np.arange(400) % 4 == 0

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from support import needs
 from support.mined import frames_done, start, table, wait_for_frames
 from support.recordings import camera_at_10_hz, record
 
@@ -11,11 +12,13 @@ from support.recordings import camera_at_10_hz, record
 @pytest.fixture
 def cluster(monkeypatch):
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        pytest.skip("Ray listens on every interface, so this needs a namespace with only loopback")
+        pytest.skip("needs loopback: Ray listens on every interface, so run this in a namespace")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    utils = pytest.importorskip("ray.cluster_utils")
+    needs.require("ray")
+    from ray import cluster_utils
+
     node = {"num_cpus": 1, "object_store_memory": 10**8}
-    cluster = utils.Cluster(
+    cluster = cluster_utils.Cluster(
         initialize_head=True, head_node_args=node | {"include_dashboard": False}
     )
     cluster.add_node(**node)
@@ -23,8 +26,8 @@ def cluster(monkeypatch):
     cluster.shutdown()
 
 
+@pytest.mark.ray
 def test_an_address_where_nobody_listens_is_refused(cli, tiny_model, tmp_path):
-    pytest.importorskip("ray")
     record(tmp_path / "bag", camera_at_10_hz(1))
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))

@@ -24,8 +24,8 @@ from uq_perception.io.camera_flags import CameraFlags
 from uq_perception.io.messages.image import image_array
 from uq_perception.io.sample import Sample
 from uq_perception.io.sources import open_source
-from uq_perception.ros.outputs.objects import TRACK
 from uq_perception.ros.outputs import OUTPUTS
+from uq_perception.ros.outputs.objects import TRACK
 
 ANIMAL = 0  # which frame of road_anomaly_val
 
@@ -259,9 +259,9 @@ def muad_stand_in(data):
             yield rgb, np.where(pasted, 0, sample.depth_m), labels
 
 
+@pytest.mark.muad
 def test_muad(request, tmp_path, real_model):
     """On the split that UQ_MUAD names; otherwise on a stand-in in MUAD's layout and encodings."""
-    pytest.importorskip("OpenEXR")
     split = tmp_path / "split"
     options = ("--camera-height", 1.65)
     if "UQ_MUAD" in os.environ:

@@ -124,7 +124,7 @@ class CameraInputs:
         except PerceptionError as error:
             faults += Fault.NO_TRANSFORM.because(str(error))
         stamp = stamp_ns(message)
-        replayed = self._node.get_clock().ros_time_is_active
+        replayed = bool(self._node.get_parameter("use_sim_time").value)
         received_ns = self._await_clock(arrival, max_age_s) if replayed else arrival.received_ns
         if (speed_m_s := self.speeds.at(stamp, replayed=replayed)) is None:
             faults += self.speeds.why_none(stamp)

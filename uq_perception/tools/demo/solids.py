@@ -143,7 +143,8 @@ class House(Solid):
 
     def rgb(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
         x, y, z = points
-        across_m = np.abs(np.where(np.abs(normals[0]) > 0.5, z, x) % 2.4 - 1.2)
+        along_m = np.asarray(np.where(np.abs(normals[0]) > 0.5, z, x), points.dtype)
+        across_m = np.abs(along_m % 2.4 - 1.2)
         up_m = np.abs(y % 2.9 - 1.75)
         pane = (across_m > 0.04) & (across_m < 0.42) & (up_m < 0.6) & (np.abs(up_m - 0.2) > 0.025)
         painted = _painted(

@@ -64,7 +64,7 @@ def write_predictions(
 
 
 def _status(sample: Sample, result: Result) -> dict[str, object]:
-    status = {
+    status: dict[str, object] = {
         "stamp_ns": sample.stamp_ns,
         "novelty": result.prediction.novelty,
         "unfamiliar": result.prediction.unfamiliar,

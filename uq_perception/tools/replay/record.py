@@ -22,12 +22,12 @@ from uq_perception.io.recording import Skips, Span
 from uq_perception.io.sample import no_intrinsics
 from uq_perception.io.sources import within
 from uq_perception.ros.conversions import status_values
+from uq_perception.ros.inputs.subscription import name_of
 from uq_perception.ros.node import NAME
 from uq_perception.ros.optional import missing_topics
 from uq_perception.ros.outputs import OUTPUTS
 from uq_perception.ros.parameters import Parameters
 from uq_perception.ros.process import ros_context
-from uq_perception.ros.inputs.subscription import name_of
 from uq_perception.tools.predict.rounding import rounded_record
 from uq_perception.tools.replay.lidar_relay import LidarRelay
 from uq_perception.tools.replay.node_process import check_alive, isolate, node_process
