@@ -8,6 +8,7 @@ import torch
 from support.attention import unsafe_forms
 from support.capture import forbid_host_traffic
 from uq_perception import Estimator
+from uq_perception.inference.backends import open_backend
 from uq_perception.inference.graph_files import graph_file
 from uq_perception.inference.onnx_graph import Graph
 from uq_perception.model.folder import FAST_MODEL, ONNX_INT8, ModelFolder, seal
@@ -34,7 +35,7 @@ def test_it_runs_in_int8_and_is_nearly_as_right_and_as_truthful(fast, estimator,
             assert prediction.trusted
         return np.mean(figures, axis=0)
 
-    runner = fast._model.runner
+    runner = open_backend("cpu", ModelFolder("fast"))
     assert (runner.precision, runner.fallback) == ("int8", "")
     assert (d1_and_coverage(fast) > d1_and_coverage(estimator) - 0.04).all()
 
@@ -75,8 +76,7 @@ def test_a_users_own_folder_named_fast_comes_first(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.tensorrt
-def test_tensorrt_compiles_it_for_a_rig_in_int8(cli, tmp_path, monkeypatch, request):
-    monkeypatch.setenv("UQ_PRECISION", "int8")
+def test_tensorrt_compiles_it_for_a_rig(cli, tmp_path, request):
     camera = request.config.rootpath / "config" / "example_camera.yaml"
     cli(
         "build-engine",

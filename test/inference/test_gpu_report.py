@@ -31,5 +31,5 @@ def test_with_no_gpu_the_report_says_so_and_fails():
     run = subprocess.run([sys.executable, SCRIPT], capture_output=True, text=True)
     assert run.returncode == 1
     assert run.stdout.startswith("```\nmake gpu FAILED\n")
-    assert "[mixed-0.05-tensorrt]: skipped: needs a GPU" in run.stdout
+    assert "[mixed-0.05-tensorrt]: skipped: needs gpu" in run.stdout
     assert "no benchmark, as no engine ran" in run.stdout

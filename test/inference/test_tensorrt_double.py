@@ -17,6 +17,7 @@ from uq_perception.inference import backends
 from uq_perception.inference.backends import open_backend
 from uq_perception.inference.backends.runner import KEPT_SESSIONS, Job
 from uq_perception.model.folder import ModelFolder
+from uq_perception.model.inputs import inputs_at
 from uq_perception.system.file_cache import sha256
 from uq_perception.system.stopwatch import Stopwatch
 
@@ -37,7 +38,9 @@ def driver(monkeypatch):
 
 def job(model, seed=0, outputs=None, size=SIZE):
     manifest = model.manifest
-    inputs = manifest.inputs_at(size, scene(seed), [size[0] / 2, size[1] / 2, seed / 10, 0], CAMERA)
+    inputs = inputs_at(
+        manifest, size, scene(seed), [size[0] / 2, size[1] / 2, seed / 10, 0], CAMERA
+    )
     return Job(inputs, frozenset(outputs or manifest.outputs), Stopwatch())
 
 

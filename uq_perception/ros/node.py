@@ -44,13 +44,13 @@ class PerceptionNode(LifecycleNode):
     def __init__(self, **options: Any) -> None:
         super().__init__(NAME, **options)
         self._rig = rig.declare(self)
-        self.add_on_set_parameters_callback(self._on_parameters)
         self._tf = Transforms(self)
         self._outputs = {camera: create_publishers(self, camera) for camera in self._rig.cameras}
         self._model: LoadedModel | None = None
         self._files: dict[str, CameraFiles] = {}
         self._workers: list[Worker] = []
         self._shared_inputs: list[MatchingSubscription] = []
+        self.add_on_set_parameters_callback(self._on_parameters)
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(MATCH_PERIOD_S, self._match, clock=steady)
         self._refuse_invalid_transitions()

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from uq_perception.pipeline.checks.relative import check_scale
 
 from support.stand_ins import EXPORTS, by_red, write_stand_in
 from uq_perception import PerceptionError
@@ -16,7 +15,8 @@ from uq_perception.inference.onnx_graph import open_session
 from uq_perception.learning.onnx_import.convention import PRESETS, Convention
 from uq_perception.learning.onnx_import.third_party import read_onnx, wrap
 from uq_perception.model.folder import ModelFolder
-from uq_perception.model.inputs import network_log_factor
+from uq_perception.model.graph import MIN_AGREEMENT
+from uq_perception.model.inputs import graph_inputs, network_log_factor
 from uq_perception.model.manifest import DepthNetUse
 from uq_perception.nets.relative import aligned
 
@@ -31,7 +31,7 @@ def test_a_preset_gets_the_frames_own_depth_out_of_its_export(name, street, tmp_
     rgb[..., 0] = np.add.outer(0.6 * np.arange(250), 0.12 * np.arange(828))
     net = read_onnx(write_stand_in(name, by_red, sample, tmp_path / "net.onnx"))
     use = wrap(net, Convention.of(EXPORTS[name].preset), image_size(rgb), path)
-    inputs = ModelFolder().manifest.with_depth_net(use).graph_inputs(rgb, sample.camera)
+    inputs = graph_inputs(ModelFolder().manifest.with_depth_net(use), rgb, sample.camera)
     (found,) = open_session(path).run(None, {n: v for n, v in inputs.items() if "net_" in n})
     found = cv2.resize(found[0, 0], image_size(rgb))
     expected = 2 + 40 / 255 * rgb[..., 0]
@@ -76,12 +76,11 @@ def test_scale_and_shift_are_found_past_a_bonnet_and_a_noisy_anchor(sign):
     log_depth, agreement = aligned(output, anchor, usable, sign)
     np.testing.assert_allclose(log_depth.exp()[:, :, :-4], depth_m[:, :, :-4], rtol=0.04)
     assert agreement.item() == pytest.approx(0.9, abs=0.01)
-    assert not check_scale({"agreement": agreement.numpy()}, road_seen=True)
-    assert "none is in view" in check_scale({"agreement": agreement}, road_seen=False)["no scale"]
+    assert agreement >= MIN_AGREEMENT
 
     for useless in (-output, 0 * output, 0 * output + 7, torch.rand_like(output), output * np.nan):
         _, agreement = aligned(useless, anchor, usable, sign)
-        assert "no scale" in check_scale({"agreement": agreement.numpy()}, road_seen=True)
+        assert not agreement >= MIN_AGREEMENT
     log_depth, agreement = aligned(output, anchor, 0 * usable, sign)
     assert log_depth.isfinite().all()
     assert agreement == 0

@@ -1,6 +1,7 @@
-"""What the release dfce85b stored, and the names that its manual shows, must keep working.
+"""What releases stored, and the names that their manuals show, must keep working.
 
-`freeze.py` made the fixtures. interface.json was then cut down to the documented names.
+`freeze.py` made the model, the bag and interface.json, which was then cut down to the documented
+names. The release 2df4df4 wrote the side learner and the self-calibration.
 """
 
 import json
@@ -11,9 +12,12 @@ import numpy as np
 import pytest
 
 from support import needs
+from support.drives import drive, results_of
 from system.release.interface import flags, launch_arguments, signatures
 from uq_perception import Camera, Estimator
+from uq_perception.calibration.saved import read_saved
 from uq_perception.cli.parser import command_line
+from uq_perception.geometry.mount import UNKNOWN_MOUNT
 from uq_perception.io.bags.reader import Bag
 from uq_perception.io.messages.image import image_array
 
@@ -114,3 +118,34 @@ def test_a_version_1_bag_opens_whole_and_its_frames_give_its_outputs(cli, stored
                 recorded = image_array(messages[f"/uq_perception/{name}"][number])
                 assert_same(maps[name], recorded, name)
     assert number == 1
+
+
+@pytest.mark.torch
+def test_a_version_1_side_learner_gives_the_released_estimates():
+    from uq_perception import SideLearner
+
+    learner = SideLearner.load(HERE / "side_learner_v1.safetensors", np.sin)
+    released = {  # the uncertainty, the 90 % bounds and the epistemic score
+        0.5: [0.04201, 0.4135, 0.54847, 0.08745],
+        2.0: [0.21607, 0.57024, 1.26442, 0.08317],
+        6.0: [0.34577, -0.822, 0.28887, 1.0],
+    }
+    for x, expected in released.items():
+        estimate = learner(x)
+        found = [estimate.uncertainty, *estimate.interval(0.9), estimate.epistemic]
+        assert found == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_version_1_self_calibration_is_restored_whole(tiny_model):
+    saved = read_saved(HERE / "self_calibration_v1.json")
+    (result,) = results_of(drive(1), tiny_model, UNKNOWN_MOUNT, saved)
+    released = {
+        "self_calibration": "restored",
+        "measured_height_m": 1.198,
+        "measured_pitch_deg": 3.918,
+        "measured_roll_deg": 0.027,
+        "measured_scale": 1.0,
+        "bonnet_share": 0.09,
+        "interval_factor": 1.13,
+    }
+    assert released.items() <= result.calibration.values.items()

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from uq_perception.core import classes
 from uq_perception.geometry.camera import Camera, horizon_row, mirrored, resized
 from uq_perception.geometry.images import image_size
+from uq_perception.geometry.limits import MAX_DEPTH_M
 from uq_perception.io.sample import IGNORE, Sample
 from uq_perception.learning.train.augment.cutouts import Cutouts
 from uq_perception.learning.train.augment.outliers import paste_outliers
@@ -24,7 +25,6 @@ from uq_perception.tools.evaluate.run import with_some_camera
 
 CANONICAL_FOCAL_PX = 374.0
 CANONICAL_HEIGHT_M = 1.65
-MAX_DEPTH_M = 80.0
 POINTS = 4096  # of depth truth, drawn from each view
 MIN_POINTS = 100
 MAX_PASTED_SHARE = 0.4  # of a view's points, unless pasted objects hide the rest
