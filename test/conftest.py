@@ -92,6 +92,7 @@ def kitti(drive):
 @pytest.fixture
 def device(tmp_path, monkeypatch):
     """A double of a GPU with TensorRT, and an empty engine cache."""
+    needs.require("tensorrt")
     from support import gpu_double
 
     monkeypatch.setenv("UQ_CACHE", str(tmp_path / "cache"))
