@@ -18,7 +18,7 @@ from rosbags.rosbag2.storage_sqlite3 import Sqlite3Reader
 from uq_perception.errors import PerceptionError
 from uq_perception.io.bags.salvage import Channel, Row, salvaged
 from uq_perception.io.messages.zstd_image import zstd
-from uq_perception.system.file_cache import cache_folder
+from uq_perception.system.file_cache import cache_folder, writable
 from uq_perception.system.scratch import Scratch
 
 ROS1_ENDINGS = (".bag", ".bag.active")
@@ -122,7 +122,7 @@ def _journals(path: Path) -> list[Path]:
 @lru_cache(maxsize=1)  # a command opens one file several times in a row
 def _plain_copy(path: Path, _version: object) -> Scratch:
     """Decompresses a file, or folds in its journal. The user's own files are never written."""
-    scratch = Scratch(cache_folder())
+    scratch = Scratch(writable(cache_folder()))
     copy = scratch.path / path.name.removesuffix(".zstd")
     try:
         if path.suffix == ".zstd":

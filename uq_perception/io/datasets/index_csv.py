@@ -30,6 +30,8 @@ LABELS = ("sky", "anomaly", "classes")
 FILES = ("image", "depth", *LABELS)
 TRUTHS = ("lidar", "lidar_accumulated", "rendered", "stereo", "stereo_coarse", "lidar_filled")
 MAX_BYTES = 128 * 2**20
+MAX_LINES = 500_000
+MAX_LINE_LENGTH = 2**16
 MAX_TITLE_LINES = 100
 KITTI_DRIVES = ("2011_", "unknown_drive_2011_")
 ALLOWED = dict.fromkeys(INTRINSICS + MOUNT, "a number with a decimal point, such as 1.5") | {
@@ -91,7 +93,9 @@ def open_index(path: Path, flags: CameraFlags) -> Recording:
 
 def _rows(path: Path, root: Path) -> list[_Row]:
     """Parses each line alone, as no cell has several, so that a stray quote swallows none."""
-    lines = re.split(r"\r\n?|\n", read_text(path, MAX_BYTES))
+    lines = re.split(r"\r\n?|\n", read_text(path, MAX_BYTES), maxsplit=MAX_LINES)
+    if len(lines) > MAX_LINES and lines[-1]:
+        raise PerceptionError(f"{path} is over the limit of {MAX_LINES:,} lines; split it")
     header_line, header, delimiter = _header(lines, path)
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise PerceptionError(
@@ -116,6 +120,8 @@ def _header(lines: list[str], path: Path) -> tuple[int, list[str], str]:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
+    if len(line) > MAX_LINE_LENGTH:
+        raise PerceptionError(f"it is over the limit of {MAX_LINE_LENGTH:,} characters")
     try:
         cells = next(csv.reader([line + "\n"], delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:

@@ -30,7 +30,7 @@ from uq_perception.nets.encoder import normalise
 from uq_perception.nets.error_heads import ErrorHeads
 from uq_perception.nets.methods.bayesian import Sampler
 from uq_perception.nets.methods.registry import DEFAULT, METHODS
-from uq_perception.system.file_cache import cache_folder
+from uq_perception.system.file_cache import cache_folder, writable
 from uq_perception.system.staging import staged
 from uq_perception.tools.benchmark.run import interleaved_ms
 from uq_perception.uq.interface import PredictiveDistribution
@@ -126,7 +126,7 @@ def compare_methods(
     depth_views, side_views, validation = three_way_split(views)
     trainer = _Trainer(run, depth_views, side_views, steps)
 
-    cache = ViewCache(cache_folder() / WORK / "scored", seed, run.device)
+    cache = ViewCache(writable(cache_folder()) / WORK / "scored", seed, run.device)
     plans = ScoringPlans(seed, {view.drive for view in validation})
     frames = cache.encode(data, plans.validation) + cache.encode(tests, plans.test)
     identity = [(frame.path.name, frame.drive, frame.vehicle) for frame in frames]

@@ -43,7 +43,7 @@ from uq_perception.model.folder import DEPTH_NET, SHORTCUT, ModelFolder, seal
 from uq_perception.model.manifest import DepthNetUse, Manifest
 from uq_perception.nets.methods.registry import method_named
 from uq_perception.nets.network import Heads, best_device, load_heads
-from uq_perception.system.file_cache import cache_folder
+from uq_perception.system.file_cache import cache_folder, writable
 from uq_perception.system.scratch import Scratch
 from uq_perception.system.staging import keep, new_folder
 
@@ -93,7 +93,7 @@ def fit_model(
     least = MIN_FRAMES if base else math.ceil(MIN_FRAMES / FITTED_SHARE)
     _require_frames(sum(map(len, sources)), "frames", least=least)
     # Not in /tmp, which may be memory: a frame's views take 5 MB or more.
-    with new_folder(out) as folder, Scratch(cache_folder()) as scratch:
+    with new_folder(out) as folder, Scratch(writable(cache_folder())) as scratch:
         run = Run(scratch, options.seed, best_device(), config)
         use = _depth_net(sources, options, folder, run.folder) if options.depth_model else None
         if base is None:

@@ -20,7 +20,7 @@ from uq_perception.learning.train.folds import can_measure
 from uq_perception.learning.train.loop import Run
 from uq_perception.learning.train.views import Recipe, draw_recipe, make_view
 from uq_perception.nets.network import best_device
-from uq_perception.system.file_cache import cache_folder
+from uq_perception.system.file_cache import cache_folder, writable
 
 # Raise the number when cached views or checkpoints would no longer be what the code makes.
 WORK = "training_r2"
@@ -74,7 +74,7 @@ def start_run(
 ) -> tuple[Run, list[View]]:
     """Encodes the views that the steps can draw. Equal arguments give the same run folder."""
     device = best_device()
-    work = cache_folder() / WORK
+    work = writable(cache_folder()) / WORK
     if config != DEFAULT_CONFIG:
         work /= digest(config)
     drawn = steps * config.batch_size

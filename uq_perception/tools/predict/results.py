@@ -1,10 +1,12 @@
 """Writes predictions as arrays, pictures and a video."""
 
 import json
+import math
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import cv2
 import numpy as np
@@ -25,6 +27,9 @@ VIDEO_HZ = 10
 BOUNDS = ("depth_lower", "depth_upper")
 PREDICTED = (*MAPS, *BOUNDS, "preview")
 MAX_NAME_BYTES = 200
+SCORES = ("epistemic", "anomaly_score", "class_confidence")
+SCORE_STEPS = 256
+MAX_EXACT_PIXELS = 2_500_000  # past which the last bits, which are noise, would cost over 40 MB
 
 
 def file_stem(number: int, name: str) -> str:
@@ -53,14 +58,26 @@ def write_predictions(
         maps: dict[str, Any] = drawn(prediction)
         if bounds:
             maps |= {"depth_lower": result.lower_m, "depth_upper": result.upper_m}
-        maps = {n: rounded(v) if compress else v for n, v in maps.items() if n in outputs}
-        np.savez_compressed(folder / f"{stem}.npz", **maps)
+        maps = {name: values for name, values in maps.items() if name in outputs}
+        if large := math.prod(result.size) > MAX_EXACT_PIXELS:
+            maps |= {n: np.rint(maps[n] * SCORE_STEPS) / SCORE_STEPS for n in maps.keys() & SCORES}
+        if large or compress:
+            maps = {name: rounded(values) for name, values in maps.items()}
+        _write_npz(folder / f"{stem}.npz", maps)
         if "preview" in outputs:
             picture = encode_rgb(preview(result.rgb, prediction), ".jpg")
             (folder / f"{stem}.jpg").write_bytes(picture)
         frames.append({"name": sample.name, "file": f"{stem}.npz", **_status(sample, result)})
     keep(folder)
     (folder / "frames.json").write_text(json.dumps(frames, indent=1))
+
+
+def _write_npz(path: Path, maps: dict[str, np.ndarray]) -> None:
+    """Writes what `np.savez_compressed` does, at the quickest level, which it cannot be told."""
+    with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, values in maps.items():
+            with archive.open(f"{name}.npy", "w") as file:
+                np.save(file, values, allow_pickle=False)
 
 
 def _status(sample: Sample, result: Result) -> dict[str, object]:
@@ -70,6 +87,7 @@ def _status(sample: Sample, result: Result) -> dict[str, object]:
         "unfamiliar": result.prediction.unfamiliar,
         "trusted": result.trusted,
         "calibrated": result.calibrated,
+        **result.scale_values,
         "faults": result.prediction.faults,
         "camera": {name: getattr(result.camera, name) for name in ("fx", "fy", "cx", "cy")},
     }
