@@ -17,7 +17,8 @@
     # An image of the input's size, white where the vehicle itself is in view.
     bonnet_mask: ""
 
-    # The mount. Depth is only as good as these, and the intervals widen for what is not given.
+    # The mount. Depth is only as good as these. With no height and no speed, a frame is trusted
+    # only once cars or people have given the scale.
     # Metres from the road up to the camera; 0 if unknown.
     camera_height: 0.0
     # Degrees, positive looking down; .nan if unknown.
@@ -31,7 +32,7 @@
     camera_x: 0.0
     camera_y: 0.0
     camera_yaw: .nan
-    # With a speed on `odometry`, the node measures its mount and keeps it in this file.
+    # The node measures its mount while driving, and keeps it in this file.
     self_calibration_file: ""
 
     # The clouds' fields. xyzrgb: with colour and uncertainty. xyzirc: Autoware's PointXYZIRC.
@@ -43,7 +44,7 @@
     confidence: 0.9
     # Size of the outputs relative to the input: 0.05 to 1.
     output_scale: 1.0
-    # A frame that arrives this many seconds after its stamp is reported as stale.
+    # A frame is not trusted, and ~/stop goes true, this many seconds after its stamp.
     max_frame_age: 1.0
     # true: a flat pavement or verge counts as free space, as the road does.
     roadside_is_free: false

@@ -1,6 +1,5 @@
 """A stream on rendered drives, with a stand-in network whose errors are known."""
 
-import math
 from dataclasses import replace
 
 import cv2
@@ -34,7 +33,7 @@ def test_the_mount_is_found_and_the_depth_and_intervals_follow(plain, run):
     assert found["bonnet_share"] == 0
     d1, coverage, width = scores(plain[LATE], drive()[LATE])
     without = run(with_speeds(drive()[LATE], lambda *_: None))
-    assert not without[-1].calibration.values
+    assert "scale unknown" in said(without[-1])
     d1_without, _, width_without = scores(without, drive()[LATE])
     assert d1 > 0.95 > 0.3 > d1_without
     assert coverage > 0.87
@@ -153,14 +152,31 @@ def test_a_saved_calibration_serves_from_the_first_frame_but_is_checked_again(pl
     assert "measured_height_m" not in remounted.calibration.values
 
 
-@pytest.mark.parametrize("speed_m_s", [0.0, -9.0, math.nan])
-def test_standing_reversing_or_no_number_changes_nothing(run, speed_m_s):
-    results = run(with_speeds(drive()[:6], lambda *_: speed_m_s))
-    before = run(with_speeds(drive()[:6], lambda *_: None))
-    for name in ("depth", "uncertainty"):
-        ours, theirs = (getattr(one[-1].prediction, name) for one in (results, before))
-        assert np.isclose(ours, theirs, rtol=0.02, equal_nan=True).mean() > 0.95
-    assert not results[-1].calibrated
+def test_a_camera_at_rest_learns_nothing_and_stays_trusted(run):
+    rng = np.random.default_rng(0)
+    first = drive()[0]
+    for speed_m_s in (0.0, None):
+        parked = [
+            replace(
+                first,
+                rgb=(first.rgb + rng.normal(0, 2, first.rgb.shape)).clip(0, 255).astype(np.uint8),
+                stamp_ns=one.stamp_ns,
+                speed_m_s=speed_m_s,
+            )
+            for one in drive()[:20]
+        ]
+        results = run(parked, Mount(1.2, 4.0))
+        assert all(result.trusted for result in results)
+        assert "measured_pitch_deg" not in results[-1].calibration.values
+
+
+def test_reversing_calibrates_too(run):
+    samples = [
+        replace(one, stamp_ns=n * 10**8, speed_m_s=-one.speed_m_s)
+        for n, one in enumerate(drive()[::-1])
+    ]
+    found = run(samples)[-1].calibration.values
+    assert found["measured_height_m"] == pytest.approx(1.2, rel=0.04)
 
 
 def in_the_dark(samples):

@@ -8,6 +8,7 @@ import pytest
 
 from uq_perception.calibration.height import HeightFilter
 from uq_perception.calibration.height_gate import HeightGate
+from uq_perception.calibration.size_filter import SizeFilter
 
 
 def heights_after(true_m_s, sent_m_s):
@@ -38,7 +39,7 @@ def test_a_frozen_speed_teaches_nothing_but_a_coarse_one_does():
 
 
 def test_a_height_that_has_held_for_long_outlasts_a_wrong_speed_and_its_change_is_named():
-    gate = HeightGate(given_m=None, saved_m=None, assumed_m=1.65)
+    gate = HeightGate(given_m=None, saved_m=None, assumed_m=1.65, sizes=SizeFilter(1.65))
     times_s = count(0, 0.1)
 
     def go(frames, factor):

@@ -1,7 +1,9 @@
 """The self-calibration's file."""
 
+import errno
 import json
 import math
+import os
 
 import pytest
 
@@ -39,6 +41,29 @@ def test_a_write_that_fails_is_reported(tmp_path):
     writer.offer(SAVED)
     writer.close()
     assert "cannot write" in complaints[0]
+
+
+def test_a_full_disk_is_reported_and_keeps_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    write_saved(SAVED, path := tmp_path / "front.json")
+    monkeypatch.setattr(os, "fsync", full)
+    complaints = []
+    writer = CalibrationWriter(path, complaints.append)
+    writer.offer(SAVED.model_copy(update={"scale": 2.0}))
+    writer.close()
+    assert "No space left" in complaints[0]
+    assert read_saved(path) == SAVED
+
+
+def test_what_was_measured_before_forgetting_is_never_saved(tmp_path):
+    writer = CalibrationWriter(path := tmp_path / "front.json", pytest.fail)
+    before = writer.epoch
+    writer.forget()
+    writer.offer(SAVED, before)
+    writer.close()
+    assert not path.exists()
 
 
 @pytest.mark.parametrize(

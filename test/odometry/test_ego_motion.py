@@ -18,7 +18,9 @@ def scene(rng, shift_m, turn_rad):
     everywhere = np.ones(depth_m.shape, bool)
     guessed = (np.log(depth_m) + rng.normal(0, 0.1, depth_m.shape)).astype(np.float32)
     error = ErrorBudget(0 * guessed + 0.1, 0 * guessed, 0)
-    field = DepthField(Camera(20, 30, 14.5, 9.5), guessed, error, everywhere, everywhere)
+    field = DepthField(
+        Camera(20, 30, 14.5, 9.5), guessed, error, everywhere, everywhere, everywhere
+    )
     motion = np.eye(4)
     motion[:3, :3], motion[:3, 3] = cv2.Rodrigues(turn_rad)[0], shift_m
     xyz = (field.rays * depth_m[..., None]).reshape(-1, 3)

@@ -138,7 +138,7 @@ def test_a_road_that_contradicts_the_mount_is_a_fault(model, true, told, error, 
 def test_sky_under_the_horizon_is_a_fault(model):
     rgb = road.road_frame(LEVEL)
     rgb[:60, :, 2] = 255
-    assert process(model, rgb, PINHOLE).prediction.trusted
+    assert process(model, rgb, LEVEL).prediction.trusted
     faults = process(model, rgb[::-1, ::-1], PINHOLE).prediction.faults
     assert "sky where the road should be" in faults["mount mismatch"]
 
@@ -170,11 +170,11 @@ def test_the_intervals_pay_for_a_strange_camera_and_for_what_is_unknown_of_it(ch
         spread = result.prediction.uncertainty[0, 0] / result.prediction.depth[0, 0]
         return round(float(abs(spread**2 - 0.15**2) ** 0.5), 3), result.calibrated
 
-    assert extra(PINHOLE, 1.65, 0) == (0, True)
+    assert extra(PINHOLE, 1.65, 0) == (0.03, False)  # a mount like the model's is no check
     assert extra(PINHOLE) == (0.112, False)
-    assert extra(PINHOLE, 0.8, 0) == extra(PINHOLE, 1.65, 5) == (0.08, False)
-    assert extra(zoomed, 1.65, 0) == (0.08, False)
-    assert extra(zoomed, 1.65) == (0.094, False)
+    assert extra(PINHOLE, 0.8, 0) == extra(PINHOLE, 1.65, 5) == (0.085, False)
+    assert extra(zoomed, 1.65, 0) == (0.085, False)
+    assert extra(zoomed, 1.65) == (0.099, False)
     assert extra(zoomed) == (0.137, False)
 
 
@@ -208,13 +208,43 @@ def test_a_frame_that_is_largely_blank_is_not_trusted(model, colour, part, side)
         assert len(Clouds(result).free_space()) == 0
 
 
-def test_a_thin_blank_margin_gets_no_answer(model):
+def test_a_thin_black_strip_gets_no_answer_and_may_be_a_wall(model):
     rgb = road.road_frame(LEVEL)
     rgb[176:] = 0
-    prediction = process(model, rgb, LEVEL).prediction
-    assert prediction.trusted
-    assert np.isnan(prediction.depth[176:]).all()
-    assert np.isfinite(prediction.depth[150:165]).all()
+    result = process(model, rgb, LEVEL)
+    assert "may be a wall" in result.prediction.faults["blinded"]
+    assert len(Clouds(result).free_space()) == 0
+    assert np.isnan(result.maps.depth[176:]).all()
+    assert np.isfinite(result.maps.depth[150:165]).all()
+
+
+@pytest.mark.parametrize("bars", [(np.s_[:20], np.s_[176:]), (np.s_[:, :50], np.s_[:, -50:])])
+def test_a_letterbox_or_a_pillarbox_is_no_wall(model, bars):
+    rgb = road.road_frame(LEVEL)
+    for bar in bars:
+        rgb[bar] = 0
+    result = process(model, rgb, LEVEL)
+    assert result.trusted
+    assert all(np.isnan(result.maps.depth[bar]).all() for bar in bars)
+    assert len(Clouds(result).free_space()) > 500
+
+
+@pytest.mark.parametrize("size", [(8192, 8), (8, 8), (900, 100)])
+def test_a_sliver_of_a_picture_is_not_trusted(model, size):
+    camera = Camera(size[0] / 2, size[0] / 2, size[0] / 2, size[1] / 2)
+    rgb = np.random.default_rng(0).integers(256, size=(*size[::-1], 3), dtype=np.uint8)
+    result = process(model, rgb, mounted(camera, Mount(1.65, 0)), Lens(camera, camera))
+    assert "shows too little" in result.prediction.faults["unfamiliar"]
+
+
+def test_with_no_source_of_scale_the_maps_come_but_no_trust(model, changed_model):
+    rgb = road.road_frame(LEVEL)
+    result = process(model, rgb, PINHOLE)
+    assert list(result.prediction.faults) == ["scale unknown"]
+    assert result.scale_values["scale_source"] == "none"
+    assert error_of(result, LEVEL) == pytest.approx(1, abs=0.01)
+    assert process(model, rgb, LEVEL).scale_values["scale_source"] == "height"
+    assert process(changed_model(depth_scale=1.0), rgb, PINHOLE).scale.source.value == "fit"
 
 
 def test_a_thin_plain_strip_is_a_fault_if_painted_and_a_surface_if_noisy(model):
@@ -250,7 +280,9 @@ def test_dirt_on_the_lens_blinds_the_camera_unless_it_is_masked(model):
     result = process(model, rgb, LEVEL)
     assert "dirt seems to cover 12%" in result.prediction.faults["blinded"]
     mask = 255 * (rgb == DIRT_RGB).all(axis=2).astype(np.uint8)
-    assert CameraStream(model, bonnet=Bonnet(mask)).process(Frame(rgb, LENS)).trusted
+    assert (
+        CameraStream(model, bonnet=Bonnet(mask)).process(Frame(rgb, LENS, mount_of(LEVEL))).trusted
+    )
 
 
 def test_a_horizon_that_contradicts_the_pitch_is_a_fault(model):
@@ -272,7 +304,7 @@ def test_two_causes_of_one_fault_are_both_reported(model):
 def test_a_bonnet_that_the_driver_paints_black_is_no_fault(model):
     rgb, mask = road.road_frame(LEVEL), np.zeros(road.SIZE[::-1], np.uint8)
     rgb[140:], mask[140:] = 0, 255
-    result = CameraStream(model, bonnet=Bonnet(mask)).process(Frame(rgb, LENS))
+    result = CameraStream(model, bonnet=Bonnet(mask)).process(Frame(rgb, LENS, mount_of(LEVEL)))
     assert result.prediction.trusted
 
 
@@ -283,7 +315,11 @@ def faults_over_time(model, seeds, stamps_s=None, **changes):
         stamp_ns = now_ns if stamps_s is None else round(stamps_s[number] * NS_PER_S)
         own = {name: values[number] for name, values in changes.items()}
         frame = Frame(
-            scene(seed, *road.SIZE), LENS, stamp_ns=stamp_ns, **{"received_ns": now_ns} | own
+            scene(seed, *road.SIZE),
+            LENS,
+            Mount(1.65),
+            stamp_ns=stamp_ns,
+            **{"received_ns": now_ns} | own,
         )
         kinds.append(" ".join(stream.process(frame, ()).prediction.faults))
     return kinds
@@ -305,6 +341,12 @@ def test_stamps_are_held_against_the_clock(model):
 def test_another_cameras_frame_is_named(model):
     kinds = faults_over_time(model, range(4), frame_id=["front", "rear", "front", "rear"])
     assert kinds == ["", "mixed cameras"] * 2
+
+
+def test_a_first_frame_with_no_id_or_a_stray_one_does_not_disown_the_camera(model):
+    assert faults_over_time(model, range(4), frame_id=["", *["front"] * 3]) == [""] * 4
+    kinds = faults_over_time(model, range(9), frame_id=["stray", *["front"] * 8])
+    assert kinds == ["", *["mixed cameras"] * 6, "", ""]
 
 
 def test_a_bag_that_loops_starts_afresh(model):

@@ -73,7 +73,7 @@ def test_a_hill_is_no_obstacle_but_a_barrier_that_looks_like_road_is():
     hill_m = (1.5 + 0.05 * 12) / np.maximum(drops + 0.05, 1e-3)  # rises by 5 % from 12 m on
     result.prediction.classes[road][hill_m[:, 0] < 70] = classes.ROAD
     depth_m[road] = np.where(hill_m < 70, np.minimum(depth_m[road], hill_m), depth_m[road])
-    assert Clouds(result).obstacles()["x"].max() > 5
+    assert Clouds(result).obstacles()["x"].max() < 0
     seen = ground(result)
     assert np.isnan(beam(seen, -10))
     assert percent(seen, 25, -4) == -1

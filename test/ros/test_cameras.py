@@ -139,7 +139,9 @@ def test_a_region_of_interest_may_leave_the_principal_point_in_a_corner(rig):
 
 
 def test_a_best_effort_camera_is_heard(rig, clean):
-    node = rig(image_qos=qos_profile_sensor_data, info_qos=qos_profile_sensor_data).connect()
+    node = rig(
+        image_qos=qos_profile_sensor_data, info_qos=qos_profile_sensor_data, camera_height=1.65
+    ).connect()
     node.diagnosis("ok", lambda: node.send(image(scene()), info()))
     np.testing.assert_array_equal(node.depth(image(scene()), info()), clean)
 

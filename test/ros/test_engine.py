@@ -11,7 +11,7 @@ from support.frames import scene
 from support.rig import image, info, until, values
 from uq_perception.inference.backends import onnx_cpu
 from uq_perception.io.messages.image import image_array
-from uq_perception.ros import conversions, diagnostics, worker
+from uq_perception.ros import conversions, diagnostics
 
 
 def test_a_build_shows_in_diagnostics_and_leaves_the_executor_free(rig, device, monkeypatch):
@@ -21,7 +21,6 @@ def test_a_build_shows_in_diagnostics_and_leaves_the_executor_free(rig, device, 
     build = tensorrt_store.build_engine
     monkeypatch.setattr(tensorrt_store, "build_engine", lambda *a: (release.wait(20), build(*a)))
     monkeypatch.setattr(diagnostics, "HANG_S", 0.1)
-    monkeypatch.setattr(worker, "HANG_S", 0.1)
     node = rig(backend="tensorrt", max_frame_age=0.2).connect()
     sent_ns = node.send(image(scene()), info())
     node.diagnosis("building")

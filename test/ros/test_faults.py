@@ -11,6 +11,7 @@ from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
+from std_msgs.msg import Float32
 
 from support.frames import ROAD, ROAD_CAMERA, scene
 from support.rig import compressed, image, info, until, values
@@ -68,7 +69,7 @@ def test_bad_compressed_frames_are_dropped_and_named(rig):
 
 
 def test_a_healthy_stream_is_ok_and_its_end_is_noticed(rig):
-    node = rig().connect()
+    node = rig(camera_height=1.65).connect()
     assert node.diagnosis("ok", stream(node)).level == DiagnosticStatus.OK
     report = node.diagnosis("no image")
     assert report.level == DiagnosticStatus.ERROR
@@ -104,10 +105,9 @@ def test_stale_frames_are_served_but_not_trusted(rig):
 
 def test_a_frame_that_is_answered_late_frees_no_space(rig, monkeypatch):
     before_inference(monkeypatch, lambda: time.sleep(0.6))
-    monkeypatch.setattr(worker, "HANG_S", 0.1)
     node = rig(["free_space"], camera_height=1.65, max_frame_age=0.4).connect()
     answers = node.serve(image(ROAD), info(ROAD_CAMERA))
-    assert "stale: the frame was answered after" in answers["status"].message
+    assert "stale: the frame was answered" in answers["status"].message
     assert answers["free_space"].width == 0
 
 
@@ -120,7 +120,7 @@ def test_a_wrong_clock_is_named(rig):
 
 
 def test_a_frame_that_overtakes_the_clock_is_no_fault(rig):
-    node = rig(use_sim_time=True).connect()
+    node = rig(use_sim_time=True, camera_height=1.65).connect()
     clock = node.probe.create_publisher(Clock, "/clock", 1)
     until(clock.get_subscription_count)
     sent_ns = node.send(image(scene()), info(), stamp=Time(sec=500))
@@ -130,7 +130,7 @@ def test_a_frame_that_overtakes_the_clock_is_no_fault(rig):
 
 
 def test_a_second_camera_on_the_topic_is_named(rig):
-    node = rig().connect()
+    node = rig(camera_height=1.65).connect()
     assert node.status(image(scene(0)), info()).message == "ok"
     status = node.status(image(scene(1)), info(), frame_id="rear")
     assert "mixed cameras: the frame_id is 'rear'" in status.message
@@ -156,7 +156,7 @@ def test_an_error_in_publishing_or_reporting_costs_one_frame(rig, monkeypatch, o
             calls.append(0)
         raise RuntimeError("out of order")
 
-    node = rig().connect()
+    node = rig(camera_height=1.65).connect()
     with monkeypatch.context() as patch:
         patch.setattr(owner, culprit, broken)
         node.send(image(scene()), info())
@@ -166,14 +166,28 @@ def test_an_error_in_publishing_or_reporting_costs_one_frame(rig, monkeypatch, o
     assert node.serve(image(scene(1)), info())["status"].message == "ok"
 
 
-def test_a_fault_with_two_causes_lists_both(rig, monkeypatch):
-    before_inference(monkeypatch, lambda: time.sleep(0.6))
-    monkeypatch.setattr(worker, "HANG_S", 0.1)
-    node = rig(max_frame_age=0.4).connect()
-    status = node.status(image(scene()), info(), stamp=Time(sec=int(time.time()) - 30))
-    assert status.message.count("stale: ") == 1
-    assert ". Also, the frame was answered after" in status.message
-    node.diagnosis(status.message)
+def test_a_fault_with_two_causes_lists_both(rig):
+    node = rig(max_frame_age=3600.0).connect()
+    stamp = Time(sec=int(time.time()))
+    both = "frozen: the stamp does not advance. Also, the same pictures"
+    node.diagnosis(both, lambda: node.send(image(scene()), info(), stamp=stamp))
+
+
+def test_the_log_says_when_a_fault_begins_and_ends(rig, capfd):
+    node = rig(camera_height=1.65).connect()
+    node.diagnosis("no image")
+    node.diagnosis("ok", stream(node))
+    log = capfd.readouterr().err
+    assert log.index("no image: nothing on") < log.index("no image has ended")
+
+
+def test_a_wrong_type_of_speed_is_named_as_such(rig):
+    node = rig(autostart=False)
+    node.probe.create_publisher(Float32, "odometry", 1)
+    node.node.trigger_configure()
+    node.node.trigger_activate()
+    report = node.diagnosis("wrong type: ")
+    assert "is a std_msgs/msg/Float32, and not one of nav_msgs/msg/Odometry" in report.message
 
 
 def test_a_frozen_picture_or_stamp(rig):
@@ -246,7 +260,7 @@ def test_under_overload_the_newest_frame_wins(rig, monkeypatch):
 
 
 def test_time_may_jump_back(rig):
-    node = rig(use_sim_time=True).connect()
+    node = rig(use_sim_time=True, camera_height=1.65).connect()
     clock = node.probe.create_publisher(Clock, "/clock", 1)
     until(clock.get_subscription_count)
     for seed, second in enumerate((100, 101, 102, 100, 101)):

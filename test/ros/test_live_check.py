@@ -20,7 +20,7 @@ from uq_perception.tools.replay.lidar_relay import XYZ
 
 @pytest.fixture
 def drive(rig, tiny_model):
-    node = rig(outputs=()).connect()
+    node = rig(outputs=(), camera_height=1.65).connect()
     scans = node.probe.create_publisher(PointCloud2, "lidar", 5)
     estimator = Estimator(tiny_model)
     until(scans.get_subscription_count)
@@ -69,12 +69,12 @@ def test_a_large_frame_is_scored_up_to_its_last_row_and_column(drive):
     assert float(values(status)["lidar_abs_rel"]) == pytest.approx(1 - 1 / 1.05, abs=0.005)
 
 
-def test_low_coverage_warns_once_there_is_evidence_and_clears_again(drive, monkeypatch):
+def test_low_coverage_withdraws_trust_once_there_is_evidence_and_clears_again(drive, monkeypatch):
     node, go = drive
     assert go(2, factor=2).message == "ok"
     status = go(5, factor=2)
-    assert "low coverage: the 90% interval holds 0%" in status.message
-    assert values(status)["calibrated"] == "false"
+    assert "the 90% interval holds 0%" in status.message
+    assert (values(status)["trusted"], values(status)["calibrated"]) == ("false", "false")
     assert node.diagnosis("low coverage").level == b"\x01"
     assert go(lidar_check.WINDOW).message == "ok"
     monkeypatch.setattr(lidar_check, "SILENCE_S", 0)

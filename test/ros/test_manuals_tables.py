@@ -19,6 +19,7 @@ EFFECTS = {
     "served": {Effect.NOTICE},
     "newest served": {Effect.NOTICE},
     "not trusted": {Effect.DISTRUST, Effect.NO_LEARNING, Effect.NO_SIGHT},
+    "served or not trusted": {Effect.NOTICE, Effect.DISTRUST},
     "dropped": {Effect.NO_SIGHT},
     "skipped": {Effect.NO_SIGHT},
     "": {Effect.NO_SIGHT},
@@ -53,7 +54,7 @@ def test_the_parameters_with_their_defaults_and_ranges(rig):
     names = [name.strip("`") for name, *_ in rows]
     declared = {n for n in node.get_parameters_by_prefix("") if not n.startswith("qos_overrides")}
     assert set(names) == declared - {"use_sim_time", "start_type_description_service"}
-    assert set(names[-4:]) == set(LIVE)
+    assert set(names[-len(LIVE) :]) == set(LIVE)
     for name, (_, default, allowed, _) in zip(names, rows, strict=True):
         shown = default.split(" (")[0].strip("`")
         value = WORDS[shown] if shown in WORDS else yaml.safe_load(shown)

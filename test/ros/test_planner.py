@@ -19,7 +19,6 @@ from uq_perception.inference.onnx_graph import Graph
 from uq_perception.io.bags.vision_types import vision_types
 from uq_perception.io.messages.cloud import cloud_xyz
 from uq_perception.io.messages.image import image_array
-from uq_perception.ros import worker
 from uq_perception.ros.inputs.transforms import Transforms
 from uq_perception.ros.optional import missing_topics, tf2_ros, vision
 from uq_perception.ros.outputs.objects import TRACK
@@ -128,9 +127,8 @@ def test_a_frame_that_is_answered_late_has_wide_ranges_and_is_not_calibrated(rig
     node = rig(["tracks"], **MOUNT, max_frame_age=0.4).connect()
     run_graph = Graph.__call__
     monkeypatch.setattr(Graph, "__call__", lambda *given: time.sleep(0.6) or run_graph(*given))
-    monkeypatch.setattr(worker, "HANG_S", 0.1)
     answers = node.serve(image(box_ahead()), INFO)
-    assert "the frame was answered after" in answers["status"].message
+    assert "the frame was answered" in answers["status"].message
     assert values(answers["status"])["calibrated"] == "false"
     track = np.frombuffer(answers["tracks"].data, TRACK)[0]
     assert not track["trusted"]

@@ -64,7 +64,7 @@ def test_each_camera_has_its_own_topics_mount_and_settings(surround):
     assert [one.depth(image(scene()), info()).shape[0] for one in (low, high)] == [24, 48]
     assert change("high.output_scale", 1.0).successful
     assert [one.depth(image(scene(1)), info()).shape[0] for one in (low, high)] == [24, 96]
-    assert "only while unconfigured" in change("low.camera_height", 2.0).reason
+    assert "only while unconfigured" in change("low.rectified", False).reason
     assert change("low.confidence", 2.0).reason.startswith("low.confidence must be a float from")
 
 
@@ -128,7 +128,9 @@ def node_with(**parameters):
         ({"cameras": ["a", "a"]}, "names a twice"),
         ({"cameras": ["front-left"]}, "cannot be a camera's name"),
         ({"cameras": ["a"], "a.camera_hieght": 1.0}, "no parameter 'a.camera_hieght'"),
-        ({"cameras": ["a"], "b.camera_height": 1.0}, "the cameras are a,"),
+        ({"cameras": ["a"], "b.camera_height": 1.0}, "the cameras are a"),
+        ({"camera_hieght": 0.5}, "did you mean 'camera_height'"),
+        ({"front.camera_height": 0.5}, "without `cameras`, set 'camera_height'"),
         ({"cameras": ["a"], "a.model": "fast"}, "no parameter 'a.model'"),
         ({"cameras": ["a"], "a.camera_height": 165.0}, "a.camera_height must be a float from"),
         ({"cameras": ["a", "b"], "self_calibration_file": "x"}, "file of its own"),

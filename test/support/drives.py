@@ -15,7 +15,7 @@ from uq_perception.model.folder import ModelFolder
 from uq_perception.model.graph import HORIZON_UNIT_PX, size_of
 from uq_perception.model.inputs import network_log_factor
 from uq_perception.pipeline.stream import CameraStream
-from uq_perception.planning.clouds import FREE_SPACE_NEEDS
+from uq_perception.planning.clouds import NEEDS
 from uq_perception.tools.demo.street import CAMERA, Street
 
 LOW = replace(CAMERA, height_m=1.2, pitch_deg=4.0)
@@ -106,7 +106,7 @@ def results_of(samples, model_path, mount, saved=None, flaws=None):
     for number, net.sample in enumerate(samples):
         net.replaced = flaws(number) if flaws else {}
         frame = replace(net.sample.frame(), mount=mount)
-        results.append(stream.process(frame, FREE_SPACE_NEEDS))
+        results.append(stream.process(frame, NEEDS))
     return results
 
 

@@ -14,7 +14,7 @@ PACKAGES = {
     "evaluate": ("sklearn", "matplotlib", "imagecorruptions"),
     "muad": ("OpenEXR",),
     "ray": ("ray",),
-    "ros": ("rclpy", "std_msgs", "sensor_msgs", "diagnostic_msgs"),
+    "ros": ("rclpy", "std_msgs", "sensor_msgs", "diagnostic_msgs", "std_srvs"),
     "launch_ros": ("launch_ros",),
     "tf": ("tf2_ros",),
     "vision_msgs": ("vision_msgs",),

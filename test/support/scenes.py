@@ -102,7 +102,7 @@ def exact_result(
         view=View(frame, rgb, camera),
         size=image_size(rgb),
         output=SimpleNamespace(novelty=0.0),
-        depth=DepthField(camera, np.log(maps.depth.clip(max=200)), error, ~sky, ~sky),
+        depth=DepthField(camera, np.log(maps.depth.clip(max=200)), error, ~sky, ~sky, ~sky),
         maps=maps,
         road=road or Road(mount.up, RoadPlane(mount.up, mount.height_m), seen=True),
         scale=ScaleEstimate(0.0, shared),

@@ -1,13 +1,17 @@
 """Finds the vehicle's own bonnet: what stays put at the foot of the frame as the road passes."""
 
+import math
+from collections import deque
+
 import cv2
 import numpy as np
 
-from uq_perception.core.view import Outline
+from uq_perception.calibration.bonnet_shape import as_bonnet
+from uq_perception.core.view import Outline, View
 from uq_perception.geometry.camera import pixel_rays, resized, to_pixels
 from uq_perception.geometry.images import image_size, interpolate, resize_image, size_with
 from uq_perception.geometry.road import RoadPlane
-from uq_perception.odometry.features import Texture
+from uq_perception.odometry.keyframes import Keyframe
 
 # All tuned on training drives.
 PIXELS = 16_000
@@ -15,36 +19,52 @@ COLUMNS = 64
 MIN_FRAMES = 6
 MEMORY_FRAMES = 40
 MIN_HEIGHTS = 6.0  # the distance driven, in camera heights
-MIN_STEP_HEIGHTS = 0.15
+MIN_STEP_HEIGHTS = 0.12
 REACH_HEIGHTS = 6.5  # a bonnet hides no road beyond this
 NOISE = 0.5  # grey levels
 TOLL = 0.1  # evidence that each row must bring, so that plain road is left alone
 MIN_EVIDENCE = 1.5  # in a column
 MARGIN_RAD = 0.02  # the network smears a bonnet over the road beside it
 FOLLOWING = 0.1  # mean evidence beyond that reach, which means a vehicle ahead
-MIN_WIDTH = 0.25  # of the frame
+# Guessed: the changes of heading and of speed through which a narrow bonnet must stay put.
+MIN_TURN_RAD = math.radians(10)
+MIN_SPEED_RATIO = 1.25
 
 
 class BonnetFinder:
     """Asks of each pixel whether it is more like the same pixel before, or like the road that came.
 
-    A vehicle that keeps pace stays put as well. But it rises towards the horizon, and nothing is
-    learnt in a column where the evidence goes on that far up.
+    A vehicle that keeps pace stays put as well. Nothing is learnt in a column where the evidence
+    rises towards the horizon, and the rest must have a bonnet's shape. So must a `saved` outline,
+    which serves until driving has shown better.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, saved: Outline, view_rad: tuple[float, ...]) -> None:
+        self._view_rad = view_rad
         self._errors = np.zeros((2, 1, 1), np.float32)  # if it stayed put; if it is road
-        self._frames = self._offered = 0  # once there is an outline, one frame in three will do
+        self._frames = 0
+        self._offered = 0
+        self._looked = False  # after that, one frame in three will do
         self._driven_heights = 0.0
-        self.outline: Outline | None = None
-        """Empty where there is no bonnet, and None until that is known."""
+        self._blank_share = 1.0  # the least of the frame's foot that was blank, over that distance
+        self._heading_rad = 0.0
+        self._course: deque[tuple[float, float]] = deque(maxlen=MEMORY_FRAMES)  # heading, speed
+        self.outline = as_bonnet(saved, view_rad, manoeuvred=True)
+        """Empty while no bonnet is proven."""
 
-    def add(self, before: Texture, now: Texture, motion: np.ndarray, road: RoadPlane) -> None:
+    def add(
+        self, start: Keyframe, end: Keyframe, motion: np.ndarray, road: RoadPlane, view: View
+    ) -> None:
         """`motion` is the 4 x 4 later camera from the earlier, in the units of `road`."""
         step_heights = float(np.linalg.norm(motion[:3, 3])) / road.camera_height_m
+        self._heading_rad += float(cv2.Rodrigues(motion[:3, :3])[0].ravel() @ road.up)
+        self._blank_share = min(self._blank_share, view.blank.bottom / view.size[1])
         self._offered += 1
-        if step_heights < MIN_STEP_HEIGHTS or (self.outline is not None and self._offered % 3):
+        if step_heights < MIN_STEP_HEIGHTS or (self._looked and self._offered % 3):
             return
+        self._course.append((self._heading_rad, step_heights / (end.time_s - start.time_s)))
+        before = start.texture
+        now = end.texture
         size = size_with(PIXELS, image_size(now.grey))
         camera = resized(now.camera, image_size(now.grey), size)
         rays = pixel_rays(camera, np.arange(size[0]), np.arange(size[1]))
@@ -68,10 +88,25 @@ class BonnetFinder:
         share = 1 / min(self._frames, MEMORY_FRAMES)
         self._errors = (1 - share) * self._errors + share * np.array(errors, np.float32)
         if self._driven_heights >= MIN_HEIGHTS and self._frames >= MIN_FRAMES:
+            drop = rays @ -road.up.astype(np.float32)
+            self.outline = self._proven(self._candidate(drop, MARGIN_RAD * camera.fy))
+            self._looked = True
             self._driven_heights = 0
-            self.outline = self._outline(rays @ -road.up.astype(np.float32), MARGIN_RAD * camera.fy)
+            self._blank_share = 1.0
 
-    def _outline(self, drop: np.ndarray, margin_rows: float) -> Outline:
+    def _proven(self, candidate: Outline) -> Outline:
+        """Returns as much of a candidate as is proven now, or was before."""
+        headings_rad, speeds = np.array(self._course).T
+        slow, fast = np.quantile(speeds, (0.2, 0.8))
+        manoeuvred = np.ptp(headings_rad) > MIN_TURN_RAD and fast > MIN_SPEED_RATIO * slow
+        if outline := as_bonnet(candidate, self._view_rad, manoeuvred=bool(manoeuvred)):
+            return outline
+        if not self.outline:
+            return ()
+        kept = np.minimum(candidate, _resampled(self.outline))
+        return as_bonnet(tuple(kept.tolist()), self._view_rad, manoeuvred=True)
+
+    def _candidate(self, drop: np.ndarray, margin_rows: float) -> Outline:
         """`drop` is one over the depth of the road at each pixel, in camera heights."""
         rows = len(drop)
         stayed, road, drop = (
@@ -85,11 +120,12 @@ class BonnetFinder:
         found = (totals[tops, columns] > MIN_EVIDENCE) & (drop[tops, columns] > 1 / REACH_HEIGHTS)
         ahead = (drop > 0) & (drop < 1 / REACH_HEIGHTS)
         followed = (evidence * ahead).sum(axis=0) > FOLLOWING * ahead.sum(axis=0)
-        before = np.array(self.outline or np.zeros(COLUMNS))
-        if np.where(followed, before > 0, found).mean() < MIN_WIDTH:
-            return ()
-        hidden_rows = cv2.medianBlur(
-            np.where(found, tops + 1 + margin_rows, 0).astype(np.float32)[None], 5
-        )
-        hidden_rows = cv2.dilate(hidden_rows, np.ones((1, 3), np.uint8))[0]
-        return tuple(np.where(followed, before, hidden_rows / rows).clip(max=1).round(3).tolist())
+        heights = np.where(found, tops + 1 + margin_rows, 0).astype(np.float32)[None]
+        hidden_rows = cv2.dilate(cv2.medianBlur(heights, 5), np.ones((1, 3), np.uint8))[0]
+        shares = np.where(followed, _resampled(self.outline), hidden_rows / rows)
+        # No wall stays right ahead of a vehicle that drives, so a lasting blank strip is its own.
+        return tuple(shares.clip(self._blank_share, 1).round(3).tolist())
+
+
+def _resampled(outline: Outline) -> np.ndarray:
+    return cv2.resize(np.array([outline or (0.0,)]), (COLUMNS, 1))[0]

@@ -4,37 +4,40 @@ It estimates, and corrects nothing itself. It learns only from frames that have 
 """
 
 import math
-from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from uq_perception.calibration.bonnet import BonnetFinder
-from uq_perception.calibration.height_gate import HeightGate, heights_differ
+from uq_perception.calibration.height_gate import heights_differ
 from uq_perception.calibration.report import CalibrationReport, State
 from uq_perception.calibration.saved import SavedCalibration
+from uq_perception.calibration.scale_sources import ScaleSources
 from uq_perception.calibration.tilt import TiltFilter, orthogonal_to, tilts_differ
 from uq_perception.core.depth_field import DepthField
 from uq_perception.core.faults import Fault, Faults
 from uq_perception.core.frame import Frame
-from uq_perception.core.view import Outline, View
-from uq_perception.depth.conformal import CONFIDENCE, OnlineConformal, needed_factors
+from uq_perception.core.view import View
+from uq_perception.depth.conformal import (
+    CONFIDENCE,
+    GroupedConformal,
+)
 from uq_perception.depth.motion import Motion, Step
 from uq_perception.depth.residuals import OUTLIER_SIGMAS
 from uq_perception.depth.scale import ScaleEstimate, ScaleEvidence, ScalePrior
-from uq_perception.depth.uncertainty import IntervalCheck, fused_sigma, height_sigma
 from uq_perception.geometry.camera import mount_of, mounted, view_angles_rad
 from uq_perception.geometry.mount import MAX_PITCH_DEG, Mount, tilt_deg
+from uq_perception.geometry.road import RoadFit
+from uq_perception.model.outputs import NetworkOutput
 from uq_perception.model.prior import ModelPrior
 from uq_perception.odometry.ego_motion import Points, heading_of, with_length
-from uq_perception.odometry.keyframes import is_moving
+from uq_perception.odometry.keyframes import Keyframe
 
 
 @dataclass(frozen=True)
 class CalibratorTuning:
     # Tuned on training drives.
     daylight_grey: float = 65  # by night it is lamps that are tracked, which are no fair check
-    offset_frames: int = 30
     max_misfit_frames: int = 3  # off the road's plane, in a row; a bump takes fewer
     # Guessed.
     same_view_rad: float = 0.005
@@ -50,7 +53,7 @@ TUNING = CalibratorTuning()
 class OnlineCalibrator:
     """Belongs to the field of view and the given mount of `view`, and to one model.
 
-    Each frame is given to `begin`, `learn_mount` and `learn_errors`, in that order.
+    Each frame is given to `begin`, `learn_mount`, `scale_prior` and `learn_errors`, in that order.
     """
 
     def __init__(self, view: View, prior: ModelPrior, saved: SavedCalibration | None) -> None:
@@ -58,15 +61,13 @@ class OnlineCalibrator:
         self._view_rad = view_angles_rad(view.camera, *view.size)
         self._given = view.given_mount
         self._saved = saved if saved and self._is_for(saved.view_rad, saved.given) else None
-        saved_m = self._saved.mount.height_m if self._saved else None
-        self._height = HeightGate(self._given.height_m, saved_m, prior.assumed_height_m)
+        self._scale = ScaleSources(prior, self._given.height_m, self._saved)
+        self._height = self._scale.height
         self._tilt = TiltFilter()
-        self._bonnet = BonnetFinder()
-        self._conformal = OnlineConformal()
-        self._log_offsets: deque[float] = deque(maxlen=TUNING.offset_frames)
+        self._bonnet = BonnetFinder(self._saved.bonnet if self._saved else (), self._view_rad)
+        self._conformal = GroupedConformal()
         if self._saved and self._saved.model == prior.weights_id:
-            self._log_offsets.append(math.log(self._saved.scale))
-            self._conformal.factor = max(1.0, self._saved.interval_factor)
+            self._conformal = GroupedConformal(max(1.0, self._saved.interval_factor))
         self._heard_s: float | None = None  # the time of the last speed
         self._knock: tuple[float, float] | None = None  # when, and by how many degrees
         self._state = State.OFF
@@ -93,9 +94,9 @@ class OnlineCalibrator:
             roll_deg = math.remainder(given_deg + steps * TUNING.roll_step_deg, 360)
             mount = replace(mount, roll_deg=roll_deg)
         camera = mounted(view.camera, mount.with_defaults(given))
-        return replace(view, camera=camera, outline=() if view.bonnet else self._outline())
+        return replace(view, camera=camera, outline=() if view.bonnet else self._bonnet.outline)
 
-    def learn_mount(self, motion: Motion | None) -> tuple[Motion | None, ScaleEvidence]:
+    def learn_mount(self, view: View, motion: Motion | None) -> tuple[Motion | None, ScaleEvidence]:
         """Returns the motion, unless it does not run along the road, and what it says of scale."""
         if motion is None:
             return None, ScaleEvidence()
@@ -104,23 +105,21 @@ class OnlineCalibrator:
         speed = None
         if _teaches(motion):
             self._learn_tilt(motion, step)
-            if not self._tilt.misfits:
-                speed = self._learn_from_road(motion, step)
+            if not self._tilt.misfits and step.road:
+                transform = with_length(motion.transform, step.length)
+                self._bonnet.add(motion.before, step.now, transform, step.road.plane, view)
+                speed = self._learn_height(motion.before, step, transform, step.road)
             self._update_state()
         if self._tilt.misfits:
             return None, ScaleEvidence()
         return motion, ScaleEvidence(motion.log_scale, speed)
 
-    def scale_prior(self, frame: Frame, depth: DepthField) -> ScalePrior:
-        """Returns what is known of the scale of `depth`, which is still the network's own."""
-        moving = is_moving(frame)
-        sigma = height_sigma(
-            unknown_mount=depth.error.scale,
-            unconfirmed=self._unconfirmed(depth),
-            speed=(self._height.speed_sigma or 0) if moving else 0,
-            awaited=moving and self._prior.needs_mount and depth.camera.height_m is None,
-        )
-        return ScalePrior(self._log_offset(), self._prior.max_scale_sigma, sigma)
+    def scale_prior(
+        self, frame: Frame, output: NetworkOutput, depth: DepthField, up: np.ndarray, faults: Faults
+    ) -> ScalePrior:
+        """Learns from the sizes in a frame, and returns what is known of the scale of `depth`."""
+        self._scale.learn_sizes(frame, output, depth, up, faults)
+        return self._scale.scale_prior(frame, output, depth, confirmed=self._is_confirmed)
 
     def learn_errors(
         self,
@@ -131,32 +130,39 @@ class OnlineCalibrator:
         faults: Faults,
     ) -> CalibrationReport:
         """Compares the corrected depth with the points that were held out of it, and reports."""
-        if self._state is State.OFF:
-            return CalibrationReport()
-        sound = self._height.speed_sigma is not None and faults.may_learn
         points = None
-        if sound and motion and motion.step and _teaches(motion):
+        if motion and motion.step and _teaches(motion):
             points = self._check_depth(depth, motion, motion.step, scale)
             self._update_state()
-        checked = sound and self._state is State.CALIBRATED
-        support = None
-        if checked and motion and self._prior.knows_classes and _in_daylight(motion):
-            support = motion.support
-        own_faults = self._height.faults(self._unconfirmed(depth)) + self._notices(
-            view.frame.time_s
-        )
+        own_faults = self._scale.faults(depth, confirmed=self._is_confirmed)
+        own_faults += self._tilt_faults() + self._notices(view.frame.time_s)
+        if self._state is State.OFF:
+            return CalibrationReport(faults=own_faults)
+        checked = faults.may_learn and self._is_level and self._conformal.checked
+        narrows = checked and own_faults.trusted and self._prior.knows_classes
+        support = motion.support if narrows and motion and _in_daylight(motion) else None
+        # A height is saved only while the speed bears it out. Without one, the rest is saved.
+        sound = self._height.speed_sigma and self._state is State.CALIBRATED
+        saves = checked and own_faults.trusted and (sound or not self._height.height_m)
         return CalibrationReport(
             state=self._state,
-            intervals=IntervalCheck(self._conformal.factor, support),
+            intervals=self._conformal.check(support),
             faults=own_faults,
             values=self._values(view, points),
             points=points,
-            to_save=self._to_save() if checked and own_faults.trusted else None,
+            to_save=self._to_save() if saves else None,
         )
 
+    @property
+    def _is_level(self) -> bool:
+        return self._tilt.up is not None and self._tilt.misfits < TUNING.max_misfit_frames
+
+    @property
+    def _is_confirmed(self) -> bool:
+        return self._state in (State.OFF, State.CALIBRATED)
+
     def _update_state(self) -> None:
-        level = self._tilt.up is not None and self._tilt.misfits < TUNING.max_misfit_frames
-        if level and self._height.is_steady and self._conformal.checked:
+        if self._is_level and self._scale.is_checked and self._conformal.checked:
             self._state = State.CALIBRATED
         else:
             self._state = State.RESTORED if self._saved else State.CALIBRATING
@@ -166,39 +172,38 @@ class OnlineCalibrator:
         if motion.road is None and abs(heading[2]) < TUNING.along_the_axis:
             return  # it says nothing of the pitch
         up = motion.road.up if motion.road else mount_of(step.now.depth.camera).up
-        if knock_deg := self._tilt.add(heading, up):
+        told = mount_of(step.now.depth.camera)
+        if knock_deg := self._tilt.add(heading, up, None if told.pitch_deg is None else told.up):
             # The rest was measured through the camera as it pointed before.
             self._knock = step.now.time_s, knock_deg
-            self._saved = self._saved and self._saved.model_copy(update={"bonnet": ()})
-            self._log_offsets.clear()
-            self._bonnet = BonnetFinder()
-            self._conformal = OnlineConformal()
+            self._scale.forget_offset()
+            self._bonnet = BonnetFinder((), self._view_rad)
+            self._conformal = GroupedConformal()
 
-    def _learn_from_road(self, motion: Motion, step: Step) -> float | None:
-        """Learns the bonnet and the height. Returns the log scale by a sound speed."""
-        if (road := step.road) is None:
+    def _learn_height(
+        self, before: Keyframe, step: Step, transform: np.ndarray, road: RoadFit
+    ) -> float | None:
+        """Returns the log scale by the speed, where there is a sound one."""
+        now = step.now
+        if not (now.speed_m_s and before.speed_m_s and now.speed_m_s * before.speed_m_s > 0):
             return None
-        before, now = motion.before, step.now
-        transform = with_length(motion.transform, step.length)
-        self._bonnet.add(before.texture, now.texture, transform, road.plane)
         height = road.height_under(orthogonal_to(heading_of(transform), road.plane.up))
         heights_a_second = step.length / height / (now.time_s - before.time_s)
-        speed_m_s = (now.speed_m_s + before.speed_m_s) / 2
+        speed_m_s = abs(now.speed_m_s + before.speed_m_s) / 2
         height_m = self._height.add(now.time_s, speed_m_s, heights_a_second)
         return math.log(height_m / height) if height_m else None
 
     def _check_depth(
         self, depth: DepthField, motion: Motion, step: Step, scale: ScaleEstimate
     ) -> Points:
-        """Learns the scale's offset and the conformal factor. Returns the points, in metres."""
-        told_m = depth.camera.height_m
-        on_measured_mount = told_m and not heights_differ(told_m, self._height.height_m)
-        if scale.log_offset is not None and on_measured_mount:
-            self._log_offsets.append(scale.log_offset)
+        """Learns the scale's offset and the conformal factors. Returns the points, in metres.
+
+        The points share the frame's scale, so they check its shape whatever that rests on.
+        """
+        self._scale.learn_offset(scale.log_offset, depth.camera.height_m)
         points = step.points._replace(log_depth=step.points.log_depth + scale.log_scale)
-        sigma = fused_sigma(depth.error.local, motion.support)
         bounds = self._prior.intervals.bounds(CONFIDENCE)
-        self._conformal.add(needed_factors(points.only(step.held_out), depth, sigma, bounds))
+        self._conformal.add(points.only(step.held_out), depth, motion.support, bounds)
         return points.only(step.residuals.misfit < 2 * OUTLIER_SIGMAS)
 
     def _is_for(self, view_rad: tuple[float, ...], given: Mount) -> bool:
@@ -218,18 +223,11 @@ class OnlineCalibrator:
             mount = Mount(mount.height_m, pitch_deg, roll_deg)
         return mount.with_defaults(self._saved.mount) if self._saved else mount
 
-    def _outline(self) -> Outline:
-        if self._bonnet.outline is None:
-            return self._saved.bonnet if self._saved else ()
-        return self._bonnet.outline
-
-    def _log_offset(self) -> float:
-        usable = self._log_offsets and (self._height.height_m or self._height.settled_m)
-        return float(np.median(self._log_offsets)) if usable else 0.0
-
-    def _unconfirmed(self, depth: DepthField) -> float:
-        settled = self._state in (State.OFF, State.CALIBRATED)
-        return 0.0 if settled else self._height.span(depth.camera.height_m)
+    def _tilt_faults(self) -> Faults:
+        if self._tilt.misfits < TUNING.max_misfit_frames:
+            return Faults()
+        cause = "the direction of travel does not fit the camera's pitch, which is being measured"
+        return Fault.MOUNT_MISMATCH.because(cause)
 
     def _notices(self, time_s: float) -> Faults:
         faults = Faults()
@@ -251,7 +249,7 @@ class OnlineCalibrator:
     def _values(self, view: View, points: Points | None) -> dict[str, object]:
         mount = self._measured_mount().rotated(view.lens.rotation_matrix.T)
         figures = {f"measured_{name}": value for name, value in vars(mount).items()} | {
-            "measured_scale": math.exp(self._log_offset()),
+            "measured_scale": math.exp(self._scale.log_offset),
             "bonnet_share": float(np.mean(view.outline or 0)),
             "interval_factor": self._conformal.factor,
             "motion_coverage": self._conformal.coverage,
@@ -267,9 +265,9 @@ class OnlineCalibrator:
             view_rad=self._view_rad,
             given=self._given,
             mount=self._measured_mount(),
-            bonnet=self._outline(),
+            bonnet=self._bonnet.outline,
             model=self._prior.weights_id,
-            scale=float(np.clip(math.exp(self._log_offset()), 0.1, 10)),
+            scale=float(np.clip(math.exp(self._scale.log_offset), 0.1, 10)),
             interval_factor=self._conformal.factor,
         )
 

@@ -44,9 +44,9 @@ class HeightFilter:
     def __init__(self) -> None:
         self._speeds: deque[tuple[float, float]] = deque(maxlen=KEPT_FRAMES)
         self._samples: deque[_Sample] = deque(maxlen=KEPT_FRAMES)
-        self._held: deque[_Sample] = deque(
-            maxlen=KEPT_FRAMES
-        )  # those of the latest value of the speed
+        self._held: deque[_Sample] = deque(maxlen=KEPT_FRAMES)  # of the speed's latest value
+        self._latest: deque[float] = deque(maxlen=RECENT_FRAMES)  # log heights, as they came
+        self._mean_growth = 0.0
         self._late_sigma_s = WORST_LATENESS_S
         self._compensated_s = 0.0  # of the lateness
         self.height_m: float | None = None
@@ -72,15 +72,26 @@ class HeightFilter:
         growth = self._held[-1].growth if self._held else 0.0
         return math.hypot(SPEED_NOISE, self._late_sigma_s * growth)
 
+    @property
+    def height_sigma(self) -> float:
+        """Of the log height. A late speed biases it only as far as gaining and braking differ."""
+        return math.hypot(SPEED_NOISE, self._late_sigma_s * self._mean_growth)
+
+    @property
+    def rough_m(self) -> float | None:
+        """The height by the last few frames alone, which is there long before `height_m`."""
+        return math.exp(np.median(self._latest)) if self._latest else None
+
     def add(self, time_s: float, speed_m_s: float, heights_a_second: float) -> float | None:
         """Takes a frame. Returns the height by it alone, unless that is unknown or far off."""
+        log_height = math.log(speed_m_s / heights_a_second)
+        self._latest.append(log_height)
         if (growth := self._growth(time_s, speed_m_s)) is None:
             return None
         if self._held and (step := abs(speed_m_s / self._held[-1].speed_m_s - 1)) > 1e-9:
             if self.held_s < HELD_S or step < MAX_COUNT_STEP:
                 self._samples += self._held
             self._held.clear()
-        log_height = math.log(speed_m_s / heights_a_second)
         self._held.append(_Sample(time_s, speed_m_s, log_height, growth))
         if len(self._samples) >= MIN_FRAMES:
             self._fit()
@@ -103,6 +114,7 @@ class HeightFilter:
         times_s, _, log_heights, growth = np.array(self._samples).T
         clock_s = np.abs(np.diff(times_s, prepend=times_s[0])).cumsum()  # a bag may loop
         growth = np.interp(clock_s + SLOPE_S / 2, clock_s, growth)  # centred on each frame
+        self._mean_growth = float(growth.mean())
         terms = np.c_[np.ones(len(growth)), -growth]
         fitted = np.array([np.median(log_heights), 0])
         shares = (np.gradient(clock_s) / STRETCH_S).clip(0.01, 0.5)

@@ -10,10 +10,10 @@ from uq_perception.odometry.ego_motion import Points
 
 
 class State(Enum):
-    OFF = "off"  # there has been no speed, and there is no file
+    OFF = "off"  # there has been no speed and no motion, and there is no file
     CALIBRATING = "calibrating"
     RESTORED = "restored"  # from the file, and not checked yet
-    CALIBRATED = "calibrated"  # the tilt and the height are steady, and the intervals checked
+    CALIBRATED = "calibrated"  # the tilt is steady, and the scale and the intervals are checked
 
 
 @dataclass(frozen=True, eq=False)

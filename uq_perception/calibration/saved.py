@@ -41,3 +41,9 @@ def write_saved(saved: SavedCalibration, path: Path) -> None:
         json.dump({"format_version": FORMAT_VERSION} | saved.model_dump(), file, indent=1)
         file.flush()
         os.fsync(file.fileno())
+
+
+def delete_saved(path: Path) -> None:
+    """Deletes the file if it exists, but refuses one that holds anything else."""
+    if read_saved(path):
+        path.resolve().unlink()

@@ -12,6 +12,7 @@ KEPT_FRAMES = 200
 MIN_FRAMES = 4
 RECENT_FRAMES = 8
 MAX_PITCH_GAP_DEG = 2.0  # a body pitches about half this as it brakes
+MAX_PITCH_GAP = math.sin(math.radians(MAX_PITCH_GAP_DEG))
 MAX_SCATTER_DEG = 0.8
 MAX_ROLL_GAP_DEG = 5.0  # roads are cambered
 
@@ -50,11 +51,12 @@ class TiltFilter:
         self.misfits = 0
         """For how many frames in a row the direction of travel has not lain along that road."""
 
-    def add(self, heading: np.ndarray, road_up: np.ndarray) -> float:
+    def add(self, heading: np.ndarray, road_up: np.ndarray, told_up: np.ndarray | None) -> float:
         """Takes a frame. Returns the degrees by which the camera has been knocked, mostly 0.
 
         A vehicle drives along the road, which the tracks show ten times better than the road's
-        depth does. So the road only says how the camera is rotated about the heading.
+        depth does. So the road only says how the camera is rotated about the heading. `told_up`
+        is that of the mount in use, which the heading is compared with until there is a median.
         """
         self._ups.append(orthogonal_to(heading, road_up))
         ups = np.array(self._ups)
@@ -73,8 +75,7 @@ class TiltFilter:
         scatter = np.quantile(np.abs((ups - middle) @ heading), 0.75)
         if len(ups) >= MIN_FRAMES and scatter < math.sin(math.radians(MAX_SCATTER_DEG)):
             self.up = middle
-        off = self.up is not None and abs(heading @ self.up) > math.sin(
-            math.radians(MAX_PITCH_GAP_DEG)
-        )
+        in_use = told_up if self.up is None else self.up
+        off = in_use is not None and abs(heading @ in_use) > MAX_PITCH_GAP
         self.misfits = self.misfits + 1 if off else 0
         return knock_deg

@@ -6,6 +6,12 @@ NAMES = ("other", "road", "roadside", "vehicle", "person", "sky")
 OTHER, ROAD, ROADSIDE, VEHICLE, PERSON, SKY = range(len(NAMES))
 UNLABELLED = 255  # in truth that has no label there, and from a model with no class head
 GROUND = (ROAD, ROADSIDE)
+# Intervals are calibrated apart for each of these groups of classes.
+GROUPS = ("ground", "standing", "movable")
+ON_GROUND, STANDING, MOVABLE = range(len(GROUPS))
+_GROUP_OF = np.full(256, STANDING, np.uint8)
+_GROUP_OF[list(GROUND)] = ON_GROUND
+_GROUP_OF[[VEHICLE, PERSON]] = MOVABLE
 
 _LABEL_IDS = {
     OTHER: range(11, 22),  # buildings, barriers, poles, signs and vegetation
@@ -15,6 +21,11 @@ _LABEL_IDS = {
     PERSON: (24, 25),
     SKY: (23,),
 }
+
+
+def groups_of(numbers: np.ndarray) -> np.ndarray:
+    """Returns the uint8 group of each class. What has none counts as standing."""
+    return _GROUP_OF.take(numbers)
 
 
 def may_be_road(numbers: np.ndarray) -> np.ndarray:

@@ -45,6 +45,7 @@ class DepthField:
     error: ErrorBudget
     valid: np.ndarray  # bool: neither sky nor hidden
     static: np.ndarray  # bool: valid, and not seen as a vehicle, a person or an anomaly
+    ground: np.ndarray  # bool: static, and seen as road or roadside
 
     @property
     def size(self) -> Size:
@@ -59,13 +60,13 @@ class DepthField:
     def coarse(self) -> "DepthField":
         """The field within a fixed size and range, so that geometry costs any net the same."""
         size = size_with(MAX_COARSE_CELLS, self.size)
-        valid, static = (
+        valid, static, ground = (
             cv2.resize(mask.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
-            for mask in (self.valid, self.static)
+            for mask in (self.valid, self.static, self.ground)
         )
         log_depth = resize_map(self.log_depth, size).clip(math.log(NEAR_M), math.log(FAR_M))
         camera = resized(self.camera, self.size, size)
-        return DepthField(camera, log_depth, self.error.resized(size), valid, static)
+        return DepthField(camera, log_depth, self.error.resized(size), valid, static, ground)
 
     def cells(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the rows and columns in which N x 2 places on the plane z = 1 lie."""

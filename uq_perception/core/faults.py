@@ -34,10 +34,12 @@ class Fault(Enum):
     INTERNAL_ERROR = "internal error", Level.ERROR, Effect.NO_SIGHT
     BUILDING = "building", Level.WARN, Effect.NO_SIGHT
     INCOMPATIBLE_QOS = "incompatible QoS", Level.ERROR, Effect.NO_SIGHT
+    WRONG_TYPE = "wrong type", Level.ERROR, Effect.NO_SIGHT
     NO_IMAGE = "no image", Level.ERROR, Effect.NO_SIGHT
     NO_INTRINSICS = "no calibration", Level.ERROR, Effect.NO_SIGHT
     FROZEN = "frozen", Level.ERROR, Effect.NO_SIGHT
     BLINDED = "blinded", Level.ERROR, Effect.NO_SIGHT
+    HIDDEN_ROAD = "blinded", Level.ERROR, Effect.DISTRUST
     MIXED_CAMERAS = "mixed cameras", Level.ERROR, Effect.NO_LEARNING
     WRONG_CLOCK = "wrong clock", Level.ERROR, Effect.NO_LEARNING
     BAD_FRAME = "bad frame", Level.WARN, Effect.NO_SIGHT
@@ -49,6 +51,8 @@ class Fault(Enum):
     UNFAMILIAR = "unfamiliar", Level.WARN, Effect.NO_LEARNING
     NO_ALIGNMENT = "no scale", Level.WARN, Effect.NO_LEARNING
     NO_ROAD_FOR_SCALE = "no scale", Level.WARN, Effect.DISTRUST
+    LIDAR_MISMATCH = "low coverage", Level.WARN, Effect.DISTRUST
+    SCALE_UNKNOWN = "scale unknown", Level.WARN, Effect.DISTRUST
     MOUNT_CHANGED = "mount changed", Level.WARN, Effect.NOTICE
     SPEED_UNUSABLE = "speed unusable", Level.WARN, Effect.NOTICE
     NOT_SAVED = "calibration not saved", Level.WARN, Effect.NOTICE
@@ -121,6 +125,10 @@ class Faults:
     def objections(self) -> "Faults":
         """Those that withdraw its trust."""
         return Faults(tuple(one for one in self if one[0].effect is not Effect.NOTICE))
+
+    def of(self, fault: Fault) -> "Faults":
+        """Returns the causes of one kind."""
+        return Faults(tuple(one for one in self if one[0] is fault))
 
     def by_label(self) -> dict[str, str]:
         """Returns one text for each label, with every cause, in the order of reporting."""

@@ -10,6 +10,7 @@ from uq_perception.geometry.planar_pose import PlanarPose
 from uq_perception.geometry.rectify import Lens
 
 NS_PER_S = 10**9
+REST_M_S = 0.05  # under which a speed means standing
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,3 +34,13 @@ class Frame:
     @property
     def has_speed(self) -> bool:
         return self.speed_m_s is not None and self.stamp_ns is not None
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether the speed says that the vehicle moves, either way."""
+        return self.has_speed and abs(self.speed_m_s or 0) >= REST_M_S
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether the speed says that it stands. With no speed, neither is known."""
+        return self.has_speed and abs(self.speed_m_s or 0) < REST_M_S

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,10 +19,19 @@ from uq_perception.geometry.rectify import Lens, rectification
 WHITE = 128
 MAX_BONNET_SHARE = 0.75
 MAX_HIDDEN_SHARE = 0.95
+BLANK_SLACK = 0.065  # of the frame's height: a blank margin is measured no finer
 
 
-Margins = tuple[int, int, int]  # pixels at the left, right and bottom edge of the source image
-NO_MARGINS = (0, 0, 0)
+class Margins(NamedTuple):
+    """The pixels at each edge of the source image that its driver left blank."""
+
+    left: int = 0
+    right: int = 0
+    bottom: int = 0
+    top: int = 0  # only where it mirrors the bottom, as in a letterbox
+
+
+NO_MARGINS = Margins()
 Outline = tuple[float, ...]  # from left to right, the share of the frame's height that is hidden
 
 
@@ -83,6 +93,17 @@ class View:
         """Returns a bool map of `size` that is set where the scene does not show, if anywhere."""
         return _hidden(self.lens, self.size, self.bonnet, self.blank, size, self.outline)
 
+    def out_of_view(self, size: Size) -> np.ndarray | None:
+        """Returns the part of `hidden` that is known not to be an obstacle.
+
+        A blank margin may as well be a plain wall close ahead, unless it is a letterbox's or the
+        bonnet accounts for it.
+        """
+        own_share = self.bonnet.share if self.bonnet else float(np.mean(self.outline or 0))
+        on_bonnet = 0 < self.blank.bottom / self.size[1] < own_share + BLANK_SLACK and own_share > 0
+        blank = self.blank if self.blank.top or on_bonnet else NO_MARGINS
+        return _hidden(self.lens, self.size, self.bonnet, blank, size, self.outline)
+
 
 def rectified_camera(lens: Lens, mount: Mount) -> Camera:
     """Returns the lens's pinhole camera, mounted as it is when the source camera has `mount`."""
@@ -131,7 +152,8 @@ def _hidden(
     if not (bonnet or any(blank) or has_border):
         return None
     hidden = bonnet.at(size) if bonnet else np.zeros(size[::-1], bool)
-    left, right, bottom = blank
+    left, right, bottom, top = blank
+    hidden[:top] = True
     hidden[:, :left] = hidden[:, size[0] - right :] = hidden[size[1] - bottom :] = True
     if lens.needs_rectifying:
         warp = rectification(lens, size, size)

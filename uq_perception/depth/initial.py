@@ -21,11 +21,14 @@ def initial_depth(output: NetworkOutput, view: View, prior: ModelPrior) -> Depth
     valid = resize_map(output.sky_logit, size) <= 0
     if (hidden := view.hidden(size)) is not None:
         valid &= ~hidden
-    is_object = (output.class_id == classes.VEHICLE) | (output.class_id == classes.PERSON)
-    movable = cv2.resize(is_object.astype(np.float32), size) > 0
+    groups = classes.groups_of(output.class_id)
+    movable = cv2.resize((groups == classes.MOVABLE).astype(np.float32), size) > 0
     movable |= resize_map(output.anomaly_score, size) > output.anomaly_threshold
+    ground = cv2.resize((groups == classes.ON_GROUND).astype(np.float32), size) > 0.5
 
-    local = local_sigma(prior.intervals, np.exp(output.log_error_scale), output.depth_novelty)
+    error_scale = np.exp(output.log_error_scale)
+    groups = cv2.resize(groups, image_size(error_scale), interpolation=cv2.INTER_NEAREST_EXACT)
+    local = local_sigma(prior.intervals, error_scale, groups, output.depth_novelty)
     error = ErrorBudget(
         local=resize_map(local, size).clip(min=MIN_SIGMA),
         camera=np.full(valid.shape, camera_sigma(prior, output.view_rad, output.mount), np.float32),
@@ -33,4 +36,5 @@ def initial_depth(output: NetworkOutput, view: View, prior: ModelPrior) -> Depth
         averages_out=prior.measured_on_objects,
     )
     camera = resized(view.camera, view.size, size)
-    return DepthField(camera, output.log_depth, error, valid, valid & ~movable)
+    static = valid & ~movable
+    return DepthField(camera, output.log_depth, error, valid, static, static & ground)

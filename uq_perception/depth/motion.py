@@ -15,7 +15,7 @@ from uq_perception.depth.scale import ScaleEstimate
 from uq_perception.geometry.camera import mount_of
 from uq_perception.geometry.road import RoadFit, RoadPlane, fit_road
 from uq_perception.odometry.ego_motion import Points, with_length
-from uq_perception.odometry.keyframes import Keyframe, Odometry, Tracking, is_moving
+from uq_perception.odometry.keyframes import Keyframe, Odometry, Tracking
 
 # All tuned on training drives.
 MIN_POINTS = 50
@@ -23,6 +23,7 @@ MIN_AGREEING_SHARE = 0.7
 CLEAR_ROAD = 0.5  # the support of a plane that the mount is measured by
 HELD_OUT = 5  # one patch of the view in so many checks the intervals, and corrects nothing
 HELD_OUT_RAD = 0.08
+USUAL_HEIGHT_M = 1.65  # for the spacing of keyframes, where no road shows
 
 
 class Step(NamedTuple):
@@ -58,11 +59,16 @@ class MotionMatcher:
         self._found: Motion | None = None
         self._used: Motion | None = None  # the last keyframe's, with the scale that it was given
 
+    @property
+    def speed_m_s(self) -> float:
+        """The camera's latest speed by the pictures alone; 0 if that is not known."""
+        return self._odometry.speed
+
     def start(self, view: View, faults: Faults) -> None:
         """Begins to track the picture, while the network runs."""
-        usable = (
-            is_moving(view.frame) and faults.image_is_live and Fault.MIXED_CAMERAS not in faults
-        )
+        frame = view.frame
+        may_move = frame.stamp_ns is not None and not frame.is_at_rest
+        usable = may_move and faults.image_is_live and Fault.MIXED_CAMERAS not in faults
         self._tracking = self._odometry.start(view) if usable else None
         if not usable:
             self._odometry.forget()
@@ -74,23 +80,31 @@ class MotionMatcher:
         if not faults.image_is_live:
             self._odometry.forget()
             return None
-        if self._tracking is None:
+        tracking = self._tracking.result() if self._tracking else None
+        if tracking and tracking.too_soon:
+            self._odometry.moved(frame.time_s, tracking.transform)
+        if tracking is None or tracking.too_soon:
             return self._between_keyframes(frame.time_s, depth.coarse) if before else None
-        tracking = self._tracking.result()
-        speed_m_s = frame.speed_m_s or 0
-        self._keyframe = Keyframe(frame.time_s, speed_m_s, tracking.texture, depth.coarse, faults)
+        speed_m_s = frame.speed_m_s if frame.is_moving else None
+        self._keyframe = Keyframe(
+            frame.time_s, speed_m_s, tracking.texture, depth.coarse, faults, USUAL_HEIGHT_M
+        )
         if before:
             self._found = _matched(before, self._keyframe, tracking)
         return self._found
 
-    def keep(self, depth: DepthField, scale: ScaleEstimate, used: Motion | None) -> None:
-        """Takes the frame's corrected depth, and the motion that it was corrected by."""
+    def keep(
+        self, depth: DepthField, road: RoadPlane | None, scale: ScaleEstimate, used: Motion | None
+    ) -> None:
+        """Takes the frame's corrected depth and road, and the motion that corrected them."""
         if self._keyframe is None:
             return
         transform = None
         if self._found:  # also one that was not used is the best guess at the next
             transform = rescaled(self._found, scale)
-        self._odometry.keep(self._keyframe._replace(depth=depth.coarse), transform)
+        self._odometry.moved(self._keyframe.time_s, transform)
+        height_m = road.camera_height_m if road else USUAL_HEIGHT_M
+        self._odometry.keyframe = self._keyframe._replace(depth=depth.coarse, height=height_m)
         self._used = used._replace(log_scale=scale.log_scale) if used else None
 
     def _between_keyframes(self, time_s: float, depth: DepthField) -> Motion | None:
@@ -113,7 +127,8 @@ def rescaled(motion: Motion, scale: ScaleEstimate) -> np.ndarray:
 
 
 def _matched(before: Keyframe, now: Keyframe, tracking: Tracking) -> Motion | None:
-    _, transform, points = tracking
+    transform = tracking.transform
+    points = tracking.points
     if transform is None or points is None:
         return None
     depth = now.depth

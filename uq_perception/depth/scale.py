@@ -2,12 +2,14 @@
 
 A log scale is the log of true metres over the network's depth. The measurements are the road
 against the camera's height, the vehicle's speed, and the last keyframe's scale carried over by the
-motion since. Another source, such as a LiDAR, is one more `ScaleMeasurement`.
+motion since. With no height, the sizes of cars and people take its place.
+Another source, such as a LiDAR, is one more `ScaleMeasurement`.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from typing import NamedTuple
 
 from uq_perception.core.depth_field import DepthField
@@ -27,6 +29,16 @@ class ScaleTuning:
 TUNING = ScaleTuning()
 
 
+class ScaleSource(Enum):
+    """What a frame's metres rest on."""
+
+    FIT = "fit"
+    SPEED = "speed"
+    HEIGHT = "height"  # given or saved
+    OBJECTS = "objects"
+    NONE = "none"
+
+
 class ScaleMeasurement(NamedTuple):
     log_scale: float
     sigma: float  # the part of its error that is new in each frame
@@ -38,6 +50,8 @@ class ScalePrior(NamedTuple):
     log_offset: float  # by which the speed has lately shown the mount's scale to be off
     max_sigma: float  # how far the road may show it to be off; tight for a fitted model
     height_sigma: float  # which every source shares, so that no averaging removes it
+    source: ScaleSource = ScaleSource.HEIGHT
+    by_sizes: ScaleMeasurement | None = None  # where the network was told no height
 
 
 class ScaleEvidence(NamedTuple):
@@ -52,6 +66,7 @@ class ScaleEstimate(NamedTuple):
     log_scale: float
     sigma: float  # the error budget's `scale`
     log_offset: float | None = None  # of the speed's scale from the mount's, in this frame
+    source: ScaleSource = ScaleSource.HEIGHT
 
 
 def estimate_scale(
@@ -62,8 +77,12 @@ def estimate_scale(
     How far the network is off differs from frame to frame, so the prior is as wide as its gap to
     the best measurement (empirical Bayes). A gap within that measurement's noise is mostly left.
     """
+    if prior.by_sizes and driving.speed is None:  # its error lasts, so every frame shares it
+        shared = math.hypot(prior.height_sigma, prior.by_sizes.sigma)
+        prior = prior._replace(log_offset=prior.by_sizes.log_scale, height_sigma=shared)
     if driving.held and driving.carried is not None:
-        return ScaleEstimate(driving.carried, math.hypot(TUNING.carried_sigma, prior.height_sigma))
+        sigma = math.hypot(TUNING.carried_sigma, prior.height_sigma)
+        return ScaleEstimate(driving.carried, sigma, source=prior.source)
     found = []
     width = 0.0
     if road:
@@ -82,7 +101,7 @@ def estimate_scale(
         found.append(ScaleMeasurement(driving.carried, TUNING.carried_sigma))
         width = max(width, TUNING.carried_sigma)
     log_scale, noise = _combined([ScaleMeasurement(prior.log_offset, width), *found])
-    return ScaleEstimate(log_scale, math.hypot(noise, prior.height_sigma), log_offset)
+    return ScaleEstimate(log_scale, math.hypot(noise, prior.height_sigma), log_offset, prior.source)
 
 
 def scaled(depth: DepthField, scale: ScaleEstimate) -> DepthField:

@@ -2,8 +2,9 @@
 
     uncertainty = depth * sqrt(local^2 + camera^2 + scale^2)
 
-local   The network's error scale, times the model's `sigma_per_scale`, with a drift for a scene
-        far from the training data. Driving rescales it by the conformal factor.
+local   The network's error scale, times the model's `sigma_per_scale` and the factor of the cell's
+        group, with a drift for a scene far from the training data. Driving rescales it by the
+        conformal factor of that group.
 camera  For a camera that the model was not measured on. It goes only where driving has checked.
 scale   The scale estimator's posterior: the noise of its sources, and `height_sigma`.
 """
@@ -26,11 +27,10 @@ from uq_perception.model.prior import ModelPrior
 @dataclass(frozen=True)
 class UncertaintyTuning:
     # Both tuned on training drives. The conformal factor then rescales what they give.
-    max_narrowing: float = 0.4  # of `local`, in a cell with full support from triangulated points
+    max_narrowing: float = 0.6  # of `local`, in a cell with full support from triangulated points
     fused_floor: float = 0.02
-    # Guessed. The model's term for an unknown height was measured on cars alone, and allowing for
-    # any vehicle costs little while the height is about to be measured.
-    awaited_height: float = 0.15
+    # Guessed: a height changes with the load, and without a speed nothing checks the road.
+    unchecked_height: float = 0.03
 
 
 TUNING = UncertaintyTuning()
@@ -39,14 +39,20 @@ TUNING = UncertaintyTuning()
 class IntervalCheck(NamedTuple):
     """What triangulated points have shown of the intervals."""
 
-    factor: float = 1.0  # the conformal factor on `fused_sigma`
+    # The conformal factors on `fused_sigma`. A group that is None was not checked.
+    ground: float | None = None
+    standing: float | None = None
+    widening: float = 1.0  # for every cell that may not narrow
     support: np.ndarray | None = None  # h x w, 0 to 1; only on a frame that the check holds for
 
 
-def local_sigma(table: IntervalTable, error_scale: np.ndarray, depth_novelty: float) -> np.ndarray:
-    """Returns the network's own sigma, from the scale that its error head gives."""
+def local_sigma(
+    table: IntervalTable, error_scale: np.ndarray, groups: np.ndarray, depth_novelty: float
+) -> np.ndarray:
+    """Returns the network's own sigma, from its error head's scale and each cell's group."""
+    sigma_per_scale = np.array(table.group_factors, error_scale.dtype) * table.sigma_per_scale
     drift = table.shift_gain * max(0.0, depth_novelty - table.shift_start)
-    return np.hypot(table.sigma_per_scale * error_scale, drift)
+    return np.hypot(sigma_per_scale.take(groups) * error_scale, drift)
 
 
 def camera_sigma(prior: ModelPrior, view_rad: Sequence[float], mount: Mount) -> float:
@@ -62,13 +68,18 @@ def unknown_mount_sigma(prior: ModelPrior, view_rad: Sequence[float], mount: Mou
     return share * math.hypot(height, pitch)
 
 
-def height_sigma(unknown_mount: float, unconfirmed: float, speed: float, awaited: bool) -> float:
+def height_sigma(
+    unknown_mount: float, unconfirmed: float, speed: float, vetoed: float, *, unchecked: bool
+) -> float:
     """Returns the error that every source of scale shares, as each rests on the camera's height.
 
-    `unconfirmed` spans the heights found so far, and `speed` is the sigma of the log speed that
-    they were found by. A height is `awaited` while the vehicle moves and has none yet.
+    `unconfirmed` spans the heights found so far, `speed` is the sigma of the log speed that they
+    were found by, and `vetoed` is the log gap to sizes that rule the height out. A height is
+    `unchecked` in a frame that has no sound speed.
     """
-    return math.hypot(unknown_mount, unconfirmed, speed, TUNING.awaited_height if awaited else 0)
+    return math.hypot(
+        unknown_mount, unconfirmed, speed, vetoed, TUNING.unchecked_height * unchecked
+    )
 
 
 def fused_sigma(local: np.ndarray, support: np.ndarray) -> np.ndarray:
@@ -78,16 +89,24 @@ def fused_sigma(local: np.ndarray, support: np.ndarray) -> np.ndarray:
 
 
 def apply_check(depth: DepthField, check: IntervalCheck) -> DepthField:
-    """Rescales the budget by the conformal check. Any cell may widen, but only static ones narrow.
+    """Rescales the budget by the conformal check. A cell narrows only if its kind was checked.
 
-    No point on a vehicle or a person is ever checked, so those also keep the camera's term.
+    No point on a vehicle or a person ever is, so those also keep the camera's term.
     """
     error = depth.error
-    local = error.local * max(1, check.factor)
+    local = error.local * check.widening
     camera = error.camera
     if check.support is not None:
-        # Eroded, or drawing the maps would blend a narrow cell into the outline of a vehicle.
-        checked = cv2.erode(depth.static.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
-        local = np.where(checked, fused_sigma(error.local, check.support) * check.factor, local)
-        camera = camera * ~checked
+        fused = fused_sigma(error.local, check.support)
+        # Eroded, or drawing the maps would blend a narrow cell into the outline of its neighbour.
+        static = depth.static & _eroded(depth.static | ~depth.valid)
+        ground = _eroded(depth.ground)
+        for factor, cells in ((check.ground, ground), (check.standing, static & ~ground)):
+            if factor is not None:
+                local = np.where(cells, fused * factor, local)
+                camera = camera * ~cells
     return replace(depth, error=ErrorBudget(local, camera, error.scale, error.averages_out))
+
+
+def _eroded(mask: np.ndarray) -> np.ndarray:
+    return cv2.erode(mask.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)

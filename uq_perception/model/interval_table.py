@@ -16,8 +16,6 @@ from pydantic import (
 
 from uq_perception.errors import PerceptionError
 
-STEPS_A_SIGMA = 64
-TABLE_STEPS = 512
 STORED = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
@@ -27,6 +25,8 @@ class IntervalTable(BaseModel):
     model_config = STORED
 
     sigma_per_scale: PositiveFloat
+    # On that, for the ground, what stands on it and what can move: `classes.GROUPS`.
+    group_factors: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1.0, 1.0, 1.0)
     shift_start: float  # the frame's distance from the depth training data at which drift begins
     shift_gain: NonNegativeFloat  # sigma for each unit of distance past that
     views_rad: list[tuple[float, float, float, float]] = Field(min_length=1)  # `view_angles_rad`
@@ -45,13 +45,6 @@ class IntervalTable(BaseModel):
         if not 0 <= self.probabilities[0] < 0.5 < self.probabilities[-1] <= 1:
             raise ValueError("probabilities must lie from 0 to 1, on both sides of a half")
         return self
-
-    def percent_under(self, sigmas: np.ndarray) -> np.ndarray:
-        """Returns the int8 chance, in per cent, that the truth lies under these many sigmas."""
-        steps = np.arange(-TABLE_STEPS, TABLE_STEPS + 1)
-        table = np.interp(steps / STEPS_A_SIGMA, self.quantiles, self.probabilities)
-        places = (sigmas * STEPS_A_SIGMA + (TABLE_STEPS + 0.5)).clip(0, 2 * TABLE_STEPS)
-        return np.rint(100 * table).astype(np.int8)[places.astype(np.int16)]
 
     def bounds(self, confidence: float) -> tuple[float, float]:
         """Returns the central interval of this probability in sigmas. It always holds zero."""

@@ -31,6 +31,7 @@ class ModelPrior:
     knows_its_vehicle: bool  # its own field of view means its own mount
     default_mount: Mount = UNKNOWN_MOUNT  # for what the user does not give
     needs_mount: bool = True  # its scale rests on the camera's height and pitch
+    follows_height: bool = True  # its depth is proportional to the height that it is told
     max_scale_sigma: float = math.inf  # how far the road may show its log scale to be off
     measured_on_objects: bool = True
 
@@ -46,11 +47,10 @@ class ModelPrior:
             shares.append(np.interp(gap, OTHER_TILT_DEG, (0, 1)))
         return float(max(shares))
 
-    def was_measured_on(self, view_rad: Sequence[float], mount: Mount) -> bool:
-        """Whether the intervals were measured on this field of view and on this mount."""
-        if self.needs_mount and None in (mount.height_m, mount.pitch_deg):
-            return False
-        return self.intervals.drives > 0 and not self.strangeness(view_rad, mount)
+    def was_fitted_to(self, view_rad: Sequence[float], mount: Mount) -> bool:
+        """Whether `fit` measured the intervals, on this field of view and on this mount."""
+        fitted = not self.needs_mount and self.intervals.drives > 0
+        return fitted and not self.strangeness(view_rad, mount)
 
 
 def prior_of(manifest: Manifest) -> ModelPrior:
@@ -72,6 +72,7 @@ def prior_of(manifest: Manifest) -> ModelPrior:
         knows_its_vehicle=True,
         default_mount=manifest.mount,
         needs_mount=False,
+        follows_height=bool(manifest.depth_net_relative and manifest.mount.height_m),
         max_scale_sigma=FITTED_SCALE_SIGMA,
         measured_on_objects=False,
     )

@@ -61,8 +61,13 @@ class Result:
             return self.lidar_agrees
         if self.calibration.state is State.CALIBRATED:
             return True
-        measured_on = self.prior.was_measured_on(self.output.view_rad, self.view.given_mount)
-        return measured_on and Fault.MOUNT_CHANGED not in self.faults
+        fitted = self.prior.was_fitted_to(self.output.view_rad, self.view.given_mount)
+        return fitted and Fault.MOUNT_CHANGED not in self.faults
+
+    @property
+    def scale_values(self) -> dict[str, object]:
+        """What a status says of the scale."""
+        return {"scale_source": self.scale.source.value, "scale_sigma": round(self.scale.sigma, 3)}
 
     @property
     def to_save(self) -> SavedCalibration | None:

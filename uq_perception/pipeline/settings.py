@@ -16,7 +16,7 @@ class StreamSettings(BaseModel):
         default=1.0,
         ge=0.01,
         le=3600.0,
-        description="Seconds after its stamp at which a frame arrives stale",
+        description="Seconds after its stamp at which a frame is stale",
     )
     roadside_is_free: bool = Field(
         default=False, description="A flat pavement or verge counts as free space"

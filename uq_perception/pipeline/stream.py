@@ -77,10 +77,12 @@ class CameraStream:
         road = find_road(depth, output, view, prior)
         faults += check_scene(output, view, road, prior)
 
-        motion, driving = calibrator.learn_mount(self._motion.match(frame, depth, faults))
-        scale = estimate_scale(calibrator.scale_prior(frame, depth), road.scale, driving)
+        motion, driving = calibrator.learn_mount(view, self._motion.match(frame, depth, faults))
+        known = calibrator.scale_prior(frame, output, depth, road.up, faults)
+        scale = estimate_scale(known, road.scale, driving)
         depth = fuse(scaled(depth, scale), motion, scale)
-        self._motion.keep(depth, scale, motion)
+        road = road.in_metres(scale, motion)
+        self._motion.keep(depth, road.plane, scale, motion)
 
         calibration = calibrator.learn_errors(view, depth, motion, scale, faults)
         depth = apply_check(depth, calibration.intervals)
@@ -88,7 +90,6 @@ class CameraStream:
 
         size = size or self._output_size(view)
         maps = render(depth, output, view, _maps_for(names), size)
-        road = road.in_metres(scale, motion)
         tracks = self._track(view, maps, depth, faults) if OBJECTS in names else ()
         watch.lap("maps")
         return Result(
@@ -106,12 +107,19 @@ class CameraStream:
             settings,
         )
 
+    def forget_calibration(self) -> None:
+        """Starts afresh, without what was measured or restored."""
+        self._saved = None
+        self._calibrator = None
+        self._motion = MotionMatcher()
+
     def _check_input(self, frame: Frame) -> tuple[View, Faults]:
         """Rectifies a frame, and finds the faults that need no network."""
         view = rectify(frame, self._bonnet)
         faults, blank = check_picture(frame.rgb, frame.mount.roll_deg or 0, self._bonnet)
-        faults += frame.faults + self._history.check(frame, self.settings.max_frame_age)
-        return replace(view, blank=blank), faults
+        view = replace(view, blank=blank)
+        faults += self._history.check(view, self.settings.max_frame_age, self._motion.speed_m_s)
+        return view, frame.faults + faults
 
     def _calibrator_for(self, view: View, faults: Faults) -> OnlineCalibrator:
         """Starts afresh for another lens or mount. A faulty frame may not discard what is known."""

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
@@ -14,8 +15,10 @@ from std_msgs.msg import Header
 from uq_perception.core.faults import NO_FAULTS, Fault, Faults, Level
 from uq_perception.inference.backends.runner import compiling
 from uq_perception.inference.loaded_model import LoadedModel
+from uq_perception.ros.stop import StopSignal
 
-PERIOD_S = 0.5
+PERIOD_S = 0.1  # of `~/stop`
+REPORT_EVERY = 5  # periods
 MEMORY_S = 2.0  # how long a fault is reported after it was last seen
 SILENCE_S = 2.0
 HANG_S = 2.0
@@ -26,6 +29,7 @@ class Health:
 
     def __init__(self, node: Node, camera: str, publisher: Publisher) -> None:
         self.camera = camera
+        self.stop = StopSignal(node, camera)
         self._logger = node.get_logger()
         self._name = f"{node.get_fully_qualified_name()}/{camera}".removesuffix("/")
         self._publisher = publisher
@@ -39,25 +43,28 @@ class Health:
     def watched(self) -> bool:
         return bool(self._publisher.get_subscription_count())
 
+    @property
+    def is_receiving(self) -> bool:
+        return self._heard_s > self._entered_s and time.monotonic() - self._heard_s < SILENCE_S
+
     def enter(self, state: str, model: LoadedModel | None, image_topic: str = "") -> None:
         """Follows the node into a lifecycle state, and forgets the faults of the last."""
+        self.stop.forbid()
         with self._lock:
+            self._logged: set[Fault] = set()
             self._state = state
             self._model = model
             self._image_topic = image_topic
-            self._heard_s = self._built_s = time.monotonic()
+            self._entered_s = self._heard_s = self._built_s = time.monotonic()
             self._recent: dict[Fault, tuple[float, Faults]] = {}
 
     def note(self, faults: Faults) -> None:
         """Remembers faults, each kind with all of its causes, and logs those that are new."""
         now_s = time.monotonic()
-        for kind in dict(faults.found):
-            causes = Faults(tuple(one for one in faults if one[0] is kind))
-            with self._lock:
-                known = kind in self._remembered(now_s)
-                self._recent[kind] = now_s, causes
-            if not known and kind is not Fault.OVERLOAD:
-                self._logger.warning(f"{self.camera}: {_text(causes)}".removeprefix(": "))
+        with self._lock:
+            for kind in dict(faults.found):
+                self._recent[kind] = now_s, faults.of(kind)
+            self._log_new(faults)
 
     def count(self, outcome: str, **values: object) -> None:
         """Counts a frame. Any `values` replace those that are reported."""
@@ -98,11 +105,25 @@ class Health:
             if self.camera and model and model.scheduler.runs:
                 values["mean_batch"] = round(model.scheduler.frames / model.scheduler.runs, 2)
             if model and self._state == "active":
-                return self.status(self._faults(model, time.monotonic()), values)
+                faults = self._faults(model, time.monotonic())
+                self._log_new(faults)
+                self._log_ended(faults)
+                return self.status(faults, values)
             status = self.status(NO_FAULTS, values)
             status.level = bytes([Level.WARN])
             status.message = f"not active: {self._state}"
             return status
+
+    def _log_new(self, faults: Faults) -> None:
+        for kind in dict(faults.found):
+            if kind not in self._logged:
+                self._logged.add(kind)
+                self._logger.warning(f"{self.camera}: {_text(faults.of(kind))}".removeprefix(": "))
+
+    def _log_ended(self, faults: Faults) -> None:
+        for kind in self._logged - dict(faults.found).keys():
+            self._logged.remove(kind)
+            self._logger.info(f"{self.camera}: {kind.label} has ended".removeprefix(": "))
 
     def _remembered(self, now_s: float) -> Faults:
         recent = (causes for then_s, causes in self._recent.values() if now_s - then_s < MEMORY_S)
@@ -111,7 +132,9 @@ class Health:
     def _faults(self, model: LoadedModel, now_s: float) -> Faults:
         faults = self._remembered(now_s) + Fault.FALLBACK.because(model.runner.fallback)
         silent_s = now_s - self._heard_s
-        if silent_s > SILENCE_S and Fault.INCOMPATIBLE_QOS not in faults:
+        unheard = faults.of(Fault.INCOMPATIBLE_QOS) + faults.of(Fault.WRONG_TYPE)
+        explained = any(cause.split()[0].rstrip(":") == self._image_topic for _, cause in unheard)
+        if silent_s > SILENCE_S and not explained:
             faults += Fault.NO_IMAGE.because(f"nothing on {self._image_topic} for {silent_s:.0f} s")
         thread, since_s = self._busy or (None, now_s)
         if engine := compiling.get(thread):
@@ -125,7 +148,7 @@ class Health:
 
 
 class Diagnostics:
-    """Publishes /diagnostics from a thread, as a timer would stop while the model loads."""
+    """Publishes /diagnostics and each `~/stop` from a thread, as no timer runs during loading."""
 
     def __init__(self, node: Node, cameras: Iterable[str]) -> None:
         self._clock = node.get_clock()
@@ -138,16 +161,24 @@ class Diagnostics:
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
+        for health in self.healths:
+            health.stop.forbid()
+            health.stop.publish()
 
     def _run(self) -> None:
-        while not self._closing.wait(PERIOD_S):
+        for tick in count(1):
             try:
-                header = Header(stamp=self._clock.now().to_msg())
-                statuses = [health.report() for health in self.healths]
-                self._publisher.publish(DiagnosticArray(header=header, status=statuses))
+                for health in self.healths:
+                    health.stop.publish()
+                if tick % REPORT_EVERY == 0:
+                    header = Header(stamp=self._clock.now().to_msg())
+                    statuses = [health.report() for health in self.healths]
+                    self._publisher.publish(DiagnosticArray(header=header, status=statuses))
             except Exception as error:  # one bad report must not end them all
                 for health in self.healths:
                     health.note(Fault.INTERNAL_ERROR.because(repr(error)))
+            if self._closing.wait(PERIOD_S - time.monotonic() % PERIOD_S):
+                return
 
 
 def _text(faults: Faults) -> str:

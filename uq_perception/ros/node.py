@@ -1,8 +1,9 @@
 """The lifecycle node. It loads one model, and gives each camera a worker that shares it."""
 
 import time
+from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from lifecycle_msgs.srv import ChangeState
@@ -10,9 +11,11 @@ from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from sensor_msgs.msg import PointCloud2
+from std_srvs.srv import Trigger
 
-from uq_perception.calibration.saved import read_saved
+from uq_perception.calibration.saved import delete_saved, read_saved
 from uq_perception.core.faults import NO_FAULTS
+from uq_perception.core.frame import NS_PER_S
 from uq_perception.errors import PerceptionError
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
@@ -22,7 +25,7 @@ from uq_perception.ros.diagnostics import Diagnostics, Health
 from uq_perception.ros.inputs.camera import CameraFiles, CameraInputs, read_files
 from uq_perception.ros.inputs.speeds import SPEED_KINDS
 from uq_perception.ros.inputs.subscription import MatchingSubscription
-from uq_perception.ros.inputs.transforms import Transforms
+from uq_perception.ros.inputs.transforms import NO_TF, Transforms
 from uq_perception.ros.optional import missing_topics, vision
 from uq_perception.ros.outputs.camera import CameraOutputs, create_publishers
 from uq_perception.ros.parameters import LIVE, Parameters
@@ -31,6 +34,7 @@ from uq_perception.system.validation import errors_in
 
 NAME = "uq_perception"
 MATCH_PERIOD_S = 0.1
+SETTLED_MATCH_PERIOD_S = 0.5  # while every camera sends, as asking DDS is dear
 JOIN_S = 3.0
 
 
@@ -41,9 +45,9 @@ def _errors_of(camera: str) -> AbstractContextManager[None]:
 class PerceptionNode(LifecycleNode):
     """Reads its files when configured, and subscribes when activated."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, own_names: Collection[str] = (), **options: Any) -> None:
         super().__init__(NAME, **options)
-        self._rig = rig.declare(self)
+        self._rig = rig.declare(self, own_names)
         self._tf = Transforms(self)
         self._outputs = {camera: create_publishers(self, camera) for camera in self._rig.cameras}
         self._model: LoadedModel | None = None
@@ -52,8 +56,11 @@ class PerceptionNode(LifecycleNode):
         self._shared_inputs: list[MatchingSubscription] = []
         self.add_on_set_parameters_callback(self._on_parameters)
         steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self.create_timer(MATCH_PERIOD_S, self._match, clock=steady)
+        self._match_timer = self.create_timer(MATCH_PERIOD_S, self._match, clock=steady)
         self._refuse_invalid_transitions()
+        for camera in dict.fromkeys(["", *self._rig.cameras]):
+            name = f"~/{rig.topic_of(camera, 'reset_calibration')}"
+            self.create_service(Trigger, name, partial(self._reset_calibration, camera))
         self._diagnostics = Diagnostics(self, self._rig.cameras)
 
     @property
@@ -134,12 +141,32 @@ class PerceptionNode(LifecycleNode):
             changed = self._rig.changed(values)
             if self._model and (fixed := [n for n in values if changed.field(n) not in LIVE]):
                 raise PerceptionError(f"{min(fixed)} can change only while unconfigured")
+            asks_tf = any(one.asks_tf for one in changed.cameras.values())
+            if self._model and asks_tf and not self._tf.listen():
+                raise PerceptionError(NO_TF)
         except PerceptionError as error:
             return SetParametersResult(successful=False, reason=str(error))
         self._rig = changed
         for worker in self._workers:
-            worker.settings = changed.cameras[worker.health.camera]
+            worker.parameters = changed.cameras[worker.health.camera]
         return SetParametersResult(successful=True)
+
+    def _reset_calibration(self, only: str, _: Any, response: Any) -> Any:
+        """Forgets the self-calibration of one camera, or else of all, and deletes its file."""
+        for worker in self._workers:
+            if only in ("", worker.health.camera):
+                worker.forget_calibration()
+        failures = []
+        for camera, parameters in self._rig.cameras.items():
+            try:
+                if only in ("", camera) and parameters.calibration_path:
+                    delete_saved(parameters.calibration_path)
+            except (PerceptionError, OSError) as error:
+                failures.append(f"the file is kept: {error}")
+        response.success = not failures
+        response.message = "; ".join(failures) or "the self-calibration is forgotten"
+        self.get_logger().info(response.message)
+        return response
 
     def _subscribe(self) -> None:
         """Subscribes to what all cameras share, before them, so that it is filed first."""
@@ -152,12 +179,11 @@ class PerceptionNode(LifecycleNode):
         """Begins to serve one camera, and returns its image topic."""
         parameters = self._rig.cameras[health.camera]
         files = self._files[health.camera]
-        file = parameters.self_calibration_file
-        saved = read_saved(Path(file).expanduser()) if file else None
+        saved = read_saved(parameters.calibration_path) if parameters.calibration_path else None
         stream = CameraStream(model, parameters, files.bonnet, saved)
         inputs = CameraInputs(self, parameters, files.info, self._tf, health)
         outputs = CameraOutputs(self, parameters, self._outputs[health.camera], self._tf, health)
-        self._workers.append(Worker(inputs, stream, outputs, health))
+        self._workers.append(Worker(inputs, stream, outputs, health, parameters))
         if vision:
             inputs.subscribe(vision.Detection2DArray, "detections", outputs.ranger.put_boxes)
         topic = inputs.start()
@@ -180,6 +206,9 @@ class PerceptionNode(LifecycleNode):
         self._tf.close()
 
     def _match(self) -> None:
+        settled = all(worker.health.is_receiving for worker in self._workers)
+        period_s = SETTLED_MATCH_PERIOD_S if settled and self._workers else MATCH_PERIOD_S
+        self._match_timer.timer_period_ns = round(period_s * NS_PER_S)
         shared = [subscription.match() for subscription in self._shared_inputs]
         for worker in self._workers:
             own = [subscription.match() for subscription in worker.inputs.subscriptions]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
@@ -17,7 +18,7 @@ from uq_perception.system.validation import first_error
 
 
 class Parameters(StreamSettings):
-    """One camera's parameters. Only those of `StreamSettings` may change once configured."""
+    """One camera's parameters. Only those in `LIVE` may change once configured."""
 
     model: str = Field(
         default="", description="A model folder, or fast; empty for the default model"
@@ -91,6 +92,10 @@ class Parameters(StreamSettings):
         )
 
     @property
+    def calibration_path(self) -> Path | None:
+        return Path(self.self_calibration_file).expanduser() if self.self_calibration_file else None
+
+    @property
     def asks_tf(self) -> bool:
         return bool(self.base_frame) and math.isnan(self.camera_yaw)
 
@@ -113,7 +118,8 @@ class Parameters(StreamSettings):
 
 
 FIELDS = Parameters.model_fields
-LIVE = StreamSettings.model_fields.keys()
+MOUNT = ("camera_height", "camera_pitch", "camera_roll", "camera_x", "camera_y", "camera_yaw")
+LIVE = {*StreamSettings.model_fields, *MOUNT}
 
 
 def _limits(name: str) -> list[float]:

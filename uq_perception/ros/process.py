@@ -6,6 +6,8 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import rclpy
@@ -67,8 +69,9 @@ def run_executable(body: Callable[[], int], arguments: list[str]) -> int:
     return 0
 
 
-def _serve() -> int:
-    node = PerceptionNode()
+def _serve(arguments: list[str]) -> int:
+    given = (value for flag, value in pairwise(arguments) if flag in ("-p", "--param"))
+    node = PerceptionNode(own_names=[value.partition(":=")[0] for value in given])
     try:
         if node.settings.autostart:
             for transition in (node.trigger_configure, node.trigger_activate):
@@ -82,7 +85,8 @@ def _serve() -> int:
 
 def node_main(arguments: list[str] | None = None) -> int:
     keep_freed_memory()
-    status = run_executable(_serve, sys.argv if arguments is None else arguments)
+    arguments = sys.argv if arguments is None else arguments
+    status = run_executable(partial(_serve, arguments), arguments)
     if any_worker_running():
         # Python would tear the interpreter down around a native call, which aborts the process.
         sys.stdout.flush()

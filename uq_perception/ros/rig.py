@@ -1,10 +1,10 @@
 """The `cameras` parameter, and each camera's own parameters, such as `front.camera_height`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
-from pathlib import Path
 
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
@@ -15,6 +15,8 @@ from uq_perception.ros.parameters import FIELDS, Parameters
 
 MAX_CAMERAS = 8
 NAME_FORM = re.compile(r"[A-Za-z](_?[A-Za-z0-9])*")
+ROS_OWN = ("use_sim_time", "qos_overrides", "start_type_description_service")
+NEAR_MISS = 0.85  # the likeness of a name to one of ours, from which it is taken for a slip
 OF_A_CAMERA = [name for name in FIELDS if name not in ("model", "backend", "autostart")]
 
 
@@ -54,8 +56,8 @@ class RigParameters:
             else:
                 own[camera][name] = value
         rig = RigParameters(self.shared.changed(shared), own)
-        files = [one.self_calibration_file for one in rig.cameras.values()]
-        paths = [Path(file).expanduser().resolve() for file in files if file]
+        files = [one.calibration_path for one in rig.cameras.values()]
+        paths = [file.resolve() for file in files if file]
         if len(set(paths)) < len(paths):
             raise PerceptionError("each camera needs a self_calibration_file of its own")
         return rig
@@ -66,8 +68,11 @@ def topic_of(camera: str, name: str) -> str:
     return f"{camera}/{name}" if camera else name
 
 
-def declare(node: Node) -> RigParameters:
-    """Declares every parameter, and checks the values that the node was started with."""
+def declare(node: Node, own_names: Collection[str] = ()) -> RigParameters:
+    """Declares every parameter, and checks the values that the node was started with.
+
+    `own_names` are those that were surely meant for this node, and not for all by a wildcard.
+    """
     shared = parameters.declare(node)
     text = f"The names of up to {MAX_CAMERAS} cameras; unset for a single one"
     descriptor = ParameterDescriptor(description=text, dynamic_typing=True, read_only=True)
@@ -77,15 +82,32 @@ def declare(node: Node) -> RigParameters:
         text = "For this camera alone; unset for the node's own value"
         descriptor = ParameterDescriptor(description=text, dynamic_typing=True)
         values[parameter] = node.declare_parameter(parameter, None, descriptor).value
-    # ROS ignores a parameter that nobody declares, which would leave a camera without its mount.
-    for parameter in node._parameter_overrides.keys() - values.keys():
-        camera, _, name = parameter.partition(".")
-        if names and name and (camera in names or name in OF_A_CAMERA):
-            raise PerceptionError(
-                f"there is no parameter {parameter!r}; the cameras are {', '.join(names)}, "
-                f"and each may set {', '.join(OF_A_CAMERA)}"
-            )
+    for parameter in sorted(node._parameter_overrides):
+        if not (node.has_parameter(parameter) or parameter.startswith(ROS_OWN)):
+            _refuse_if_ours(parameter, names, surely=parameter in own_names)
     return RigParameters(shared, {name: {} for name in names or [""]}).changed(values)
+
+
+def _refuse_if_ours(parameter: str, cameras: list[str], *, surely: bool) -> None:
+    """ROS ignores a parameter that nobody declares, which would leave a camera without its mount.
+
+    A wildcard in a file serves other nodes too, so from there only a near miss is a mistake.
+    """
+    camera, _, name = parameter.rpartition(".")
+    known = OF_A_CAMERA if camera else [*FIELDS, "cameras"]
+    if not (
+        surely or camera in cameras or get_close_matches(name.lower(), known, cutoff=NEAR_MISS)
+    ):
+        return
+    (nearest,) = get_close_matches(name.lower(), known, n=1, cutoff=0)
+    hint = f"did you mean {parameter.removesuffix(name) + nearest!r}?"
+    if camera and not cameras:
+        hint = f"without `cameras`, set {nearest!r}"
+    elif camera and camera not in cameras:
+        hint = f"the cameras are {', '.join(cameras)}"
+    elif camera and name in FIELDS:
+        hint = f"all cameras share {name!r}"
+    raise PerceptionError(f"there is no parameter {parameter!r}; {hint}")
 
 
 def _checked(names: object) -> list[str]:

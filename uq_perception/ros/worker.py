@@ -7,14 +7,16 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+from uq_perception.calibration.writer import CalibrationWriter
 from uq_perception.core.faults import DroppedFrameError, Fault, Faults
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.pipeline.result import Result
 from uq_perception.pipeline.stream import CameraStream
-from uq_perception.ros.diagnostics import HANG_S, Health
+from uq_perception.ros.diagnostics import Health
 from uq_perception.ros.inputs.camera import CameraInputs
 from uq_perception.ros.inputs.inbox import Arrival
 from uq_perception.ros.outputs.camera import CameraOutputs
+from uq_perception.ros.parameters import Parameters
 from uq_perception.system.stopwatch import Stopwatch
 
 WATCH_PERIOD_S = 1.0  # between the frames that are estimated for /diagnostics alone
@@ -26,6 +28,7 @@ class _Estimate(NamedTuple):
     result: Result
     topics: list[str]  # for which its maps were drawn
     watch: Stopwatch
+    epoch: int
 
 
 def any_worker_running() -> bool:
@@ -39,12 +42,21 @@ class Worker:
     """
 
     def __init__(
-        self, inputs: CameraInputs, stream: CameraStream, outputs: CameraOutputs, health: Health
+        self,
+        inputs: CameraInputs,
+        stream: CameraStream,
+        outputs: CameraOutputs,
+        health: Health,
+        parameters: Parameters,
     ) -> None:
         self.inputs = inputs
         self.outputs = outputs
         self.health = health
-        self.settings = stream.settings  # for the next frame; any thread may replace them
+        self.parameters = parameters  # for the next frame; any thread may replace them
+        self._writer = CalibrationWriter(
+            parameters.calibration_path, lambda cause: health.note(Fault.NOT_SAVED.because(cause))
+        )
+        self._epoch = self._writer.epoch  # that the stream's calibration belongs to
         self._stream = stream
         self._estimated_s = -math.inf
         self._done: queue.Queue[tuple[Arrival, _Estimate | Faults] | None] = queue.Queue()
@@ -62,8 +74,12 @@ class Worker:
     def join(self, deadline_s: float) -> None:
         for thread in self._threads:
             thread.join(max(0.0, deadline_s - time.monotonic()))
-        if self.outputs.calibration_writer:
-            self.outputs.calibration_writer.close()
+        self._writer.close()
+
+    def forget_calibration(self) -> None:
+        """Starts afresh with the next frame. Once this returns, nothing older is saved."""
+        self._writer.forget()
+        self.health.stop.forbid()
 
     def _estimate_all(self) -> None:
         while arrival := self.inputs.inbox.take():
@@ -88,10 +104,13 @@ class Worker:
         if not (topics or maps or self.outputs.status_is_read or (due and self.health.watched)):
             return None
         self._estimated_s = arrival.arrived_s
-        self._stream.settings = settings = self.settings
+        self._stream.settings = parameters = self.parameters
+        if self._epoch != self._writer.epoch:
+            self._epoch = self._writer.epoch
+            self._stream.forget_calibration()
         with self.health.busy():
-            frame = self.inputs.read(arrival, settings.max_frame_age)
-            return _Estimate(self._stream.process(frame, maps, watch=watch), topics, watch)
+            result = self._stream.process(self.inputs.read(arrival, parameters), maps, watch=watch)
+        return _Estimate(result, topics, watch, self._epoch)
 
     def _publish_all(self) -> None:
         while done := self._done.get():
@@ -108,14 +127,21 @@ class Worker:
             self._done.task_done()
 
     def _publish(self, arrival: Arrival, estimate: _Estimate) -> None:
-        result, topics, watch = estimate
+        result, topics, watch, epoch = estimate
         watch.lap("queued")
         header = arrival.message.header
-        waited_s = (self.inputs.now_ns() - (result.view.frame.received_ns or 0)) / NS_PER_S
-        if waited_s > result.settings.max_frame_age + HANG_S:  # as for an engine's build
-            cause = f"the frame was answered after {waited_s:.0f} s"
-            result = result.with_faults(Fault.STALE.because(cause))
+        result = self._aged(result).with_faults(self.outputs.lidar.objection)
+        if not result.trusted:
+            self.health.stop.forbid()
         published = self.outputs.publish(header, result, topics)
+        result = self._aged(result)
+        if result.trusted and epoch == self._writer.epoch and not self.outputs.closed:
+            max_age_s = result.settings.max_frame_age
+            self.health.stop.allow(result.view.frame.stamp_ns or 0, arrival.arrived_s, max_age_s)
+        else:
+            self.health.stop.forbid()
+        if result.to_save:
+            self._writer.offer(result.to_save, epoch)
         watch.lap("publish")
         delivery = {
             "latency_ms": round(1000 * (time.monotonic() - arrival.arrived_s), 1),
@@ -123,3 +149,10 @@ class Worker:
             "outputs": " ".join(published),
         }
         self.outputs.report(header, result, delivery)
+
+    def _aged(self, result: Result) -> Result:
+        """Withdraws the trust of a frame that has grown too old since it arrived."""
+        age_s = (self.inputs.now_ns() - (result.view.frame.stamp_ns or 0)) / NS_PER_S
+        if age_s <= result.settings.max_frame_age or Fault.STALE in result.faults:
+            return result
+        return result.with_faults(Fault.STALE.because(f"the frame was answered {age_s:.1f} s old"))

@@ -13,6 +13,7 @@ from uq_perception.geometry.mount import Mount
 from uq_perception.learning.train import loop
 from uq_perception.learning.train.cache import View
 from uq_perception.learning.train.calibration import AtPoints, HeldOut, calibrate
+from uq_perception.learning.train.held_out_scores import covered
 from uq_perception.learning.train.vehicles import with_other_vehicles
 from uq_perception.learning.train.views import Recipe
 from uq_perception.nets.depth import DepthNet
@@ -135,3 +136,19 @@ def test_train_resumes_to_the_same_weights_and_the_model_predicts(
     assert "LICENSE.md" in whole["checksums"]
     prediction = Estimator(tmp_path / "resumed", "torch")(street[0].rgb, street[0].camera)
     assert 2 < np.median(prediction.depth[200:]) < 30
+
+
+def test_the_intervals_hold_within_each_group():
+    rng = np.random.default_rng(0)
+
+    def view(drive):
+        groups = rng.choice(3, 4000, p=(0.7, 0.2, 0.1))
+        errors = rng.normal(0, 0.1, 4000) * np.take((1, 2, 1.5), groups)
+        one = held_out(errors, drive)
+        return replace(one, points=one.points._replace(groups=groups))
+
+    table = calibrate([view(drive) for drive in "abcd"])
+    unseen = view("e").points
+    held = covered(unseen, 0, table)
+    assert [held[unseen.groups == n].mean() for n in range(3)] == pytest.approx([0.9] * 3, abs=0.03)
+    assert calibrate([view("a")]).group_factors == (1, 1, 1)

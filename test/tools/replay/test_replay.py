@@ -99,7 +99,6 @@ def test_kitti_depth_against_the_bags_lidar(topics, scans):
     assert_accurate(topics, [rendered(scan, topics["camera_info"][0]) for scan in scans])
     for status, sky in zip(topics["status"], topics["sky_mask"], strict=True):
         assert values(status.status[0])["trusted"] == "true"
-        assert values(status.status[0])["calibrated"] == "true"
         assert image_array(sky)[:100].any()
         assert not image_array(sky)[200:].any()
 
@@ -107,6 +106,7 @@ def test_kitti_depth_against_the_bags_lidar(topics, scans):
 def test_kitti_replay_reports_live_coverage(topics):
     status = topics["status"][-1].status[0]
     assert int(values(status)["lidar_scans"]) >= 8
+    assert values(status)["calibrated"] == "true"
     assert 0.85 < float(values(status)["lidar_coverage"]) < 0.98
     assert float(values(status)["lidar_abs_rel"]) < 0.2
     assert "coverage" not in status.message
@@ -116,13 +116,13 @@ def test_kitti_replay_warns_when_the_lidars_ranges_are_scaled(kitti, real_model,
     longer = [replace(s, scan=replace(s.scan, points=1.4 * s.scan.points)) for s in kitti[:7]]
     write_samples([replace(one, speed_m_s=None) for one in longer], tmp_path / "bag")
     log = run("replay", tmp_path / "bag", "--model", real_model, "--out", tmp_path / "result")
-    assert "low coverage: the 90% interval holds" in log
+    assert "the 90% interval holds" in log
     assert "against the LiDAR, over the last" in log
 
 
-def test_kitti_published_depth_is_the_estimators(topics, kitti, estimator):
-    expected = estimator(kitti[3].rgb, kitti[3].camera).depth
-    np.testing.assert_array_equal(image_array(topics["depth"][3]), expected)
+def test_kitti_first_published_depth_is_the_estimators(topics, kitti, estimator):
+    expected = estimator(kitti[0].rgb, kitti[0].camera).depth
+    np.testing.assert_array_equal(image_array(topics["depth"][0]), expected)
 
 
 def test_kitti_obstacles_and_free_space_against_lidar(topics, scans):

@@ -75,4 +75,7 @@ def tempered(
     same_width = np.ptp(own.bounds(CONFIDENCE)) / np.ptp(blended.bounds(CONFIDENCE))
     widening = max(1, narrowing) ** (1 - weight) * (1 + 1 / (places + 2))
     sigma_per_scale = round(float(own.sigma_per_scale * same_width * widening), 4)
-    return blended.model_copy(update={"sigma_per_scale": sigma_per_scale})
+    factors = weight * np.array(own.group_factors) + (1 - weight) * np.array(base.group_factors)
+    factors = np.maximum(factors, own.group_factors).round(3)
+    update = {"sigma_per_scale": sigma_per_scale, "group_factors": tuple(factors.tolist())}
+    return blended.model_copy(update=update)

@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 from tqdm import tqdm
 
+from uq_perception.depth.scale import ScaleSource
 from uq_perception.geometry.camera import mount_of, mounted, pixel_rays
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.mount import Mount
@@ -53,7 +54,8 @@ def with_motion_truth(source: Source, model: LoadedModel, most: int) -> Source:
     for number, sample in enumerate(tqdm(source, "triangulating", unit="frame")):
         result = streams.process(sample, names=("depth",))
         cause = next(iter(result.faults.by_label().values()), cause)
-        if result.calibration.to_save and len(xyz_m := _measured_m(result)):
+        by_speed = result.scale.source is ScaleSource.SPEED
+        if by_speed and result.calibration.to_save and len(xyz_m := _measured_m(result)):
             camera = sample.drive, sample.camera_name
             found[number] = xyz_m, camera
             mounts[camera] = mount_of(result.view.camera)

@@ -34,6 +34,7 @@ from uq_perception.model.manifest import Manifest
 from uq_perception.model.prior import prior_of
 from uq_perception.nets.anomaly import Anomaly
 from uq_perception.nets.network import Heads
+from uq_perception.nets.scene import ClassHead
 
 STRETCHES = 5
 LOCAL_PROTOTYPES = 256
@@ -56,6 +57,10 @@ class Refit:
     def with_depth(self) -> bool:
         return self.views[0].has_depth
 
+    @property
+    def _classes(self) -> ClassHead | None:
+        return self.heads.scene.classes if self.heads.scene else None
+
     @cached_property
     def scenes(self) -> int:
         """How many of the frames differ, counted as far as it matters."""
@@ -67,7 +72,7 @@ class Refit:
 
     @cached_property
     def _unfitted(self) -> list[HeldOut]:
-        base = Fitted(self.heads.errors, self.heads.anomaly, self.depths)
+        base = Fitted(self.heads.errors, self.heads.anomaly, self.depths, classes=self._classes)
         return measure(self.run, base, _plain(self.views))
 
     def _anomaly(self, seen: Sequence[View]) -> Anomaly:
@@ -94,7 +99,7 @@ class Refit:
             errors.dido.move_to(evidence_prototypes(self.run, seen))
         rate = RATE * (caution.own_weight(self.places) if self.same_net else 1)
         train_error_heads(self.run, stage, errors, depths, seen, self.steps, rate=rate, fresh=False)
-        return Fitted(errors, self._anomaly(seen), depths)
+        return Fitted(errors, self._anomaly(seen), depths, classes=self._classes)
 
     def held_out(self) -> list[list[HeldOut]]:
         """Measures each stretch's frames under heads that were fitted without that stretch."""

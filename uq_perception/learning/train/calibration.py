@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uq_perception.core import classes
+from uq_perception.depth.conformal import CONFIDENCE
 from uq_perception.learning.train.cache import View
 from uq_perception.model.interval_table import IntervalTable
 from uq_perception.nets.error_heads import ErrorHeads, UnitScale
@@ -14,6 +16,10 @@ from uq_perception.uq.conformal import PROBABILITIES, quantiles_by_group, sigma_
 # These are set by hand: no run fits them.
 SHIFT_QUANTILE = 0.9  # of the held-out frames' distribution shift, past which intervals widen
 SHIFT_GAIN = 1.0  # sigma for each unit of shift past that
+MIN_GROUP_POINTS = 20  # in a view
+MIN_GROUP_DRIVES = 3
+MIN_GROUP_FACTORS = (0.7, 1.0, 1.0)  # only the ground's intervals may narrow
+MAX_GROUP_FACTOR = 3.0
 ANOMALY_SHARE = 0.002  # of held-out pixels, which the threshold flags
 NOVELTY_MARGIN = 1.1  # over the 99th percentile of held-out frames
 # For an unfamiliar camera. `vehicles.py` fits these, where the data has other vehicles.
@@ -29,6 +35,12 @@ class AtPoints(NamedTuple):
     scales: np.ndarray  # of the error, as predicted
     epistemic: np.ndarray
     log_truths: np.ndarray
+    groups: np.ndarray | None = None  # of `classes.GROUPS`, by a class head
+
+    @property
+    def known_groups(self) -> np.ndarray:
+        """With no class head, all points are of one group."""
+        return np.full(len(self.errors), classes.STANDING) if self.groups is None else self.groups
 
 
 @dataclass(frozen=True)
@@ -53,7 +65,7 @@ def calibrate(views: Sequence[HeldOut]) -> IntervalTable:
     clear, drives = _plain(views)
     ratios = [view.points.errors / view.points.scales for view in clear]
     sigma_per_scale, quantiles = sigma_and_quantiles(ratios, drives, PROBABILITIES)
-    return IntervalTable(
+    table = IntervalTable(
         sigma_per_scale=round(sigma_per_scale, 4),
         shift_start=round(float(np.quantile([view.shift for view in clear], SHIFT_QUANTILE)), 4),
         shift_gain=SHIFT_GAIN,
@@ -65,6 +77,31 @@ def calibrate(views: Sequence[HeldOut]) -> IntervalTable:
         quantiles=quantiles.round(4).tolist(),
         drives=len(set(drives)),
     )
+    return table.model_copy(update={"group_factors": group_factors(table, clear)})
+
+
+def group_factors(table: IntervalTable, views: Sequence[HeldOut]) -> tuple[float, ...]:
+    """Returns the factor at which the table's intervals hold within each of `classes.GROUPS`.
+
+    The ground has most of the points and the mildest errors, so a table that holds on average may
+    fail on what stands. A group that few drives show keeps a factor of 1.
+    """
+    low, high = table.bounds(CONFIDENCE)
+    factors = []
+    for group, least in enumerate(MIN_GROUP_FACTORS):
+        needed = []
+        drives = []
+        for one in views:
+            chosen = one.points.groups == group
+            if np.count_nonzero(chosen) >= MIN_GROUP_POINTS:
+                sigmas = (one.points.errors / one.points.scales)[chosen] / table.sigma_per_scale
+                needed.append(sigmas / np.where(sigmas < 0, min(low, -1e-6), max(high, 1e-6)))
+                drives.append(one.view.drive)
+        factor = 1.0
+        if len(set(drives)) >= MIN_GROUP_DRIVES:
+            (factor,) = quantiles_by_group(needed, drives, np.array([CONFIDENCE]))
+        factors.append(round(float(np.clip(factor, least, MAX_GROUP_FACTOR)), 3))
+    return tuple(factors)
 
 
 def thresholds(views: Sequence[HeldOut]) -> tuple[float, float]:

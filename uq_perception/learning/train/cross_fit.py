@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from uq_perception.core.classes import groups_of
 from uq_perception.learning.train.cache import View, load_batch
 from uq_perception.learning.train.calibration import AtPoints, HeldOut
 from uq_perception.learning.train.error_stage import DepthCache, run_error_heads
@@ -16,6 +17,7 @@ from uq_perception.nets.anomaly import Anomaly
 from uq_perception.nets.encoder import normalise
 from uq_perception.nets.error_heads import ErrorHeads
 from uq_perception.nets.layers import at_points
+from uq_perception.nets.scene import ClassHead
 
 KEPT_POINTS = 1024  # a view
 
@@ -27,6 +29,7 @@ class Fitted(NamedTuple):
     anomaly: Anomaly
     depths: DepthCache
     depths_without_pitch: DepthCache | None = None  # made with the net's own horizon
+    classes: ClassHead | None = None  # which sorts the points into groups
 
 
 def cross_fit(
@@ -49,17 +52,22 @@ def measure(run: Run, fitted: Fitted, views: Sequence[View]) -> list[HeldOut]:
         points = AtPoints(*np.zeros((4, 0)))
         without_pitch = None
         if view.has_depth and view.recipe.plain:
-            points = _errors(run, fitted.errors, fitted.depths, view)
+            points = _errors(run, fitted, fitted.depths, view)
             if fitted.depths_without_pitch:
-                without_pitch = _errors(run, fitted.errors, fitted.depths_without_pitch, view)
+                without_pitch = _errors(run, fitted, fitted.depths_without_pitch, view)
         some = scores[0, 0, 2::5, 2::5].cpu().numpy().copy()
         whole, shift = novelty[0].tolist()
         results.append(HeldOut(view, points, some, whole, shift, without_pitch))
     return results
 
 
-def _errors(run: Run, errors: ErrorHeads, depths: DepthCache, view: View) -> AtPoints:
-    error, head_output, points = run_error_heads(run, errors, depths, [view])
+def _errors(run: Run, fitted: Fitted, depths: DepthCache, view: View) -> AtPoints:
+    error, head_output, points = run_error_heads(run, fitted.errors, depths, [view])
     log_scale, epistemic = (at_points(maps, points)[0, 0] for maps in head_output[:2])
     kept = torch.stack([error[0], log_scale.exp(), epistemic, points[0, :, 2]])
-    return AtPoints(*kept[:, :KEPT_POINTS].cpu().numpy().copy())
+    found = AtPoints(*kept[:, :KEPT_POINTS].cpu().numpy().copy())
+    if fitted.classes is None:
+        return found
+    batch = load_batch([view], ("tokens", "image"), run.device)
+    logits = at_points(fitted.classes(batch["tokens"], normalise(batch["image"])), points)
+    return found._replace(groups=groups_of(logits[0, :, :KEPT_POINTS].argmax(0).cpu().numpy()))

@@ -44,7 +44,7 @@ def spreads(
     points: AtPoints, shift: float, calibration: IntervalTable, camera_sigma: float = 0.0
 ) -> np.ndarray:
     """Returns the standard deviation of log depth that the node would give at each point."""
-    local = local_sigma(calibration, points.scales, shift)
+    local = local_sigma(calibration, points.scales, points.known_groups, shift)
     return ErrorBudget(local, np.full_like(local, camera_sigma), scale=0).total
 
 

@@ -71,8 +71,13 @@ def train_model(
     stages = Stages(run, method, views, depth_folds(views), steps, own_data_only)
 
     stages.predict_held_out_depth()
+    scene = stages.scene()
+
+    def fitted(stage: str, seen: list[View]) -> Fitted:
+        return stages.fitted(stage, seen)._replace(classes=scene.classes)
+
     natural = [Fold(f.seen, [v for v in f.held_out if v.recipe.natural]) for f in stages.folds]
-    results = [one for fold in cross_fit(run, natural, stages.fitted) for one in fold]
+    results = [one for fold in cross_fit(run, natural, fitted) for one in fold]
 
     heads = Heads(method).to(run.device).eval()
     heads.depth = train_depth(run, "depth", method, views, steps)
@@ -80,7 +85,7 @@ def train_model(
     calibration.calibrate_epistemic(heads.errors, results)
     heads.anomaly = stages.anomaly("all", views)
     heads.sky = stages.sky()
-    heads.scene = stages.scene()
+    heads.scene = scene
 
     data = [{"name": source.name, "frames": len(source)} for source in sources]
     notes = [GUESSED[name] for name in guessed]

@@ -37,7 +37,7 @@ def check_picture(
     small = resize_image(cv2.resize(rgb, SAMPLED_SIZE), (64, 32))
     if cause := _blindness(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)):
         return Fault.BLINDED.because(cause), NO_MARGINS
-    # The side that is up may well be plain sky. The top edge is never checked.
+    # The side that is up may well be plain sky. The top edge counts only in a letterbox.
     sky_side = {1: "left", 2: "bottom", 3: "right"}.get(round(roll_deg / 90) % 4)
     across = small.transpose(1, 0, 2)
     from_edge = {"left": across, "right": across[::-1], "bottom": small[::-1]}
@@ -59,7 +59,15 @@ def check_picture(
             return Fault.BLINDED.because(cause), NO_MARGINS
     width, height = image_size(rgb)
     left, right, bottom = shares.values()
-    return NO_FAULTS, (round(left * width), round(right * width), round(bottom * height))
+    top = bottom if bottom and _is_letterboxed(small, bottom) else 0
+    shares_px = left * width, right * width, bottom * height, top * height
+    return NO_FAULTS, Margins(*map(round, shares_px))
+
+
+def _is_letterboxed(small: np.ndarray, bottom_share: float) -> bool:
+    """Whether the top has a bar of the same height and colour as the bottom."""
+    same_colour = np.ptp(small[[0, -1], 0], axis=0).max() <= LIMITS.blank_tolerance
+    return bool(same_colour and abs(_blank_share(small) - bottom_share) < 1.5 / len(small))
 
 
 def _edge(rgb: np.ndarray, side: str) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Finds the faults that the network's own outputs show."""
 
+import math
+
 import numpy as np
 
 from uq_perception.core.faults import NO_FAULTS, Fault, Faults
@@ -10,15 +12,46 @@ from uq_perception.model.outputs import NetworkOutput
 from uq_perception.model.prior import ModelPrior
 from uq_perception.pipeline.checks.road import LIMITS, Road
 
-MAX_SOILED_SHARE = 0.08  # guessed
+# All guessed.
+MAX_SOILED_SHARE = 0.08
+MAX_BLANK_GROUND_SHARE = 0.02  # of the frame, that hides the nearest road straight ahead
+MIN_SIDE_PX = 32
+MAX_ASPECT = 8
+BLANK_SIZE = (64, 64)
 
 
 def check_scene(output: NetworkOutput, view: View, road: Road, prior: ModelPrior) -> Faults:
     """Returns the road's faults, and those of dirt, orientation, novelty and a relative net."""
     faults = road.faults + _dirt(output, view) + _orientation(output) + _alignment(output, road)
+    faults += _shape(view) + _blank_ground(view, road)
     if output.novelty > prior.novelty_threshold:
         faults += Fault.UNFAMILIAR.because(f"the scene's novelty is {output.novelty:.2f}")
     return faults
+
+
+def _shape(view: View) -> Faults:
+    """The network answers for any picture, but has learnt from none so small or so narrow."""
+    short, long = sorted(view.size)
+    if short >= MIN_SIDE_PX and long <= MAX_ASPECT * short:
+        return NO_FAULTS
+    width, height = view.size
+    return Fault.UNFAMILIAR.because(f"a picture of {width} x {height} shows too little")
+
+
+def _blank_ground(view: View, road: Road) -> Faults:
+    """A blank strip on the side that is down may be a black wall, until driving disproves that."""
+    if not any(view.blank) or (hidden := view.hidden(BLANK_SIZE)) is None:
+        return NO_FAULTS
+    if (known := view.out_of_view(BLANK_SIZE)) is not None:
+        hidden = hidden & ~known
+    turns = round(math.atan2(road.up[0], -road.up[1]) / (math.pi / 2))
+    ahead = np.rot90(hidden, turns)[BLANK_SIZE[0] // 2 :, BLANK_SIZE[0] // 2]
+    if (share := ahead.mean() / 2) <= MAX_BLANK_GROUND_SHARE:
+        return NO_FAULTS
+    return Fault.HIDDEN_ROAD.because(
+        f"the lowest {share:.0%} of the frame is blank, and may be a wall; "
+        "if it is the vehicle or a border, drive on a little or set bonnet_mask"
+    )
 
 
 def _dirt(output: NetworkOutput, view: View) -> Faults:

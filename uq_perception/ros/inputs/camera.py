@@ -98,10 +98,10 @@ class CameraInputs:
     def now_ns(self) -> int:
         return int(self._node.get_clock().now().nanoseconds)
 
-    def read(self, arrival: Arrival, max_age_s: float) -> Frame:
+    def read(self, arrival: Arrival, parameters: Parameters) -> Frame:
         """Decodes an image. Its header gets the camera's optical frame, which the outputs copy."""
         message = arrival.message
-        parameters = self._parameters
+        max_age_s = parameters.max_frame_age
         try:
             video = arrival.video_frame
             rgb = image_rgb(message) if video is None else frame_rgb(video)

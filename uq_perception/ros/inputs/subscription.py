@@ -62,7 +62,7 @@ class MatchingSubscription:
         if publishers and not kinds:
             known = ", ".join(self._kinds)
             cause = f"{self._topic} is a {publishers[0].topic_type}, and not one of {known}"
-            return Fault.INCOMPATIBLE_QOS.because(cause)
+            return Fault.WRONG_TYPE.because(cause)
         if kinds and self._kind not in kinds:
             self._kind = kinds[0]
             self.close()

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -11,8 +10,7 @@ from rclpy.publisher import PublisherEventCallbacks
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from std_msgs.msg import Header
 
-from uq_perception.calibration.writer import CalibrationWriter
-from uq_perception.core.faults import Fault, Faults
+from uq_perception.core.faults import Faults
 from uq_perception.pipeline.result import Result
 from uq_perception.ros.diagnostics import Health
 from uq_perception.ros.inputs.transforms import Transforms
@@ -57,11 +55,6 @@ class CameraOutputs:
         self.closed = False
         self.lidar = LidarCheck(tf, node.get_clock())
         self.ranger = DetectionRanger(publishers.get("ranged_detections"), health)
-        self.calibration_writer = None
-        if file := parameters.self_calibration_file:
-            self.calibration_writer = CalibrationWriter(
-                Path(file).expanduser(), lambda cause: health.note(Fault.NOT_SAVED.because(cause))
-            )
         self._parameters = parameters
         self._publishers = publishers
         self._tf = tf
@@ -69,7 +62,9 @@ class CameraOutputs:
 
     @property
     def status_is_read(self) -> bool:
-        return bool(self._publishers["status"].get_subscription_count())
+        return (
+            bool(self._publishers["status"].get_subscription_count()) or self._health.stop.is_read
+        )
 
     def subscribed(self) -> list[str]:
         """Returns those of `OUTPUTS` that have a subscriber."""
@@ -97,13 +92,11 @@ class CameraOutputs:
         return published
 
     def report(self, header: Header, result: Result, delivery: dict[str, object]) -> None:
-        """Lets the LiDAR judge a published frame, saves its calibration, and sends its status."""
+        """Lets the LiDAR judge a published frame, and sends its status."""
         if self.closed:
             return
         result, figures = self.lidar.judge(header, result)
         figures |= result.calibration.values
-        if self.calibration_writer and result.to_save:
-            self.calibration_writer.offer(result.to_save)
         self._health.count("served", latency_ms=delivery["latency_ms"], **figures)
         values = {
             "trusted": result.trusted,
@@ -111,11 +104,13 @@ class CameraOutputs:
             "novelty": round(result.output.novelty, 4),
             "unfamiliar": result.prediction.unfamiliar,
             "depth_scale": round(math.exp(result.scale.log_scale), 3),
+            **result.scale_values,
         }
         self._send_status(header, result.faults, values | delivery | figures)
 
     def report_dropped(self, header: Header, faults: Faults) -> None:
         if not self.closed:
+            self._health.stop.forbid()
             self._health.count("dropped")
             self._send_status(header, faults, {"trusted": False, "calibrated": False})
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from rclpy.clock import Clock
 
-from uq_perception.core.faults import NO_FAULTS, Fault
+from uq_perception.core.faults import NO_FAULTS, Fault, Faults
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.core.maps import bounds_m
 from uq_perception.geometry.limits import MAX_DEPTH_M
@@ -23,11 +23,12 @@ from uq_perception.ros.outputs.pairing import Pairing, ServedFrame
 NEEDS = ("depth", "uncertainty")
 KEPT_SCANS = 20
 SILENCE_S = 5.0
-# These four decide `calibrated`. They were chosen, not fitted.
+# These decide `calibrated` and `trusted`. They were chosen, not fitted.
 WINDOW = 30  # scans
 MIN_SCANS = 5
 MIN_POINTS = 100
 SLACK = 0.1  # sound intervals stray this far from their promise, from street to street
+MIN_HELD_SHARE = 0.55  # of their promise, under which the last MIN_SCANS contradict the depth
 
 
 class LidarCheck:
@@ -43,6 +44,16 @@ class LidarCheck:
     @property
     def needs(self) -> tuple[str, ...]:
         return NEEDS if abs(self._now_s() - self._heard_s) < SILENCE_S else ()
+
+    @property
+    def objection(self) -> Faults:
+        """The fault of the next frame, if the latest scans contradict the depth."""
+        recent = list(self._scores)[-MIN_SCANS:]
+        if len(recent) < MIN_SCANS or not self.needs:
+            return NO_FAULTS
+        coverage, _, promise = np.median(recent, axis=0).tolist()
+        cause = f"the last {MIN_SCANS} scans contradict the depth, with {coverage:.0%} in bounds"
+        return Fault.LIDAR_MISMATCH.because(cause if coverage < MIN_HELD_SHARE * promise else None)
 
     def put(self, cloud: Any) -> None:
         if not self.needs:

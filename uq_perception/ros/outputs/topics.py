@@ -18,6 +18,7 @@ from uq_perception.pipeline.result import Result
 from uq_perception.pipeline.stream import OBJECTS
 from uq_perception.planning import clouds
 from uq_perception.planning.clouds import Clouds
+from uq_perception.planning.ground import LIMITS
 from uq_perception.planning.top_down import CELL_M, NEAREST_M, TopDownView
 from uq_perception.ros import conversions
 from uq_perception.ros.optional import vision, visualization
@@ -104,7 +105,7 @@ def _scan(answer: Answer) -> LaserScan | None:
         angle_max=scan.first_rad + (len(scan.ranges_m) - 1) * scan.step_rad,
         angle_increment=scan.step_rad,
         range_min=NEAREST_M,
-        range_max=clouds.OBSTACLE_RANGE_M,
+        range_max=LIMITS.obstacle_range_m,
     )
     message.ranges.frombytes(scan.ranges_m.tobytes())
     return message
@@ -142,15 +143,15 @@ OUTPUTS = {
         ("class_confidence",), lambda answer: answer.result.prediction.class_confidence
     ),
     "obstacles": _cloud(clouds.NEEDS, Clouds.obstacles)._replace(needs_sight=True),
-    "free_space": _cloud(clouds.FREE_SPACE_NEEDS, Clouds.free_space),
+    "free_space": _cloud(clouds.NEEDS, Clouds.free_space),
     "points": _cloud(clouds.NEEDS, Clouds.points),
-    "scan": Output(LaserScan, clouds.FREE_SPACE_NEEDS, _scan),
-    "occupancy": Output(OccupancyGrid, clouds.FREE_SPACE_NEEDS, _occupancy),
+    "scan": Output(LaserScan, clouds.NEEDS, _scan),
+    "occupancy": Output(OccupancyGrid, clouds.NEEDS, _occupancy),
     "tracks": _objects(PointCloud2, tracks_message, needs_sight=True),
     "image": _image((), lambda answer: answer.result.rgb),
     "preview": _image(MAPS, lambda answer: preview(answer.result.rgb, answer.result.prediction)),
     "planner_view": _image(
-        (OBJECTS, *clouds.FREE_SPACE_NEEDS),
+        (OBJECTS, *clouds.NEEDS),
         lambda answer: planner_view(answer.result, answer.top_down),
     ),
 }

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from uq_perception.core.faults import Fault
 from uq_perception.core.maps import MAPS
 from uq_perception.geometry.camera import mount_of
 from uq_perception.geometry.images import image_size, resize_image, size_with
@@ -54,7 +55,7 @@ def extract(
             columns=_columns(sample, camera),
             annotations=annotations(result),
             preview=encode_rgb(panel, ".jpg"),
-            faults=list(result.prediction.faults),
+            faults=[name for name in result.prediction.faults if name != Fault.SCALE_UNKNOWN.label],
         )
 
 

@@ -11,7 +11,7 @@ from uq_perception.geometry.limits import MAX_DEPTH_M
 from uq_perception.io.sample import Sample
 from uq_perception.odometry.ego_motion import find_motion, triangulate
 from uq_perception.odometry.features import Tracks, texture_of, track
-from uq_perception.odometry.keyframes import MAX_STEP_S, MIN_SPEED_M_S
+from uq_perception.odometry.keyframes import TUNING as KEYFRAMES
 from uq_perception.pipeline.result import Result
 
 SIGNALS = ("anomaly", "novelty", "epistemic", "interval", "lidar", "motion")
@@ -22,6 +22,7 @@ OBJECT_SHARE = 0.0005  # of a frame, that its worst object is taken to fill
 REGION_SHARE = 0.02  # likewise, its worst region
 MIN_POINTS = 100
 MAX_POINT_SIGMA = 0.1  # of the log depth of a triangulated point that counts
+MIN_SPEED_M_S = 1.0
 WRONG = np.log(1.25)
 
 
@@ -90,7 +91,7 @@ def against_motion(before: Sample, sample: Sample, result: Result) -> float:
     step_s = ((sample.stamp_ns or 0) - (before.stamp_ns or 0)) / NS_PER_S
     speed_m_s = sample.speed_m_s or 0
     alike = len({(s.drive, s.camera_name, s.rgb.shape) for s in (before, sample)}) == 1
-    if not (alike and 0 < step_s <= MAX_STEP_S and speed_m_s >= MIN_SPEED_M_S):
+    if not (alike and 0 < step_s <= KEYFRAMES.max_gap_s and speed_m_s >= MIN_SPEED_M_S):
         return np.nan
     view = result.view
     field = result.depth.coarse

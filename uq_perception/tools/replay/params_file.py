@@ -8,11 +8,11 @@ from typing import Any
 from uq_perception.errors import PerceptionError
 from uq_perception.ros.node import NAME
 from uq_perception.ros.parameters import FIELDS, Parameters
+from uq_perception.ros.rig import NEAR_MISS, ROS_OWN
 from uq_perception.system.text_files import parse_yaml, read_text
 
 SECTION = "ros__parameters"
 MAX_NESTING = 8
-ROS_OWN = ("use_sim_time", "qos_overrides", "start_type_description_service")
 
 
 def read_params_file(path: Path) -> Parameters:
@@ -30,7 +30,7 @@ def read_params_file(path: Path) -> Parameters:
         for name, value in sections[section].items()
         if not str(name).startswith(ROS_OWN)
         # A wildcard serves other nodes too, so there only a near miss of our names is a mistake.
-        and (section in ours or get_close_matches(str(name).lower(), FIELDS, cutoff=0.85))
+        and (section in ours or get_close_matches(str(name).lower(), FIELDS, cutoff=NEAR_MISS))
     }
     try:
         return Parameters().changed(values)
