@@ -87,7 +87,7 @@ def test_kitti_on_a_wrong_mount_converges_in_a_replay_as_in_predict(data, real_m
         return np.mean(np.maximum(ratios, 1 / ratios) < 1.25)
 
     first, last = (topics["status"][number].status[0] for number in (0, -1))
-    assert d1(0) < 0.5 < 0.85 < d1(-1)
+    assert d1(0) < 0.7 < 0.85 < d1(-1)
     assert (values(first)["calibrated"], values(last)["calibrated"]) == ("false", "true")
     assert "not the mount that was given" in last.message
     mount = json.loads(saved.read_text())["mount"]

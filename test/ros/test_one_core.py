@@ -149,7 +149,13 @@ def test_a_stalled_replay_gives_what_predict_does(cli, tiny_model, tmp_path):
         with np.load(tmp_path / "files" / frame["file"]) as maps:
             np.testing.assert_array_equal(image_array(depth), maps["depth"])
     trusted = [values(message.status[0])["trusted"] == "true" for message in topics["status"]]
-    assert trusted == [frame["trusted"] for frame in listed] == [True] * 11 + [False] * 29
+    assert trusted == [frame["trusted"] for frame in listed]
+    faults = [set(frame["faults"]) for frame in listed]
+    assert faults[:11] == [{"scale unknown"}] * 11
+    assert all(kinds > {"scale unknown"} for kinds in faults[11:])
+    assert [m.status[0].message.count(": ") > 1 for m in topics["status"]] == [
+        len(kinds) > 1 for kinds in faults
+    ]
 
 
 def test_the_node_ends_when_replay_is_killed(tiny_model, tmp_path):
