@@ -6,8 +6,8 @@ from collections import deque
 import cv2
 import numpy as np
 
-from uq_perception.calibration.bonnet_shape import as_bonnet
-from uq_perception.core.view import Outline, View
+from uq_perception.calibration.bonnet_shape import COLUMNS, as_bonnet
+from uq_perception.core.view import Outline, View, outline_shares
 from uq_perception.geometry.camera import pixel_rays, resized, to_pixels
 from uq_perception.geometry.images import image_size, interpolate, resize_image, size_with
 from uq_perception.geometry.road import RoadPlane
@@ -15,7 +15,6 @@ from uq_perception.odometry.keyframes import Keyframe
 
 # All tuned on training drives.
 PIXELS = 16_000
-COLUMNS = 64
 MIN_FRAMES = 6
 MEMORY_FRAMES = 40
 MIN_HEIGHTS = 6.0  # the distance driven, in camera heights
@@ -103,7 +102,7 @@ class BonnetFinder:
             return outline
         if not self.outline:
             return ()
-        kept = np.minimum(candidate, _resampled(self.outline))
+        kept = np.minimum(candidate, outline_shares(self.outline, COLUMNS))
         return as_bonnet(tuple(kept.tolist()), self._view_rad, manoeuvred=True)
 
     def _candidate(self, drop: np.ndarray, margin_rows: float) -> Outline:
@@ -122,10 +121,6 @@ class BonnetFinder:
         followed = (evidence * ahead).sum(axis=0) > FOLLOWING * ahead.sum(axis=0)
         heights = np.where(found, tops + 1 + margin_rows, 0).astype(np.float32)[None]
         hidden_rows = cv2.dilate(cv2.medianBlur(heights, 5), np.ones((1, 3), np.uint8))[0]
-        shares = np.where(followed, _resampled(self.outline), hidden_rows / rows)
+        shares = np.where(followed, outline_shares(self.outline, COLUMNS), hidden_rows / rows)
         # No wall stays right ahead of a vehicle that drives, so a lasting blank strip is its own.
         return tuple(shares.clip(self._blank_share, 1).round(3).tolist())
-
-
-def _resampled(outline: Outline) -> np.ndarray:
-    return cv2.resize(np.array([outline or (0.0,)]), (COLUMNS, 1))[0]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from uq_perception.core.view import Outline
+from uq_perception.core.view import Outline, outline_shares
 
 COLUMNS = 64
 
@@ -37,7 +37,7 @@ def as_bonnet(outline: Outline, view_rad: tuple[float, ...], *, manoeuvred: bool
     """
     if not any(outline):
         return ()
-    shares = cv2.resize(np.array([outline]), (COLUMNS, 1))[0]
+    shares = outline_shares(outline, COLUMNS)
     left, up, right, down = np.tan(view_rad)
     edges_rad = np.arctan(np.linspace(-left, right, COLUMNS + 1))
     found = np.flatnonzero(shares)

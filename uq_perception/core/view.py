@@ -35,10 +35,15 @@ NO_MARGINS = Margins()
 Outline = tuple[float, ...]  # from left to right, the share of the frame's height that is hidden
 
 
+def outline_shares(outline: Outline, columns: int) -> np.ndarray:
+    """Returns the hidden share of each of these many columns; zeros for no outline."""
+    return cv2.resize(np.array([outline or (0.0,)]), (columns, 1))[0]
+
+
 def outline_mask(outline: Outline, size: Size) -> np.ndarray:
     """Returns a bool map of `size` that is set on the bonnet."""
     width, height = size
-    shares = cv2.resize(np.array([outline]), (width, 1))
+    shares = outline_shares(outline, width)
     return np.arange(height, 0, -1)[:, None] - 0.5 < shares * height
 
 

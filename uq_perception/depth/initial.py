@@ -6,7 +6,7 @@ import numpy as np
 from uq_perception.core import classes
 from uq_perception.core.depth_field import DepthField, ErrorBudget
 from uq_perception.core.view import View
-from uq_perception.depth.uncertainty import camera_sigma, local_sigma, unknown_mount_sigma
+from uq_perception.depth.uncertainty import camera_sigma, local_sigma
 from uq_perception.geometry.camera import resized
 from uq_perception.geometry.images import image_size, resize_map
 from uq_perception.model.outputs import NetworkOutput
@@ -32,7 +32,7 @@ def initial_depth(output: NetworkOutput, view: View, prior: ModelPrior) -> Depth
     error = ErrorBudget(
         local=resize_map(local, size).clip(min=MIN_SIGMA),
         camera=np.full(valid.shape, camera_sigma(prior, output.view_rad, output.mount), np.float32),
-        scale=unknown_mount_sigma(prior, output.view_rad, output.mount),
+        scale=0.0,  # until the scale estimator gives its own
         averages_out=prior.measured_on_objects,
     )
     camera = resized(view.camera, view.size, size)

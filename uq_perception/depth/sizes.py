@@ -15,6 +15,7 @@ from uq_perception.core import classes
 from uq_perception.core.depth_field import DepthField
 from uq_perception.geometry.camera import pixel_rays, resized
 from uq_perception.geometry.images import image_size
+from uq_perception.geometry.mount import quarter_turns
 from uq_perception.model.outputs import NetworkOutput
 
 
@@ -79,7 +80,7 @@ def sight_objects(output: NetworkOutput, depth: DepthField, up: np.ndarray) -> l
         cv2.resize(depth.log_depth, size),
         pixel_rays(camera, np.arange(size[0]), np.arange(size[1])),
     )
-    turns = round(math.atan2(up[0], -up[1]) / (math.pi / 2))  # for a camera on its side
+    turns = quarter_turns(up)  # for a camera on its side
     upright = [np.rot90(one, turns) for one in maps]
     found = []
     for kind in SHAPES:

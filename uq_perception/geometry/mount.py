@@ -91,6 +91,11 @@ class Mount:
 UNKNOWN_MOUNT = Mount()
 
 
+def quarter_turns(up: np.ndarray) -> int:
+    """Returns the `np.rot90` count that brings a picture with this vertical nearest to upright."""
+    return round(math.atan2(up[0], -up[1]) / (math.pi / 2))
+
+
 def tilt_deg(up: np.ndarray) -> tuple[float, float]:
     """Returns the pitch and roll of a camera that has this normal of the road in its own frame."""
     pitch_rad = math.atan2(-up[2], math.hypot(up[0], up[1]))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from uq_perception.core.depth_field import ErrorBudget
+from uq_perception.depth.conformal import CONFIDENCE
 from uq_perception.depth.uncertainty import local_sigma
 from uq_perception.learning.train.calibration import AtPoints, HeldOut
 from uq_perception.learning.train.views import MAX_DEPTH_M
@@ -10,7 +11,6 @@ from uq_perception.model.interval_table import IntervalTable
 from uq_perception.tools.evaluate.metrics import depth_accuracy
 from uq_perception.uq.metrics import sparsification
 
-CONFIDENCE = 0.9
 Figures = dict[str, float]
 
 

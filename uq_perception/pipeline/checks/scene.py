@@ -1,12 +1,11 @@
 """Finds the faults that the network's own outputs show."""
 
-import math
-
 import numpy as np
 
 from uq_perception.core.faults import NO_FAULTS, Fault, Faults
 from uq_perception.core.view import View
 from uq_perception.geometry.images import image_size
+from uq_perception.geometry.mount import quarter_turns
 from uq_perception.model.graph import MIN_AGREEMENT
 from uq_perception.model.outputs import NetworkOutput
 from uq_perception.model.prior import ModelPrior
@@ -44,8 +43,7 @@ def _blank_ground(view: View, road: Road) -> Faults:
         return NO_FAULTS
     if (known := view.out_of_view(BLANK_SIZE)) is not None:
         hidden = hidden & ~known
-    turns = round(math.atan2(road.up[0], -road.up[1]) / (math.pi / 2))
-    ahead = np.rot90(hidden, turns)[BLANK_SIZE[0] // 2 :, BLANK_SIZE[0] // 2]
+    ahead = np.rot90(hidden, quarter_turns(road.up))[BLANK_SIZE[0] // 2 :, BLANK_SIZE[0] // 2]
     if (share := ahead.mean() / 2) <= MAX_BLANK_GROUND_SHARE:
         return NO_FAULTS
     return Fault.HIDDEN_ROAD.because(
