@@ -25,6 +25,7 @@ from uq_perception.pipeline.checks.history import CameraHistory
 from uq_perception.pipeline.checks.picture import check_picture
 from uq_perception.pipeline.checks.road import find_road
 from uq_perception.pipeline.checks.scene import check_scene
+from uq_perception.pipeline.checks.sliver import check_sliver
 from uq_perception.pipeline.render import render
 from uq_perception.pipeline.result import Result
 from uq_perception.pipeline.settings import StreamSettings
@@ -75,7 +76,7 @@ class CameraStream:
         output = self.model.infer(view, names, watch)
         depth = initial_depth(output, view, prior)
         road = find_road(depth, output, view, prior)
-        faults += check_scene(output, view, road, prior)
+        faults += check_scene(output, view, road, prior) + check_sliver(depth, road.plane)
 
         motion, driving = calibrator.learn_mount(view, self._motion.match(frame, depth, faults))
         known = calibrator.scale_prior(frame, output, depth, road.up, faults)
