@@ -13,7 +13,7 @@ STEP_NS = 10**8
 
 
 def found(result):
-    return find_objects(result.maps, result.depth.error, result.camera)
+    return find_objects(result.maps, result.depth.error, result.sized, result.camera)
 
 
 def followed(results, step_ns=STEP_NS):

@@ -107,6 +107,7 @@ def exact_result(
         road=road or Road(mount.up, RoadPlane(mount.up, mount.height_m), seen=True),
         scale=ScaleEstimate(0.0, shared),
         calibration=CalibrationReport(),
+        sized=None,
         tracks=(),
         faults=faults,
         prior=prior,

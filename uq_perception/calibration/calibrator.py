@@ -24,7 +24,7 @@ from uq_perception.depth.conformal import (
 )
 from uq_perception.depth.motion import Motion, Step
 from uq_perception.depth.residuals import OUTLIER_SIGMAS
-from uq_perception.depth.scale import ScaleEstimate, ScaleEvidence, ScalePrior
+from uq_perception.depth.scale import ScaleEstimate, ScaleEvidence, ScaleMeasurement, ScalePrior
 from uq_perception.geometry.camera import mount_of, mounted, view_angles_rad
 from uq_perception.geometry.mount import MAX_PITCH_DEG, Mount, tilt_deg
 from uq_perception.geometry.road import RoadFit
@@ -120,6 +120,9 @@ class OnlineCalibrator:
         """Learns from the sizes in a frame, and returns what is known of the scale of `depth`."""
         self._scale.learn_sizes(frame, output, depth, up, faults)
         return self._scale.scale_prior(frame, output, depth, confirmed=self._is_confirmed)
+
+    def size_gap(self, depth: DepthField) -> ScaleMeasurement:
+        return self._scale.size_gap(depth)
 
     def learn_errors(
         self,

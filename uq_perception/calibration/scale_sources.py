@@ -12,8 +12,9 @@ from uq_perception.calibration.size_filter import SizeFilter
 from uq_perception.core.depth_field import DepthField
 from uq_perception.core.faults import NO_FAULTS, Fault, Faults
 from uq_perception.core.frame import Frame
+from uq_perception.depth.outline_sightings import sight_outlines
 from uq_perception.depth.scale import ScaleMeasurement, ScalePrior, ScaleSource
-from uq_perception.depth.sizes import sight_objects
+from uq_perception.depth.sightings import sight_instances
 from uq_perception.depth.uncertainty import height_sigma, unknown_mount_sigma
 from uq_perception.model.outputs import NetworkOutput
 from uq_perception.model.prior import ModelPrior
@@ -80,7 +81,10 @@ class ScaleSources:
         if frame.stamp_ns is None:
             self._sizes.forget()
         if faults.may_learn and self._sizes.is_due(frame.time_s):
-            sightings = sight_objects(output, depth, up)
+            if output.instances:
+                sightings = sight_instances(output.instances(), output.camera, depth, up)
+            else:
+                sightings = sight_outlines(output, depth, up)
             self._sizes.add(frame.time_s, sightings, self._scaled_to_m(depth))
 
     def scale_prior(
@@ -113,6 +117,13 @@ class ScaleSources:
         )
         return ScalePrior(self.log_offset, self._prior.max_scale_sigma, sigma, source, by_sizes)
 
+    def size_gap(self, depth: DepthField) -> ScaleMeasurement:
+        """Returns the log of the metres in use over those by the sizes of cars and people."""
+        apparent = self._sizes.apparent
+        if self.source in (ScaleSource.NONE, ScaleSource.OBJECTS):
+            return ScaleMeasurement(0.0, 0.0)
+        return ScaleMeasurement(math.log(self._in_use_m(depth) / apparent.height_m), apparent.sigma)
+
     def faults(self, depth: DepthField, *, confirmed: bool) -> Faults:
         """Says that there is no source, or what speaks against the one in use."""
         faults = self.height.faults(0.0 if confirmed else self.height.span(depth.camera.height_m))
@@ -128,6 +139,12 @@ class ScaleSources:
             return self._prior.assumed_height_m
         return self._prior.mount.height_m or self._prior.assumed_height_m
 
+    def _in_use_m(self, depth: DepthField) -> float:
+        """Returns the height of camera that the corrected depth stands for."""
+        if self._prior.needs_mount:
+            return self.height.height_m or self._scaled_to_m(depth)
+        return self._scaled_to_m(depth) * math.exp(self.log_offset)
+
     def _vetoed(self, depth: DepthField) -> tuple[float, float] | None:
         """Returns the height in use and that by the sizes, if they rule it out.
 
@@ -137,11 +154,7 @@ class ScaleSources:
         agreed = by_speed_m and self._given_m and not heights_differ(by_speed_m, self._given_m)
         if agreed or self.source in (ScaleSource.NONE, ScaleSource.OBJECTS):
             return None
-        in_use_m = self._scaled_to_m(depth)
-        if by_speed_m and self._prior.needs_mount:
-            in_use_m = by_speed_m
-        elif not self._prior.needs_mount:
-            in_use_m *= math.exp(self.log_offset)
+        in_use_m = self._in_use_m(depth)
         by_sizes_m = self._sizes.vetoes(in_use_m)
         return (in_use_m, by_sizes_m) if by_sizes_m else None
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uq_perception.depth.sizes import Sighting
+from uq_perception.depth.sightings import Sighting
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,8 @@ class SizeFilter:
         self._looked_s = -math.inf
         self.estimate: HeightBySizes | None = None
         """None until the objects agree well enough."""
+        self.apparent = _mean(self._prior)
+        """The height at which sizes and road would agree here, which need not be the true one."""
 
     def is_due(self, time_s: float) -> bool:
         period_s = TUNING.period_s * (3 if len(self._objects) >= TUNING.ample_objects else 1)
@@ -120,13 +122,18 @@ class SizeFilter:
         log_likelihood = np.log(usual + TUNING.outlier_share * _normal(gaps, TUNING.outlier_sigma))
         total = log_likelihood.sum(axis=0)
         shared = _normal(np.arange(-40, 41) * 0.01, TUNING.shared_sigma)
-        likelihood = np.convolve(np.exp(total - total.max()), shared, "same")
+        own = np.exp(total - total.max())
+        self.apparent = _mean(own * self._prior)
+        likelihood = np.convolve(own, shared, "same")
         self._likelihood = (likelihood / likelihood.max()).clip(min=1e-30)
+        estimate = _mean(self._likelihood * self._prior)
+        self.estimate = estimate if estimate.sigma < TUNING.max_sigma else None
 
-        posterior = self._likelihood * self._prior
-        mean = np.average(LOG_HEIGHTS, weights=posterior)
-        sigma = math.sqrt(np.average(np.square(LOG_HEIGHTS - mean), weights=posterior))
-        self.estimate = HeightBySizes(math.exp(mean), sigma) if sigma < TUNING.max_sigma else None
+
+def _mean(posterior: np.ndarray) -> HeightBySizes:
+    mean = np.average(LOG_HEIGHTS, weights=posterior)
+    sigma = math.sqrt(np.average(np.square(LOG_HEIGHTS - mean), weights=posterior))
+    return HeightBySizes(math.exp(mean), sigma)
 
 
 def _normal(gaps: np.ndarray, sigma: float | np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uq_perception.geometry.camera import Camera, Size
-from uq_perception.geometry.rectify import Lens, rectification
+from uq_perception.geometry.rectify import Lens, Warp, rectification
 
 STEP_PX = 2
 
@@ -45,6 +45,10 @@ class Box(NamedTuple):
         zooms = (new_size[0] / size[0], new_size[1] / size[1]) * 2
         return Box(*((edge + 0.5) * zoom - 0.5 for edge, zoom in zip(self, zooms, strict=True)))
 
+    def mirrored(self, width: int) -> "Box":
+        """Returns the box in the mirror image of a frame this wide."""
+        return Box(width - 1 - self.right, self.top, width - 1 - self.left, self.bottom)
+
     def within(self, other: "Box") -> "Box | None":
         """Returns the part that lies in the other box, if any."""
         part = Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
@@ -62,9 +66,13 @@ def rectified_box(box: Box, lens: Lens, size: Size) -> Box | None:
         return None
     if not lens.needs_rectifying:
         return part
-    warp = rectification(lens, size, size)
+    return warped_box(part, rectification(lens, size, size))
+
+
+def warped_box(box: Box, warp: Warp) -> Box | None:
+    """Returns the box around the pixels that a warp takes from this one, if it takes any."""
     x, y = warp.x[::STEP_PX, ::STEP_PX], warp.y[::STEP_PX, ::STEP_PX]
-    inside = (x >= part.left) & (x <= part.right) & (y >= part.top) & (y <= part.bottom)
+    inside = (x >= box.left) & (x <= box.right) & (y >= box.top) & (y <= box.bottom)
     columns, rows = (STEP_PX * np.flatnonzero(inside.any(axis=axis)) for axis in (0, 1))
     if not len(rows):
         return None

@@ -9,7 +9,15 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from uq_perception.geometry.camera import Camera, Size, matrix, mounted, resized
+from uq_perception.geometry.camera import (
+    Camera,
+    Size,
+    matrix,
+    mounted,
+    resized,
+    to_pixels,
+    to_plane,
+)
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.mount import UNKNOWN_MOUNT, rotation_about
 from uq_perception.geometry.rectify import Lens, Warp, rectification
@@ -47,6 +55,14 @@ class Levelling:
         return cv2.warpAffine(
             values, upright_from_own[:2], (width, height), None, flags, cv2.BORDER_REPLICATE
         )
+
+    def restore_points(self, xy_px: np.ndarray, size: Size) -> np.ndarray:
+        """Returns where N x 2 pixels of the upright frame, resized to `size`, are in the frame."""
+        xy_px = (xy_px + 0.5) * np.divide(self.upright_size, size) - 0.5
+        if self.lens is None:
+            return xy_px
+        turned = to_plane(self.lens.pinhole, xy_px) @ self.lens.rotation_matrix[:2, :2]
+        return to_pixels(self.lens.source, turned)
 
     def restore_vectors(self, planes: np.ndarray) -> np.ndarray:
         """Returns C x h x w planes of the upright frame as h x w x C over the frame itself."""

@@ -22,12 +22,23 @@ def in_frame(xyz_m: np.ndarray, camera: Camera, size: Size) -> np.ndarray:
 
 
 def visible(xyz_m: np.ndarray, camera: Camera, size: Size) -> np.ndarray:
-    """Projects as `in_frame` does, and drops the returns that something hides from the camera.
+    """Projects as `in_frame` does, and drops the returns that something hides from the camera."""
+    return _unhidden(in_frame(xyz_m, camera, size), camera)
+
+
+def without_hidden(depth_m: np.ndarray, camera: Camera) -> np.ndarray:
+    """Returns the H x W map of one projected scan, less the returns that show through objects."""
+    rows, columns = np.nonzero(depth_m)
+    points = np.column_stack([columns, rows, depth_m[rows, columns]])
+    return depth_map(_unhidden(points, camera), (depth_m.shape[1], depth_m.shape[0]))
+
+
+def _unhidden(points: np.ndarray, camera: Camera) -> np.ndarray:
+    """Keeps those of N x 3 columns, rows and depths that the camera can see.
 
     A LiDAR mounted elsewhere sees past the edge of near things. Such a return is ringed by
     nearer ones, whereas a return on a road or a wall always has a side that leads away.
     """
-    points = in_frame(xyz_m, camera, size)
     columns = (points[:, 0] / max(1, camera.fx * CELL_RAD)).astype(int)
     rows = (points[:, 1] / max(1, camera.fy * CELL_RAD)).astype(int)
     nearest_m = np.full((rows.max(initial=0) + 1, columns.max(initial=0) + 1), 1e9, np.float32)

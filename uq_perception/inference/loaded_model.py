@@ -13,7 +13,15 @@ from uq_perception.inference.backends import open_backend
 from uq_perception.inference.backends.runner import Job, Runner
 from uq_perception.inference.scheduler import Scheduler
 from uq_perception.model.folder import ModelFolder
-from uq_perception.model.graph import AGREEMENT, FEATURES, OUTPUTS, SCENE_OUTPUTS, Tensors, size_of
+from uq_perception.model.graph import (
+    AGREEMENT,
+    FEATURES,
+    OBJECTS,
+    OUTPUTS,
+    SCENE_OUTPUTS,
+    Tensors,
+    size_of,
+)
 from uq_perception.model.inputs import graph_inputs, network_mount
 from uq_perception.model.outputs import NetworkOutput, network_output
 from uq_perception.model.prior import prior_of
@@ -44,7 +52,7 @@ class LoadedModel:
         mount = network_mount(manifest, mount_of(view.camera))
         level = levelling(mounted(view.camera, mount), view.size)
         inputs = graph_inputs(manifest, level.level(view.rgb), level.upright)
-        names = {*OUTPUTS, *SCENE_OUTPUTS, AGREEMENT, *({FEATURES} & {*wanted})}
+        names = {*OUTPUTS, *SCENE_OUTPUTS, OBJECTS, AGREEMENT, *({FEATURES} & {*wanted})}
         job = Job(inputs, frozenset(names.intersection(manifest.outputs)), watch)
         found = self.scheduler.run(job)
         tensors = {name: found[name] for name in job.outputs}
@@ -52,7 +60,7 @@ class LoadedModel:
         return network_output(tensors, manifest, level, size_of(inputs))
 
     def _require_finite(self, tensors: Tensors) -> None:
-        for name in (*OUTPUTS, *SCENE_OUTPUTS):
+        for name in (*OUTPUTS, *SCENE_OUTPUTS, OBJECTS):
             limit = MAX_LOG if name.startswith("log_") else math.inf
             if name in tensors and not np.abs(tensors[name]).max() < limit:
                 raise PerceptionError(f"the {self.runner.name} backend gave non-finite {name}")

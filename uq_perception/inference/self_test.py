@@ -13,7 +13,7 @@ from uq_perception.model.manifest import Manifest
 # Limits on mean absolute differences, guessed so as to leave room for FP16's rounding. On a GPU,
 # they have been tried with torch alone.
 LIMIT = 0.02
-LIMITS = {"log_scale": 0.05, "sky_logit": 0.5, "soil_logit": 0.5, "class_id": 0.1}
+LIMITS = {"log_scale": 0.05, "sky_logit": 0.5, "soil_logit": 0.5, "class_id": 0.1, "objects": 0.05}
 MERGING_SLACK = 3.0  # for a fast model, where rounding also moves patches between groups
 
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from uq_perception.errors import PerceptionError
-from uq_perception.io.messages.picture import decode_map, decode_picture
+from uq_perception.io.messages.picture import decode_map, decode_picture, decode_rgba
 from uq_perception.system.validation import errors_in
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
@@ -27,6 +27,13 @@ def read_rgb(path: Path) -> np.ndarray:
     data = _contents(path)
     with errors_in(path):
         return decode_picture(data, upright=True)
+
+
+def read_rgba(path: Path) -> np.ndarray:
+    """Reads an image file as uint8 H x W x 4, with its opacity last."""
+    data = _contents(path)
+    with errors_in(path):
+        return decode_rgba(data)
 
 
 def read_map(path: Path, dtype: type, shape: tuple[int, ...]) -> np.ndarray:

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from uq_perception.core.view import rectify
+from uq_perception.geometry.box import warped_box
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.levelling import levelling
 from uq_perception.geometry.poses import transformed
-from uq_perception.geometry.projection import depth_map, visible
+from uq_perception.geometry.projection import depth_map, visible, without_hidden
 from uq_perception.geometry.rectify import Warp, rectification
 from uq_perception.io.sample import IGNORE, Sample
 
@@ -33,12 +34,14 @@ def rectified(sample: Sample) -> Sample:
 def as_network_sees(sample: Sample) -> Sample:
     """Returns the sample rectified and rotated upright, for training on.
 
-    A single scan is projected afresh, without the returns that the camera cannot see.
+    A single scan loses the returns that the camera cannot see.
     """
     if sample.camera is None and sample.depth_m is None and sample.scan is None:
         return sample  # labels of sky or anomalies need no camera
     if sample.scan and sample.truth == "lidar":
         sample = replace(sample, depth_m=None)
+    elif sample.depth_m is not None and sample.truth == "lidar":
+        sample = replace(sample, depth_m=without_hidden(sample.depth_m, sample.required_camera))
     sample = rectified(sample)
     level = levelling(sample.required_camera, image_size(sample.rgb))
     if level.warp is None:
@@ -53,4 +56,7 @@ def _with_warped_truth(sample: Sample, warp: Warp) -> Sample:
         for name, blank in UNLABELLED.items()
         if (values := getattr(sample, name)) is not None
     }
+    if sample.boxes:
+        moved = ((label, warped_box(label.box, warp)) for label in sample.boxes)
+        sample = replace(sample, boxes=tuple(one._replace(box=box) for one, box in moved if box))
     return replace(sample, **maps)  # type: ignore[arg-type]

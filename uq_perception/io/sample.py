@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from uq_perception.core.frame import Frame
 from uq_perception.errors import PerceptionError
+from uq_perception.geometry.box import Box
 from uq_perception.geometry.camera import Camera, mount_of, mounted
+from uq_perception.geometry.cuboid import Cuboid
 from uq_perception.geometry.mount import UNKNOWN_MOUNT
 from uq_perception.geometry.rectify import Lens
 
 IGNORE = 255  # in label maps
+MAX_TRUNCATION = 0.3
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,21 @@ class LidarSweep:
 
     points: np.ndarray  # float32 N x 4: x, y, z in metres in the LiDAR's frame, and intensity
     camera_from_lidar: np.ndarray  # 4 x 4, into the optical frame
+
+
+class BoxLabel(NamedTuple):
+    """A labelled vehicle or person, or a place where nothing is asked for or held against us."""
+
+    kind: int | None  # of `core.classes`; None for such a place
+    box: Box
+    cuboid: Cuboid | None = None
+    truncation: float = 0.0  # the share of it that is outside the frame
+    occlusion: float = 0.0  # KITTI's level: 0 for none, 1 for partly hidden, 2 for mostly
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether enough of it shows for it to be scored."""
+        return self.truncation <= MAX_TRUNCATION and self.occlusion <= 1
 
 
 @dataclass(frozen=True)
@@ -36,6 +55,7 @@ class Sample:
     sky: np.ndarray | None = None  # uint8: 0, 1 or IGNORE
     anomaly: np.ndarray | None = None  # uint8: 0, 1 or IGNORE
     label_ids: np.ndarray | None = None  # uint8: Cityscapes', of the classes
+    boxes: tuple[BoxLabel, ...] | None = None
     scan: LidarSweep | None = None
     kitti: bool = False  # depth is scored inside the Garg crop
     lens: Lens | None = None  # where `camera` came from a camera_info

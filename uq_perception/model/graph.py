@@ -23,6 +23,9 @@ From architecture 2 on there are also:
     orientation        1 x 2: how far the horizon seems to lie below the camera's, in
                        HORIZON_UNIT_PX; and the probability that the frame is not the right way up
 
+With an object head, which architecture 3 has unless it was trained without boxes, there is also:
+    objects  1 x 16 x h x w: each cell's vote for a vehicle or a person, as `instances.Channel` says
+
 With a third-party net that gives relative depth there is also:
     agreement  1 x 1: the share of the view under the horizon in which that depth, once it is
                scaled and shifted, is near our own decoder's
@@ -46,6 +49,7 @@ REVISION = 3  # raise when the same weights would export to another graph
 INPUTS = ("image", "camera")
 OUTPUTS = ("log_depth", "log_scale", "epistemic", "sky_logit", "anomaly_score", "novelty")
 SCENE_OUTPUTS = ("class_id", "class_probability", "soil_logit", "orientation")
+OBJECTS = "objects"
 AGREEMENT = "agreement"
 MIN_AGREEMENT = 0.6  # guessed
 VECTORS = ("novelty", "orientation", AGREEMENT)

@@ -9,23 +9,26 @@ from pydantic import (
     Field,
     PositiveInt,
     field_validator,
+    model_validator,
 )
 
 from uq_perception.geometry.camera import Size
 from uq_perception.geometry.limits import MAX_LONG_SIDE_PX
 from uq_perception.geometry.mount import MAX_HEIGHT_M, UNKNOWN_MOUNT, Mount
 from uq_perception.model import graph
+from uq_perception.model.instances import CUES
 from uq_perception.model.interval_table import STORED, IntervalTable
 from uq_perception.system.validation import read_versioned_json
 
-FORMAT_VERSION = 2
-ARCHITECTURE: Final = 2  # that `train` makes
+FORMAT_VERSION = 3
+ARCHITECTURE: Final = 3  # that `train` makes
 PROTOTYPES = (1536, 512)
 
 Side = Annotated[int, Field(gt=0, le=MAX_LONG_SIDE_PX)]
 PatchedSide = Annotated[Side, Field(multiple_of=graph.PATCH_PX)]
 Count = Annotated[int, Field(ge=0, le=10**6)]
 Factor = Annotated[float, Field(ge=1e-6, le=1e6)]
+Weight = Annotated[float, Field(ge=-50, le=50)]
 # What a net's output is a linear function of, by a scale and a shift that change with every frame.
 Relative = Literal["depth", "inverse"]
 
@@ -44,7 +47,7 @@ class Manifest(BaseModel):
     model_config = STORED
 
     # Of the heads. Format version 1 has no such field, and only architecture 1.
-    architecture: Literal[1, 2] = 1
+    architecture: Literal[1, 2, 3] = 1
     method: str  # of `uncertainty`
     epistemic_method: str
     encoder: str
@@ -60,6 +63,8 @@ class Manifest(BaseModel):
     checksums: dict[str, str]  # SHA-256 by file name
     # Of the anomaly model: those from frames with depth truth, and those from the rest.
     prototypes: tuple[Count, Count] = PROTOTYPES
+    # With an object head: each of `instances.CUES`' weight in the log sigma of a range.
+    range_weights: dict[str, Weight] | None = None
     depth_scale: Factor | None = None  # from `fit`; it replaces the ratio of heights
     depth_net_size: tuple[Side, Side] | None = None  # of a third party's input
     depth_net_takes_camera: bool = False
@@ -77,6 +82,12 @@ class Manifest(BaseModel):
         if missing := [name for name in graph.OUTPUTS if name not in outputs]:
             raise ValueError(f"{missing[0]} is missing")
         return outputs
+
+    @model_validator(mode="after")
+    def _weighs_its_objects(self) -> "Manifest":
+        if set(self.range_weights or ()) != set(CUES if graph.OBJECTS in self.outputs else ()):
+            raise ValueError(f"range_weights must have {', '.join(CUES)}, for the output objects")
+        return self
 
     def changed(self, **fields: Any) -> "Manifest":
         """Returns a validated copy with these fields replaced."""
@@ -104,6 +115,11 @@ class Manifest(BaseModel):
     def reads_the_scene(self) -> bool:
         """Whether the graph gives classes, and finds the horizon and dirt on the lens."""
         return self.architecture > 1
+
+    @property
+    def is_as_trained(self) -> bool:
+        """Whether it has today's decoder and encoder, and neither `fit` nor `distil` made it."""
+        return self.reads_the_scene and not (self.fast or self.fitted or self.depth_net_size)
 
     @property
     def has_features(self) -> bool:

@@ -1,15 +1,26 @@
 """What the network says of one frame, in one form for every architecture."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from uq_perception.core.classes import UNLABELLED
-from uq_perception.geometry.camera import Size, horizon_row, mount_of, resized, view_angles_rad
+from uq_perception.geometry.box import Box
+from uq_perception.geometry.camera import (
+    Camera,
+    Size,
+    horizon_row,
+    mount_of,
+    resized,
+    view_angles_rad,
+)
 from uq_perception.geometry.levelling import Levelling
 from uq_perception.geometry.mount import Mount
-from uq_perception.model.graph import AGREEMENT, FEATURES, HORIZON_UNIT_PX, Tensors
+from uq_perception.model.graph import AGREEMENT, FEATURES, HORIZON_UNIT_PX, OBJECTS, Tensors
+from uq_perception.model.instances import CUES, Instance, read_instances
 from uq_perception.model.manifest import Manifest
 
 # In place of the heads that architecture 1 lacks: no class, no dirt, no horizon, and upright.
@@ -43,6 +54,8 @@ class NetworkOutput:
     upright: bool
     agreement: float | None  # of a relative depth net with our own
     features: np.ndarray | None  # h x w x C, if they were asked for
+    instances: Callable[[], list[Instance]] | None  # read once, if asked for; None with no head
+    camera: Camera  # of the rectified frame, in whose pixels the instances are
     view_rad: tuple[float, ...]  # of the levelled frame that the network was shown
     mount: Mount  # that it was told
 
@@ -55,6 +68,14 @@ def network_output(
 
     def plane(name: str) -> np.ndarray:
         return level.restore(tensors[name][0, 0], nearest=name == "class_id")
+
+    def instances() -> list[Instance]:
+        weights = [(manifest.range_weights or {})[name] for name in CUES]
+        found = read_instances(tensors[OBJECTS][0], input_size, camera.fy)
+        return [
+            _restored(one, level, input_size)._replace(sigma=math.exp(one.cues @ weights))
+            for one in found
+        ]
 
     novelty, depth_novelty = tensors["novelty"][0].tolist()
     horizon_offset, turned = tensors["orientation"][0].tolist()
@@ -78,6 +99,18 @@ def network_output(
         upright=upright,
         agreement=float(tensors[AGREEMENT][0, 0]) if AGREEMENT in tensors else None,
         features=level.restore_vectors(tensors[FEATURES][0]) if FEATURES in tensors else None,
+        instances=cache(instances) if manifest.range_weights else None,
+        camera=level.lens.source if level.lens else level.upright,
         view_rad=view_angles_rad(level.upright, *level.upright_size),
         mount=mount_of(level.upright),
     )
+
+
+def _restored(instance: Instance, level: Levelling, input_size: Size) -> Instance:
+    """Moves an instance into the frame's own pixels, where its box holds its turned ellipse."""
+    box = instance.box
+    x, y = box.centre
+    points = np.array([(x, y), (box.right, y), (x, box.bottom)])
+    centre, side, foot = level.restore_points(points, input_size)
+    sides = 2 * np.hypot(side - centre, foot - centre)
+    return instance._replace(box=Box.around(*centre.tolist(), *sides.tolist()), foot_px=tuple(foot))

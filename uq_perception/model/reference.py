@@ -8,7 +8,7 @@ import numpy as np
 
 from uq_perception.geometry.camera import Size, camera_from_fov
 from uq_perception.geometry.images import image_size
-from uq_perception.model.graph import Tensors
+from uq_perception.model.graph import OBJECTS, Tensors
 from uq_perception.model.inputs import inputs_at
 from uq_perception.model.manifest import Manifest
 
@@ -23,10 +23,17 @@ def probe_inputs(manifest: Manifest, picture: np.ndarray, size: Size) -> Tensors
 
 
 def thumbnails(tensors: Tensors) -> Tensors:
-    return {
-        name: cv2.resize(v[0, 0], THUMBNAIL, interpolation=cv2.INTER_AREA) if v.ndim == 4 else v
-        for name, v in tensors.items()
-    }
+    return {name: _thumbnail(name, values) for name, values in tensors.items()}
+
+
+def _thumbnail(name: str, values: np.ndarray) -> np.ndarray:
+    if name == OBJECTS:  # every channel, and so each smaller
+        return np.array(
+            [cv2.resize(one, (6, 3), interpolation=cv2.INTER_AREA) for one in values[0]]
+        )
+    if values.ndim == 4:
+        return cv2.resize(values[0, 0], THUMBNAIL, interpolation=cv2.INTER_AREA)
+    return values
 
 
 def key(size: Size, name: str) -> str:

@@ -39,6 +39,7 @@ SHAPES = {
     1: Shape(64, (1, 2, 0, 4, 1), 1),
     2: Shape(96, (1, 0, 2, 0, 4, 1), 3, sharp_edges=True, own_scale=True),
 }
+SHAPES[3] = SHAPES[2]
 SHAPE = SHAPES[ARCHITECTURE]
 
 

@@ -15,6 +15,7 @@ from uq_perception.nets.fast_encoder import FastEncoder
 from uq_perception.nets.int8 import use_int8
 from uq_perception.nets.masks import MaskHead
 from uq_perception.nets.methods.registry import Method, method_named
+from uq_perception.nets.objects import ObjectHead
 from uq_perception.nets.relative import RelativeDepth
 from uq_perception.nets.scene import SceneHeads
 from uq_perception.uq.interface import PredictiveDistribution
@@ -45,14 +46,17 @@ class ThirdPartyDepth(nn.Module):
 class Heads(nn.Module):
     """Everything that we train, and so everything in weights.safetensors."""
 
-    def __init__(self, method: Method, architecture: int = ARCHITECTURE) -> None:
+    def __init__(
+        self, method: Method, architecture: int = ARCHITECTURE, *, with_objects: bool = False
+    ) -> None:
         super().__init__()
         shape = SHAPES[architecture]
         self.depth = method.depth(shape=shape)
         self.errors = ErrorHeads(method, hinted=shape.own_scale)
         self.sky = sky_head()
-        self.anomaly = Anomaly()
+        self.anomaly = Anomaly(architecture)
         self.scene = SceneHeads() if architecture > 1 else None
+        self.objects = ObjectHead() if with_objects else None
 
     def use_depth_net(self, manifest: Manifest) -> None:
         """Puts the manifest's third-party net, if it has one, where the depth comes from."""
@@ -70,6 +74,8 @@ class Heads(nn.Module):
         if self.scene:
             camera, orientation = self.scene.orientation.level(tokens, camera)
             of_the_scene = *self.scene(tokens, colour, sky_logit), orientation
+        if self.objects:
+            of_the_scene += (self.objects(tokens, colour),)
         if isinstance(self.depth, RelativeDepth):
             predicted, agreement = self.depth.align(tokens, colour, camera, *third_party)
             of_the_scene += (agreement,)
@@ -107,7 +113,8 @@ def best_device() -> torch.device:
 
 def load_heads(model: ModelFolder) -> Heads:
     manifest = model.manifest
-    heads = Heads(method_named(manifest.method), manifest.architecture)
+    method = method_named(manifest.method)
+    heads = Heads(method, manifest.architecture, with_objects=bool(manifest.range_weights))
     heads.anomaly.set_prototypes(*(torch.zeros(n, encoder.WIDTH) for n in manifest.prototypes))
     heads.use_depth_net(manifest)
     try:

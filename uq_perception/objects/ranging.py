@@ -102,6 +102,12 @@ def range_in(
     return RangeEstimate(math.exp(log_range), math.hypot(own, shared, error.scale, ERRORS.floor))
 
 
+def shared_sigma(error: ErrorBudget, box: Box) -> float:
+    """Returns the error that every range in a box of the budget's own grid has in common."""
+    camera = interpolate(error.camera, np.array([box.centre]))[0]
+    return math.hypot(camera, error.scale)
+
+
 def cues_in(
     maps: Maps, error: ErrorBudget, box: Box, mask: np.ndarray | None = None
 ) -> Cues | None:

@@ -4,6 +4,7 @@ import operator
 import os
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,17 @@ import numpy as np
 from uq_perception.core.frame import Frame
 from uq_perception.core.maps import MAPS, drawn, each
 from uq_perception.errors import PerceptionError
+from uq_perception.geometry.box import warped_box
 from uq_perception.geometry.camera import Camera, Size, mount_of, mounted
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.limits import check_frame_size
 from uq_perception.geometry.mount import UNKNOWN_MOUNT
-from uq_perception.geometry.rectify import Lens, covering_lens, unrectification
+from uq_perception.geometry.rectify import Lens, Warp, covering_lens, unrectification
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.folder import ModelFolder
+from uq_perception.model.instances import Instance
 from uq_perception.objects import ranging
+from uq_perception.objects.sized import SizedObjects
 from uq_perception.pipeline.prediction import Prediction
 from uq_perception.pipeline.render import blank_out
 from uq_perception.pipeline.stream import CameraStream
@@ -85,7 +89,14 @@ def _on_source_grid(prediction: Prediction, lens: Lens, size: Size, map_size: Si
     coarse = unrectification(lens, size, image_size(error.local))
     error = replace(error, local=coarse(error.local), camera=coarse(error.camera))
     changes: dict[str, Any] = drawn(maps)
+    if sized := prediction._sized:
+        changes["_sized"] = SizedObjects(cache(partial(_warped, sized, warp)), map_size, sized.gap)
     return replace(prediction, **changes, _error=error)
+
+
+def _warped(sized: SizedObjects, warp: Warp) -> list[Instance]:
+    moved = ((one.instance, warped_box(one.box, warp)) for one in sized.on_grid(image_size(warp.x)))
+    return [instance._replace(box=box) for instance, box in moved if box]
 
 
 def _checked_size(rgb: np.ndarray, camera: Camera) -> Size:

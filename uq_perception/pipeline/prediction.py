@@ -15,7 +15,7 @@ from uq_perception.geometry.box import Box
 from uq_perception.geometry.camera import Size
 from uq_perception.geometry.images import image_size
 from uq_perception.model.interval_table import IntervalTable
-from uq_perception.objects.ranging import range_in
+from uq_perception.objects.sized import SizedObjects, range_of_box
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,6 +35,7 @@ class Prediction(Maps):
     """What is wrong with the frame, as a sentence for each kind of fault."""
     _intervals: IntervalTable = field(repr=False)
     _error: ErrorBudget = field(repr=False)
+    _sized: SizedObjects | None = field(repr=False)
     _input_size: Size = field(repr=False)
 
     def interval(self, confidence: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
@@ -67,10 +68,10 @@ class Prediction(Maps):
         if not (part := box.within(Box.whole(size))):
             raise PerceptionError(f"{box} is outside the {size[0]} x {size[1]} frame")
         part = part.resized(size, image_size(self.depth))
-        return range_in(*for_ranging(self), part).bounded(confidence)
+        return range_of_box(*for_ranging(self), part).bounded(confidence)
 
 
-def for_ranging(prediction: Prediction) -> tuple[Maps, ErrorBudget]:
+def for_ranging(prediction: Prediction) -> tuple[Maps, ErrorBudget, SizedObjects | None]:
     """Returns what objects are found and ranged by, with blanks for the maps that it lacks."""
     shape = prediction.depth.shape
     blanks: dict[str, np.ndarray] = {
@@ -78,4 +79,4 @@ def for_ranging(prediction: Prediction) -> tuple[Maps, ErrorBudget]:
         "class_confidence": np.broadcast_to(np.float32(1), shape),
         "anomaly": np.broadcast_to(False, shape),
     }
-    return Maps(**blanks | drawn(prediction)), prediction._error
+    return Maps(**blanks | drawn(prediction)), prediction._error, prediction._sized

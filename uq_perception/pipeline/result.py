@@ -17,6 +17,7 @@ from uq_perception.geometry.images import resize_image
 from uq_perception.geometry.mount import UNKNOWN_MOUNT
 from uq_perception.model.outputs import NetworkOutput
 from uq_perception.model.prior import ModelPrior
+from uq_perception.objects.sized import SizedObjects
 from uq_perception.objects.tracker import TrackedObject, TrackState
 from uq_perception.pipeline.checks.road import Road
 from uq_perception.pipeline.prediction import Prediction
@@ -39,6 +40,7 @@ class Result:
     road: Road
     scale: ScaleEstimate
     calibration: CalibrationReport
+    sized: SizedObjects | None  # None from a model with no object head
     tracks: tuple[TrackState, ...]
     faults: Faults
     prior: ModelPrior
@@ -96,6 +98,7 @@ class Result:
             faults=faults.objections.by_label(),
             _intervals=self.prior.intervals,
             _error=self.depth.error,
+            _sized=self.sized,
             _input_size=self.view.size,
         )
 

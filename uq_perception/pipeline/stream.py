@@ -20,6 +20,7 @@ from uq_perception.geometry.images import image_size, resize_image
 from uq_perception.geometry.limits import MIN_SIDE_PX
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.objects import detection
+from uq_perception.objects.sized import SizedObjects
 from uq_perception.objects.tracker import ObjectTracker, TrackState
 from uq_perception.pipeline.checks.history import CameraHistory
 from uq_perception.pipeline.checks.picture import check_picture
@@ -91,7 +92,10 @@ class CameraStream:
 
         size = size or self._output_size(view)
         maps = render(depth, output, view, _maps_for(names), size)
-        tracks = self._track(view, maps, depth, faults) if OBJECTS in names else ()
+        sized = None
+        if output.instances:
+            sized = SizedObjects(output.instances, view.size, calibrator.size_gap(depth))
+        tracks = self._track(view, maps, depth, sized, faults) if OBJECTS in names else ()
         watch.lap("maps")
         return Result(
             view,
@@ -102,6 +106,7 @@ class CameraStream:
             road,
             scale,
             calibration,
+            sized,
             tracks,
             faults,
             prior,
@@ -137,12 +142,13 @@ class CameraStream:
         return width, height
 
     def _track(
-        self, view: View, maps: Maps, depth: DepthField, faults: Faults
+        self, view: View, maps: Maps, depth: DepthField, sized: SizedObjects | None, faults: Faults
     ) -> tuple[TrackState, ...]:
         if not faults.image_is_live:
             return ()
         size = image_size(maps.depth)
-        found = detection.find_objects(maps, depth.error, resized(view.camera, view.size, size))
+        camera = resized(view.camera, view.size, size)
+        found = detection.find_objects(maps, depth.error, sized, camera)
         rgb = resize_image(view.rgb, size)
         return self._tracker.update(found, rgb, view.frame.stamp_ns, trusted=faults.trusted)
 

@@ -22,8 +22,9 @@ from uq_perception.learning.train.own_labels import (
     with_guessed_labels,
 )
 from uq_perception.model.folder import DEFAULT_MODEL, WEIGHTS, ModelFolder
-from uq_perception.nets.anomaly import obstacle_head
 from uq_perception.nets.encoder import CHANNELS
+from uq_perception.nets.network import sky_head
+from uq_perception.nets.obstacles import ObstacleHead
 from uq_perception.tools.demo.street import Box, Street, open_street
 
 
@@ -64,10 +65,9 @@ def test_only_what_no_frame_has_labels_of_is_guessed(street):
     ]
 
 
-def test_a_silenced_head_finds_nothing():
-    logits = obstacle_head().silenced()(
-        9 * torch.randn(1, 2, 3, CHANNELS), torch.randn(1, 3, 28, 42)
-    )
+@pytest.mark.parametrize("head", [sky_head, ObstacleHead])
+def test_a_silenced_head_finds_nothing(head):
+    logits = head().silenced()(9 * torch.randn(1, 2, 3, CHANNELS), torch.randn(1, 3, 28, 42))
     assert logits.max() < -29
 
 

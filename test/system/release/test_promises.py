@@ -1,7 +1,8 @@
 """What releases stored, and the names that their manuals show, must keep working.
 
 `freeze.py` made the model, the bag and interface.json, which was then cut down to the documented
-names. The release 2df4df4 wrote the side learner and the self-calibration.
+names. The release 2df4df4 wrote the side learner and the self-calibration. `model_v2` is its
+default model, and expected_v2.npz what it made of a rendered street.
 """
 
 import json
@@ -20,6 +21,8 @@ from uq_perception.cli.parser import command_line
 from uq_perception.geometry.mount import UNKNOWN_MOUNT
 from uq_perception.io.bags.reader import Bag
 from uq_perception.io.messages.image import image_array
+from uq_perception.objects.detection import NAMES, find_objects
+from uq_perception.pipeline.prediction import for_ranging
 
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "interface.json").read_text())
@@ -104,6 +107,18 @@ def test_a_version_1_model_can_be_exported_again(cli, stored, tmp_path):
     with np.load(HERE / "expected_v1.npz") as expected:
         depth = Estimator(tmp_path / "copy", "cpu")(expected["rgb"], CAMERA).depth
         assert_same(depth, expected["cpu_depth"], "depth")
+
+
+@pytest.mark.torch
+def test_a_version_2_model_gives_the_released_outputs_and_objects_without_a_head():
+    with np.load(HERE / "expected_v2.npz") as expected:
+        camera = Camera(*expected["intrinsics"], height_m=1.65, pitch_deg=0)
+        prediction = Estimator(HERE / "model_v2", "torch")(expected["rgb"], camera)
+        for name in ("epistemic", "anomaly_score", "sky", "anomaly", "classes"):
+            assert_same(getattr(prediction, name), expected[name], name)
+        np.testing.assert_allclose(prediction.depth, expected["depth"], rtol=0.02)
+    found = find_objects(*for_ranging(prediction), camera)
+    assert any(NAMES[one.kind] == "vehicle" for one in found)
 
 
 def test_a_version_1_bag_opens_whole_and_its_frames_give_its_outputs(cli, stored, tmp_path):

@@ -18,6 +18,7 @@ from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Camera
 from uq_perception.geometry.mount import Mount
 from uq_perception.io.camera_flags import CameraFlags
+from uq_perception.io.datasets.kitti_boxes import read_boxes
 from uq_perception.io.image_files import read_depth_m, read_map, read_rgb
 from uq_perception.io.recording import Recording, of_items
 from uq_perception.io.sample import IGNORE, Sample
@@ -27,7 +28,7 @@ from uq_perception.system.validation import errors_in
 INTRINSICS = ("fx", "fy", "cx", "cy")
 MOUNT = ("height_m", "pitch_deg", "roll_deg")
 LABELS = ("sky", "anomaly", "classes")
-FILES = ("image", "depth", *LABELS)
+FILES = ("image", "depth", "boxes", *LABELS)
 TRUTHS = ("lidar", "lidar_accumulated", "rendered", "stereo", "stereo_coarse", "lidar_filled")
 MAX_BYTES = 128 * 2**20
 MAX_LINES = 500_000
@@ -177,5 +178,6 @@ def _sample(row: _Row, camera: Camera | None, speed_m_s: float | None) -> Sample
         sky=labels.get("sky"),
         anomaly=labels.get("anomaly"),
         label_ids=labels.get("classes"),
+        boxes=read_boxes(files["boxes"]) if "boxes" in files else None,
         kitti=row.drive.startswith(KITTI_DRIVES),
     )

@@ -43,6 +43,12 @@ def decode_picture(data: bytes, *, upright: bool = False) -> np.ndarray:
         return np.array(picture.convert("RGB"))
 
 
+def decode_rgba(data: bytes) -> np.ndarray:
+    """Returns uint8 H x W x 4."""
+    with _opened(data) as picture:
+        return np.array(picture.convert("RGBA"))
+
+
 def decode_map(data: bytes, dtype: type) -> np.ndarray:
     """Returns the H x W values of a one-channel picture, which must be of this type."""
     with _opened(data) as picture:

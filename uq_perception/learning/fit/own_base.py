@@ -12,7 +12,7 @@ from uq_perception.learning.train.config import (
     TrainingConfig,
 )
 from uq_perception.learning.train.folds import FOLDS
-from uq_perception.learning.train.train import train_model
+from uq_perception.learning.train.train import Ingredients, train_model
 from uq_perception.model.folder import ModelFolder
 from uq_perception.nets.methods.registry import DEFAULT, method_named
 
@@ -42,7 +42,9 @@ def train_own_base(
     steps *= config.base_steps_per_fit_step
     method = method_named(DEFAULT)
     starts, ends = ([part for part in parts if len(part)] for parts in (starts, ends))
-    train_model(starts, out, method, steps, seed, record, own_data_only=True, config=config)
+    train_model(
+        starts, out, method, steps, seed, record, Ingredients(own_data_only=True), config=config
+    )
     return ModelFolder(out), ends
 
 

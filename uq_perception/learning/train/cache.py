@@ -45,7 +45,9 @@ class View:
     has_sky: bool = False  # labels of the frame itself, and not just of what was pasted
     has_classes: bool = False  # likewise
     has_objects: bool = False  # one was pasted, or else the frame has sky labels
+    has_boxes: bool = False  # of all its vehicles and people
     # The rest is of the frame that it was made from.
+    has_cuboids: bool = False  # true 3-D boxes
     frame: int = 0  # counted over all sources
     vehicle: str = ""  # frames with depth that name no camera are taken to share one
     view_rad: tuple[float, ...] = ()
@@ -98,6 +100,7 @@ class ViewCache:
                 sample.drive,
                 sample.truth,
                 has_classes=sample.label_ids is not None,
+                has_cuboids=any(label.cuboid for label in sample.boxes or ()),
                 frame=number,
                 vehicle=sample.camera_name or ("" if sample.depth_m is not None else name),
                 stamp_ns=sample.stamp_ns,
@@ -110,7 +113,7 @@ class ViewCache:
 
     def _views(self, sample: Sample, frame: View, plan: Plan) -> Iterator[View]:
         arrays = (sample.rgb, sample.depth_m, sample.sky, sample.label_ids)
-        key = digest((self.seed, sample.camera), (a for a in arrays if a is not None))
+        key = digest((self.seed, sample.camera, sample.boxes), (a for a in arrays if a is not None))
         for order in plan(sample, np.random.default_rng(int(key, 16))):
             own_key = digest((key, order.tag, order.recipe))
             path = self.folder / f"{digest((own_key, self.encoder_id))}.safetensors"
@@ -129,6 +132,7 @@ class ViewCache:
                 has_depth="points" in names,
                 has_sky=sample.sky is not None and "sky" in names,
                 has_objects=order.recipe.things and "sky" in names,
+                has_boxes="objects" in names,
                 tag=order.tag,
             )
 

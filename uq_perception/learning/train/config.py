@@ -1,6 +1,7 @@
 """The tunables that set what training costs. The defaults made the shipped models."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from uq_perception.geometry.camera import Size
 from uq_perception.model.graph import PATCH_PX
@@ -19,6 +20,16 @@ class ViewSizes:
     augmented: tuple[Size, ...] = ((728, 168), (644, 196), (476, 266), (350, 350))  # few, to batch
 
 
+class EditOdds(NamedTuple):
+    """How often a view gets each of a `Recipe`'s edits."""
+
+    things: float = 0.3
+    outliers: float = 0.3
+    soil: float = 0.05
+    turned: float = 0.04
+    none: float = 0.31
+
+
 @dataclass(frozen=True)
 class KMeansConfig:
     features: int = 100_000  # that are clustered
@@ -33,7 +44,10 @@ class StageShares:
     fold_depth: float = 0.25
     fold_orientation: float = 0.1
     errors: float = 0.15
-    outlier: float = 0.06
+    fold_objects: float = 0.25
+    objects: float = 0.6
+    obstacles: float = 0.4
+    continued_depth: float = 0.4  # where it goes on from a base model's
     sky: float = 0.25
     classes: float = 0.4
     orientation: float = 0.5
@@ -47,6 +61,7 @@ class TrainingConfig:
     fit_views: int = 400  # that `fit` fills a small recording up to, by augmentation
     base_steps_per_fit_step: int = 10  # where `fit` first trains a base model
     sizes: ViewSizes = ViewSizes()
+    edits: EditOdds = EditOdds()  # noqa: RUF009
     k_means: KMeansConfig = KMeansConfig()
     shares: StageShares = StageShares()
 

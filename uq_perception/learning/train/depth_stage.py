@@ -6,6 +6,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from uq_perception.learning.train.box_depth import BOXES
 from uq_perception.learning.train.cache import Batch, View, load_batch
 from uq_perception.learning.train.loop import Run, optimise
 from uq_perception.learning.train.views import CANONICAL_FOCAL_PX, CANONICAL_HEIGHT_M
@@ -16,10 +17,12 @@ from uq_perception.nets.methods.registry import Method
 
 ARRAYS = ("tokens", "image", "camera", "points")
 RATE = 2e-3
+CONTINUED_RATE = 1.2e-3
 WEIGHT_DECAY = 0.15
 PITCH_JITTER_PX = 3.0
 STANDING_SHARE = 0.25  # of the camera's height, above which a point is off the road
 STANDING_ODDS = 2.0
+BOX_ODDS = 0.35  # of a view whose only truth is on its vehicles and people
 SMOOTHNESS = 0.03
 POSTERIOR_VIEWS = 500
 
@@ -43,7 +46,9 @@ def _roughness(log_depth: Tensor) -> Tensor:
     return sum(log_depth.diff(n=2, dim=axis).abs().mean() for axis in (2, 3)) / torch.tensor(2)
 
 
-def _train(run: Run, stage: str, net: DepthNet, views: Sequence[View], steps: int) -> None:
+def _train(
+    run: Run, stage: str, net: DepthNet, views: Sequence[View], steps: int, *, fresh: bool
+) -> None:
     def loss(chosen: list[View], rng: Generator) -> Tensor:
         batch = load_batch(chosen, ARRAYS, run.device)
         batch["points"] = _favouring_standing(batch)
@@ -54,17 +59,39 @@ def _train(run: Run, stage: str, net: DepthNet, views: Sequence[View], steps: in
         misfit = net.loss(decoded, batch["points"], targets(batch))
         return misfit + SMOOTHNESS * _roughness(decoded[0])
 
-    optimise(run, stage, net, views, loss, steps, rate=RATE, weight_decay=WEIGHT_DECAY)
+    rate = RATE if fresh else CONTINUED_RATE
+    optimise(
+        run,
+        stage,
+        net,
+        views,
+        loss,
+        steps,
+        rate=rate,
+        weight_decay=WEIGHT_DECAY,
+        fresh=fresh,
+        odds=lambda view: BOX_ODDS if view.truth == BOXES else 1,
+    )
 
 
-def train_depth(run: Run, stage: str, method: Method, views: list[View], steps: int) -> nn.Module:
-    """Trains a method's depth net. Methods that are built on the same net share its checkpoint."""
+def train_depth(
+    run: Run,
+    stage: str,
+    method: Method,
+    views: list[View],
+    steps: int,
+    start: nn.Module | None = None,
+) -> nn.Module:
+    """Trains a method's depth net, afresh or from `start`.
+
+    Methods that are built on the same net share its checkpoint.
+    """
     run.rng(stage)
-    whole = method.depth().to(run.device)
+    whole = (start or method.depth()).to(run.device)
     views = [view for view in views if view.has_depth]
     for number, net in enumerate(part for part in whole.modules() if isinstance(part, DepthNet)):
         name = f"{stage}_{type(net.head).__name__}_{number}" if net.head else stage
-        _train(run, name, net, views, steps)
+        _train(run, name, net, views, steps, fresh=start is None)
     if isinstance(whole, Sampler):
         with torch.no_grad():
             some = views[:: 1 + len(views) // POSTERIOR_VIEWS]

@@ -61,7 +61,7 @@ def distil_model(
     """Writes the fast twin of `base`. The cache holds checkpoints, so the same call resumes."""
     require_unused(out)
     manifest = base.manifest
-    if manifest.fast or manifest.fitted or manifest.depth_net_size or not manifest.reads_the_scene:
+    if not manifest.is_as_trained:
         raise PerceptionError(
             f"distil needs a model that today's `train` made, and {base.path} is not one; "
             "to fit a fast model, distil first"

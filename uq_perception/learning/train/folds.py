@@ -2,16 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from uq_perception.errors import PerceptionError
+from uq_perception.io.sample import Sample
+from uq_perception.learning.train.box_depth import BOXES
 from uq_perception.learning.train.cache import View
 
 FOLDS = 3
 # These are good enough to learn depth from, but they understate its errors.
-TRAINING_ONLY_TRUTH = {"stereo", "stereo_coarse", "lidar_filled"}
+TRAINING_ONLY_TRUTH = {"stereo", "stereo_coarse", "lidar_filled", BOXES}
 GUARD_SHARE = 0.1  # of a stretch, left out on each side, as those frames show the same place
 
 
@@ -37,16 +39,32 @@ def home_vehicle(views: Sequence[View]) -> str:
 
 
 def _measures_depth(view: View) -> bool:
-    return view.has_depth and can_measure(view.drive, view.truth) and not view.recipe.outliers
+    return view.has_depth and can_measure(view.drive, view.truth)
+
+
+def require_drives(samples: Iterable[Sample]) -> None:
+    """Refuses data that cannot be split into folds, and reads no more of it than that takes."""
+    drives = set()
+    for sample in samples:
+        has_depth = sample.depth_m is not None or sample.scan
+        if has_depth and can_measure(sample.drive, sample.truth):
+            drives.add(sample.drive)
+        if len(drives) >= FOLDS:
+            return
+    raise _too_few(len(drives))
+
+
+def _too_few(drives: int) -> PerceptionError:
+    return PerceptionError(
+        f"training needs LiDAR or rendered depth from at least {FOLDS} drives, to calibrate "
+        f"on places that the net has not seen; the data has {drives}"
+    )
 
 
 def depth_folds(views: Sequence[View]) -> list[Fold]:
     """Returns the folds of `train` and `compare`."""
     if (drives := len({view.drive for view in views if _measures_depth(view)})) < FOLDS:
-        raise PerceptionError(
-            f"training needs LiDAR or rendered depth from at least {FOLDS} drives, to calibrate "
-            f"on places that the net has not seen; the data has {drives}"
-        )
+        raise _too_few(drives)  # some had too little truth in view
     return split(views, FOLDS, _measures_depth, home_vehicle(views))
 
 

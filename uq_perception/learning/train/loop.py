@@ -53,9 +53,11 @@ def sampling_weights(views: Sequence[View]) -> np.ndarray:
     return weights * shares[vehicles]
 
 
-def _sampler(views: Sequence[View], batch_size: int) -> Callable[[Generator], list[View]]:
+def _sampler(
+    views: Sequence[View], batch_size: int, odds: Callable[[View], float]
+) -> Callable[[Generator], list[View]]:
     """Returns a function that draws a batch of views of one shape."""
-    weights = sampling_weights(views)
+    weights = sampling_weights(views) * [odds(view) for view in views]
     shapes = np.unique([view.shape for view in views], axis=0, return_inverse=True)[1].ravel()
 
     def draw(rng: Generator) -> list[View]:
@@ -85,13 +87,15 @@ def optimise(
     weight_decay: float = 0.05,
     muon: bool = True,
     fresh: bool = True,
+    odds: Callable[[View], float] = lambda _: 1.0,
 ) -> None:
     """Trains `module` in place on a cosine schedule, and leaves it in eval mode.
 
     A module that is not `fresh` keeps the scaling of its inputs, which its weights depend on.
+    `odds` makes a view more or less likely to be drawn.
     """
     module.to(run.device).train()
-    draw = _sampler(views, run.config.batch_size)
+    draw = _sampler(views, run.config.batch_size, odds)
     if fresh:
         rng = run.rng(stage)
         batches = (load_batch(draw(rng), ["tokens"], run.device)["tokens"] for _ in range(16))

@@ -13,7 +13,6 @@ from uq_perception.learning.train.cache import View, load_batch
 from uq_perception.learning.train.folds import is_unknown, split
 from uq_perception.learning.train.loop import Run, optimise
 from uq_perception.nets.encoder import normalise
-from uq_perception.nets.layers import TokenProjection
 from uq_perception.nets.masks import MaskHead
 from uq_perception.nets.scene import ClassHead, OrientationHead
 from uq_perception.uq.slurp import laplace_loss
@@ -55,9 +54,7 @@ def train_mask(
         batch = load_batch(chosen, ("tokens", "image", label), run.device)
         return mask_loss(head(batch["tokens"], normalise(batch["image"])), batch[label])
 
-    # Muon raises the tokens' faint channels, as standardising does, and harms where that does.
-    muon = all(part.standardise for part in head.modules() if isinstance(part, TokenProjection))
-    optimise(run, stage, head, views, loss, steps, rate=2e-3, muon=muon)
+    optimise(run, stage, head, views, loss, steps, rate=2e-3)
     return head
 
 

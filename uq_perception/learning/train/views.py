@@ -1,5 +1,6 @@
 """A training view: one frame as another camera might have seen it, at network size."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import cv2
@@ -7,10 +8,12 @@ import numpy as np
 from numpy.random import Generator
 
 from uq_perception.core import classes
+from uq_perception.geometry.box import Box
 from uq_perception.geometry.camera import Camera, horizon_row, mirrored, resized
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.limits import MAX_DEPTH_M
 from uq_perception.io.sample import IGNORE, Sample
+from uq_perception.learning.train.augment.box_targets import as_array, target_of
 from uq_perception.learning.train.augment.cutouts import Cutouts
 from uq_perception.learning.train.augment.outliers import paste_outliers
 from uq_perception.learning.train.augment.paste import Canvas, Road, paste_objects
@@ -18,6 +21,7 @@ from uq_perception.learning.train.augment.photometric import relight, soil_lens,
 from uq_perception.learning.train.augment.viewpoint import Viewpoint, draw_viewpoint, rotated
 from uq_perception.learning.train.config import (
     DEFAULT_CONFIG,
+    EditOdds,
     ViewSizes,
 )
 from uq_perception.model.graph import Tensors, input_size, log_metres_factor, stretch
@@ -27,6 +31,8 @@ CANONICAL_FOCAL_PX = 374.0
 CANONICAL_HEIGHT_M = 1.65
 POINTS = 4096  # of depth truth, drawn from each view
 MIN_POINTS = 100
+ROAD_TRIES = 3  # viewpoints, of which obstacles get the one with most road
+MIN_ROAD_PX = 8  # in the row where it ends
 MAX_PASTED_SHARE = 0.4  # of a view's points, unless pasted objects hide the rest
 EDGE_STEP = 0.15  # of log depth
 EDGE_ODDS = 4  # of drawing a pixel beside such a step
@@ -43,7 +49,7 @@ class Recipe:
     flip: bool = False
     degrade: bool = False
     things: bool = False  # objects are pasted: people, cars, poles and panels
-    outliers: bool = False  # shapeless obstacles are
+    outliers: bool = False  # obstacles are, and flat marks that are none
     soil: bool = False
     turned: bool = False  # the frame is rotated far from upright
     wet: bool = field(default=False, repr=False)  # water smears the frame, but hides no truth
@@ -54,14 +60,13 @@ class Recipe:
         return not (self.things or self.outliers or self.soil or self.turned)
 
 
-EDITS = {"things": 0.38, "outliers": 0.12, "soil": 0.05, "turned": 0.04, "": 0.41}
 DEGRADE_SHARE = 0.3
 
 
-def draw_recipe(rng: Generator) -> Recipe:
-    edit = str(rng.choice(list(EDITS), p=list(EDITS.values())))
+def draw_recipe(rng: Generator, edits: EditOdds = DEFAULT_CONFIG.edits) -> Recipe:
+    edit = str(rng.choice(edits._fields, p=np.divide(edits, sum(edits))))
     recipe = Recipe(flip=rng.random() < 0.5, degrade=rng.random() < DEGRADE_SHARE)
-    return replace(recipe, **{edit: True}) if edit else recipe
+    return recipe if edit == "none" else replace(recipe, **{edit: True})
 
 
 def flipped(sample: Sample) -> Sample:
@@ -71,8 +76,13 @@ def flipped(sample: Sample) -> Sample:
         for name in ("rgb", "depth_m", "sky", "label_ids")
         if (values := getattr(sample, name)) is not None
     }
-    camera = sample.camera and mirrored(sample.camera, sample.rgb.shape[1])
-    return replace(sample, camera=camera, **maps)
+    width = sample.rgb.shape[1]
+    camera = sample.camera and mirrored(sample.camera, width)
+    boxes = sample.boxes and tuple(
+        one._replace(box=one.box.mirrored(width), cuboid=one.cuboid and one.cuboid.mirrored())
+        for one in sample.boxes
+    )
+    return replace(sample, camera=camera, boxes=boxes, **maps)
 
 
 def make_view(
@@ -81,22 +91,31 @@ def make_view(
     cutouts: Cutouts,
     rng: Generator,
     sizes: ViewSizes = DEFAULT_CONFIG.sizes,
+    guess_classes: Callable[[], np.ndarray] | None = None,
 ) -> Tensors:
     """Makes the arrays of one training view, as far as the sample has truth for them.
 
     `image` and `camera` are the graph's inputs. `sky`, `classes`, `outlier` and `soil` are label
     maps. `points` is POINTS x 3: x and y from -1 to 1 across the view, and log metres.
+    `objects` has a row for each `Target`. With no class labels, `guess_classes` finds the road.
     """
     if recipe.turned:
         sample = Sample(sample.name, rotated(sample.rgb, rng))
     sample = with_some_camera(flipped(sample) if recipe.flip else sample)
+    ground = None
+    if sample.label_ids is not None:
+        ground = classes.from_label_ids(sample.label_ids)
+    elif guess_classes and (recipe.things or recipe.outliers):
+        ground = np.ascontiguousarray(guess_classes()[:, :: -1 if recipe.flip else 1])
     viewpoint = _viewpoint(sample, recipe, sizes, rng)
-    canvas = _canvas(sample, viewpoint)
-    if recipe.things:
-        paste_objects(canvas, _road(sample, viewpoint.camera, canvas), cutouts, rng)
-    outlier, soil = np.zeros((2, *canvas.pasted.shape), bool)
-    if recipe.outliers:
-        outlier = _paste_outliers(canvas, rng)
+    if recipe.outliers and ground is not None:
+        others = (_viewpoint(sample, recipe, sizes, rng) for _ in range(ROAD_TRIES))
+        viewpoint = max(others, key=lambda one: np.sum(one.labels(ground, 0) == classes.ROAD))
+    canvas = _canvas(sample, viewpoint, ground)
+    if recipe.things or recipe.outliers:
+        paste = paste_objects if recipe.things else paste_outliers
+        paste(canvas, _road(sample, viewpoint.camera, canvas), cutouts, rng)
+    soil = np.zeros_like(canvas.pasted)
     if recipe.soil:
         canvas.rgb, soil = soil_lens(canvas.rgb, rng)
         canvas.depth_m[soil] = 0
@@ -106,12 +125,14 @@ def make_view(
     image = canvas.rgb if recipe.plain else relight(canvas.rgb, rng, degrade=recipe.degrade)
 
     view = {"image": image, "classes": canvas.labels}
-    view |= {"outlier": outlier.view(np.uint8), "soil": soil.view(np.uint8)}
+    view |= {"outlier": canvas.obstacles, "soil": soil.view(np.uint8)}
+    if sample.boxes is not None:
+        view["objects"] = as_array(canvas.targets, Box.whole(viewpoint.size))
     if sample.sky is not None or canvas.pasted.any():
         view["sky"] = np.full_like(canvas.labels, IGNORE)
         if sample.sky is not None:
             view["sky"] = viewpoint.labels(sample.sky, IGNORE)
-        view["sky"][canvas.pasted | outlier | soil] = 0
+        view["sky"][canvas.pasted | soil] = 0
     if sample.depth_m is not None:
         odds = None if recipe.plain else _odds(canvas)
         if (points := draw_points(canvas.depth_m, rng, odds)) is not None:
@@ -130,33 +151,26 @@ def _viewpoint(sample: Sample, recipe: Recipe, sizes: ViewSizes, rng: Generator)
     return draw_viewpoint(camera, frame, size, CANONICAL_FOCAL_PX, rng)
 
 
-def _canvas(sample: Sample, viewpoint: Viewpoint) -> Canvas:
+def _canvas(sample: Sample, viewpoint: Viewpoint, ground: np.ndarray | None) -> Canvas:
+    """`ground` is the frame's classes: its own labels, or else a guess."""
     shape = viewpoint.size[::-1]
     depth_m = np.zeros(shape, np.float32)
     if sample.depth_m is not None:
         depth_m = viewpoint.depth_m(sample.depth_m)
-    labels = np.full(shape, IGNORE, np.uint8)
-    if sample.label_ids is not None:
-        labels = viewpoint.labels(classes.from_label_ids(sample.label_ids), IGNORE)
-    return Canvas(viewpoint.picture(sample.rgb), depth_m, labels, np.zeros(shape, bool))
+    unknown = np.full(shape, IGNORE, np.uint8)
+    ground = unknown if ground is None else viewpoint.labels(ground, IGNORE)
+    labels = unknown if sample.label_ids is None else ground
+    targets = [target_of(label, viewpoint) for label in sample.boxes or ()]
+    return Canvas(viewpoint.picture(sample.rgb), depth_m, labels.copy(), ground, targets)
 
 
 def _road(sample: Sample, camera: Camera, canvas: Canvas) -> Road:
     """Returns the mount's road. A frame with no depth has no mount, and its labels must do."""
     road = Road(camera.fx, camera.fy, horizon_row(camera), camera.height_m or CANONICAL_HEIGHT_M)
-    rows = np.nonzero(canvas.labels == classes.ROAD)[0]
+    rows = np.flatnonzero((canvas.ground == classes.ROAD).sum(axis=1) > MIN_ROAD_PX)
     if sample.depth_m is None and len(rows):
         return road._replace(horizon_row=rows[0] - 0.02 * camera.fy)
     return road
-
-
-def _paste_outliers(canvas: Canvas, rng: Generator) -> np.ndarray:
-    canvas.rgb, numbers = paste_outliers(canvas.rgb, rng)
-    for number in np.unique(numbers[numbers > 0]):  # each stands at the nearest ground it hides
-        if (hidden := (numbers == number) & (canvas.depth_m > 0)).any():
-            canvas.depth_m[hidden] = np.quantile(canvas.depth_m[hidden], 0.05)
-    canvas.labels[numbers > 0] = classes.OTHER
-    return numbers > 0
 
 
 def _camera_row(camera: Camera) -> np.ndarray:

@@ -10,7 +10,8 @@ from uq_perception.geometry.camera import resized
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.projection import MAX_SKEW_S
 from uq_perception.objects.box3d import box3d_of
-from uq_perception.objects.ranging import NEEDS, range_in
+from uq_perception.objects.ranging import NEEDS
+from uq_perception.objects.sized import range_of_box
 from uq_perception.pipeline.result import Result
 from uq_perception.ros.diagnostics import Health
 from uq_perception.ros.optional import vision
@@ -75,7 +76,8 @@ def _ranged(message: Any, frame: ServedFrame) -> Any:
         if not (box := rectified_box(_upright(given.bbox), frame.lens, frame.input_size)):
             continue
         box = box.resized(frame.input_size, size)
-        if math.isfinite((ranged := range_in(frame.maps, frame.error, box)).range_m):
+        ranged = range_of_box(frame.maps, frame.error, frame.sized, box)
+        if math.isfinite(ranged.range_m):
             ranged = ranged if frame.trusted else ranged.untrusted()
             box3d = box3d_of(box, ranged, camera, frame.lens)
             hypotheses = [one.hypothesis for one in given.results] or [vision.ObjectHypothesis()]

@@ -13,6 +13,7 @@ from uq_perception.geometry.camera import Camera, Size
 from uq_perception.geometry.projection import MAX_SKEW_S
 from uq_perception.geometry.rectify import Lens
 from uq_perception.io.messages.header import stamp_ns
+from uq_perception.objects.sized import SizedObjects
 from uq_perception.pipeline.result import Result
 
 KEPT_FRAMES = 10
@@ -30,6 +31,7 @@ class ServedFrame(NamedTuple):
     lens: Lens
     input_size: Size
     error: ErrorBudget
+    sized: SizedObjects | None
     trusted: bool
     confidence: float
     sigmas: tuple[float, float]
@@ -58,6 +60,7 @@ class Pairing:
             lens=result.view.lens,
             input_size=result.view.size,
             error=result.depth.error,
+            sized=result.sized,
             trusted=result.trusted,
             confidence=result.settings.confidence,
             sigmas=result.sigmas,

@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from uq_perception.geometry.camera import Camera
-from uq_perception.objects.detection import UNKNOWN, find_objects
+from uq_perception.objects.blobs import UNKNOWN
+from uq_perception.objects.detection import find_objects
 from uq_perception.pipeline.prediction import Prediction, for_ranging
 
 MAX_RANGE_M = 50.0

@@ -9,11 +9,14 @@ from uq_perception.core.classes import from_label_ids
 from uq_perception.geometry.camera import Camera, mount_of, view_angles_rad
 from uq_perception.geometry.images import image_size
 from uq_perception.io.sample import IGNORE, Sample
-from uq_perception.pipeline.prediction import Prediction
+from uq_perception.objects.detection import find_objects
+from uq_perception.pipeline.prediction import Prediction, for_ranging
+from uq_perception.tools.evaluate.box_scores import BoxTally
 from uq_perception.tools.evaluate.class_scores import ClassTally
 from uq_perception.tools.evaluate.depth_scores import DepthScores, score_depth, scored_pixels
 from uq_perception.tools.evaluate.evidence import Evidence
 from uq_perception.tools.evaluate.object_scores import object_figures, ranged_objects
+from uq_perception.tools.evaluate.obstacle_scores import ObstacleTally
 from uq_perception.tools.evaluate.points import Points, find_standing
 from uq_perception.uq.metrics import bootstrap_spread, separation
 
@@ -32,12 +35,15 @@ class Tally:
         self.pools: dict[str, list[np.ndarray]] = defaultdict(list)
         self._sky_overlap = self._sky_union = 0
         self._classes = ClassTally()
+        self._boxes = BoxTally()
+        self._obstacles = ObstacleTally()
         self._objects: list[list[float]] = []
         self._anomaly: list[tuple[np.ndarray, ...]] = []
 
     @property
     def labelled(self) -> bool:
-        return bool(self._anomaly or self._classes.pixels or self.pools.keys() - {"all"})
+        by_pixel = self._anomaly or self._classes.pixels or self.pools.keys() - {"all"}
+        return bool(by_pixel or self._boxes.frames)
 
     def add(self, sample: Sample, prediction: Prediction, mirrored_m: np.ndarray | None) -> None:
         figures = {
@@ -68,7 +74,11 @@ class Tally:
             self._pool("sky", prediction, sky)
         if sample.label_ids is not None:
             self._classes.add(prediction, from_label_ids(sample.label_ids))
+        if sample.boxes is not None:
+            found = find_objects(*for_ranging(prediction), sample.required_camera)
+            self._boxes.add(sample.name, found, sample.boxes)
         if sample.anomaly is not None:
+            self._obstacles.add(sample.name, prediction.anomaly, sample.anomaly)
             known = sample.anomaly[ANOMALY_GRID] != IGNORE
             maps = (prediction.anomaly_score, prediction.anomaly, sample.anomaly == 1)
             self._anomaly.append(tuple(values[ANOMALY_GRID][known] for values in maps))
@@ -92,6 +102,7 @@ class Tally:
         if self._sky_union:
             metrics["sky_iou"] = self._sky_overlap / self._sky_union
         metrics |= self._classes.figures() | object_figures(self._objects)
+        metrics |= self._boxes.figures() | self._obstacles.figures()
         if self._anomaly:
             score, flagged, true = map(np.concatenate, zip(*self._anomaly, strict=True))
             metrics |= {f"anomaly_{key}": value for key, value in separation(score, true).items()}
@@ -102,6 +113,8 @@ class Tally:
             "metrics": metrics,
             "spread": spread,
             "per_frame": self.frames,
+            "per_object": self._boxes.rows,
+            "per_obstacle": self._obstacles.rows,
         }
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from uq_perception.objects.detection import KNOWN, NAMES, UNKNOWN, Detection, find_objects
+from uq_perception.objects.blobs import KNOWN, UNKNOWN
+from uq_perception.objects.detection import NAMES, Detection, find_objects
 from uq_perception.pipeline.result import Result
 
 MARK = "model-labelled"
@@ -22,7 +23,7 @@ def annotations(result: Result) -> list[Json]:
     # The class head may take an animal for a vehicle.
     disputed = maps.anomaly & np.isin(maps.classes, KNOWN)
     maps = replace(maps, classes=np.where(disputed, np.uint8(UNKNOWN), maps.classes))
-    detections = find_objects(maps, result.depth.error, result.camera)
+    detections = find_objects(maps, result.depth.error, result.sized, result.camera)
     return [_annotation(one, result) for one in detections]
 
 

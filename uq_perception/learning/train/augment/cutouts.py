@@ -1,6 +1,7 @@
 """Objects to paste on the road: real ones cut out by their labels, and made-up panels and poles."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -8,11 +9,17 @@ import numpy as np
 from numpy.random import Generator
 
 from uq_perception.core import classes
+from uq_perception.errors import PerceptionError
+from uq_perception.geometry.images import resize_image
+from uq_perception.io.image_files import read_rgba
 from uq_perception.io.sample import Sample
 from uq_perception.learning.train.augment.photometric import smooth_noise
 
 MAX_CUTOUTS = 400  # of each kind
 TEXTURE_SIZE = (384, 192)
+THING = "thing"  # the kind of a given picture that is no vehicle, person or pole
+MAX_GIVEN = 5000
+MAX_SIDE_PX = 400  # of a given picture, once it is read
 
 
 class Kind(NamedTuple):
@@ -47,10 +54,33 @@ class Billboard(NamedTuple):
     height_m: float
     label: int
     yaw_rad: float = 0.0  # from facing the camera
+    is_obstacle: bool = False  # it belongs in the anomaly mask
 
 
-def collect_cutouts(samples: Iterable[Sample]) -> Cutouts:
-    """Cuts the largest whole cars, lorries, people and poles out of frames that have classes."""
+def read_cutouts(folder: Path) -> Cutouts:
+    """Reads PNG files with a transparent background. A subfolder may name one of KINDS."""
+    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() == ".png")
+    paths = [path for path in paths if not path.name.startswith(".")]
+    if not 0 < len(paths) <= MAX_GIVEN:
+        raise PerceptionError(
+            f"{folder} must hold 1 to {MAX_GIVEN:,} PNG files, not {len(paths):,}"
+        )
+    found: Cutouts = {}
+    for path in paths:
+        rgba = read_rgba(path)
+        left, top, width, height = cv2.boundingRect(rgba[..., 3].copy())
+        if not width or rgba[..., 3].min() > 0:
+            raise PerceptionError(f"{path} is no cut-out: its background alone must be transparent")
+        zoom = min(1, MAX_SIDE_PX / max(width, height))
+        size = max(1, round(zoom * width)), max(1, round(zoom * height))
+        kind = name if (name := path.parent.name.lower()) in KINDS else THING
+        cut = resize_image(rgba[top : top + height, left : left + width], size)
+        found.setdefault(kind, []).append(cut)
+    return found
+
+
+def collect_cutouts(samples: Iterable[Sample], given: Cutouts | None = None) -> Cutouts:
+    """Adds the largest whole cars, lorries, people and poles of the frames that have classes."""
     found: Cutouts = {name: [] for name in KINDS}
     for sample in samples:
         if sample.label_ids is None:
@@ -58,6 +88,8 @@ def collect_cutouts(samples: Iterable[Sample]) -> Cutouts:
         for name, kind in KINDS.items():
             found[name] += _cut(sample.rgb, np.isin(sample.label_ids, kind.label_ids), kind)
             found[name] = sorted(found[name], key=len, reverse=True)[:MAX_CUTOUTS]
+    for name, pictures in (given or {}).items():
+        found[name] = found.get(name, []) + pictures
     return found
 
 
@@ -93,13 +125,18 @@ def _from_cutout(
     height_m = rng.uniform(*kind.height_m)
     # A picture that must be much enlarged would teach that what is blurred is near.
     odds = np.minimum(1, np.array([len(one) for one in pictures]) / (height_m * px_per_m)) ** 3
-    rgba = pictures[rng.choice(len(pictures), p=odds / odds.sum())].astype(np.float32)
-    rgba = rgba[:, :: rng.choice([-1, 1])].copy()
+    rgba = recoloured(pictures[rng.choice(len(pictures), p=odds / odds.sum())], rng)
+    return Billboard(rgba, height_m * rgba.shape[1] / len(rgba), height_m, kind.label)
+
+
+def recoloured(cutout: np.ndarray, rng: Generator) -> np.ndarray:
+    """Returns a cut-out as a billboard's picture, perhaps mirrored and in other colours."""
+    rgba = cutout[:, :: rng.choice([-1, 1])].astype(np.float32)
     if rng.random() < 0.4:
         rgba[..., :3] = rgba[..., rng.permutation(3)]
     rgba[..., :3] = 255 * (rgba[..., :3] / 255) ** np.exp(rng.uniform(-0.5, 0.25))
     rgba[..., 3] /= 255
-    return Billboard(rgba, height_m * rgba.shape[1] / len(rgba), height_m, kind.label)
+    return rgba
 
 
 def _surface(rgb: np.ndarray, rng: Generator) -> np.ndarray:

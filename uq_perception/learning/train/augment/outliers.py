@@ -1,59 +1,97 @@
-"""Made-up objects pasted on the road, from which the anomaly head learns what an obstacle is."""
+"""Outlier exposure: strews a view's road with obstacles, and with flat marks that are none."""
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
+from uq_perception.core import classes
+from uq_perception.learning.train.augment.cutouts import Cutouts
+from uq_perception.learning.train.augment.obstacles import (
+    draw_barrier,
+    draw_obstacle,
+    lying_person,
+    silhouette,
+)
+from uq_perception.learning.train.augment.paste import Canvas, Road, Spot, paste_at
 from uq_perception.learning.train.augment.photometric import smooth_noise
 
-
-def _silhouette(rng: Generator, width: int, height: int) -> np.ndarray:
-    """Draws a float32 height x width opacity of a few overlapping lumps and boxes."""
-    canvas = np.zeros((128, 128), np.uint8)
-    for _ in range(rng.integers(1, 5)):
-        centre = rng.uniform(40, 88, 2)
-        if rng.random() < 0.5:
-            axes = rng.uniform(10, 40, 2).astype(int).tolist()
-            angle_deg = rng.uniform(0, 180)
-            cv2.ellipse(canvas, centre.astype(int).tolist(), axes, angle_deg, 0, 360, (255,), -1)
-        else:
-            corners = centre + rng.uniform(-40, 40, (rng.integers(4, 9), 2))
-            cv2.fillConvexPoly(canvas, cv2.convexHull(corners.astype(np.int32)), (255,))
-    x, y, w, h = cv2.boundingRect(canvas)
-    fitted = cv2.resize(canvas[y : y + h, x : x + w], (width, height), interpolation=cv2.INTER_AREA)
-    return fitted.astype(np.float32) / 255
+RANGES_M = (3.0, 55.0)
+BARRIER_RANGES_M = (3.0, 24.0)
+CHAIN_RANGE_M = 11.0
+OBSTACLES = (4, 13)
+MARKS = (2, 7)
+BARRIER_SHARE = 0.5  # of views
+LYING_SHARE = 0.25
+TRIES = 12  # for each spot
 
 
-def _surface(rng: Generator, rgb: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Mixes paint with a rotated piece of the frame, as float32 height x width x 3 of 0-255."""
-    side = int(rng.integers(12, min(rgb.shape[:2]) // 2))
-    top, left = rng.integers(rgb.shape[0] * 2 // 3 - side), rng.integers(rgb.shape[1] - side)
-    piece = np.rot90(rgb[top : top + side, left : left + side], int(rng.integers(4)))
-    texture = cv2.resize(np.ascontiguousarray(piece), (width, height)).astype(np.float32)
-    paint = rng.uniform(20, 230) + rng.uniform(0, 1) * rng.uniform(-110, 110, 3)
-    texture += rng.uniform(0.3, 1) * (paint - texture.mean(axis=(0, 1)))
-    return texture * (0.65 + 0.6 * smooth_noise(rng, texture.shape, int(rng.integers(2, 6))))
+def paste_outliers(canvas: Canvas, road: Road, cutouts: Cutouts, rng: Generator) -> None:
+    """Pastes from far to near. The marks carry the same traces of pasting as the obstacles."""
+    for spot in _spots(canvas, road, int(rng.integers(*MARKS)), RANGES_M, rng):
+        _paint_mark(canvas, road, spot, rng)
+    boards = [
+        (spot, draw_obstacle(cutouts, canvas.rgb, road.fy / spot.depth_m, rng))
+        for spot in _spots(canvas, road, int(rng.integers(*OBSTACLES)), RANGES_M, rng)
+    ]
+    barriers = int(rng.random() < BARRIER_SHARE)
+    for spot in _spots(canvas, road, barriers, BARRIER_RANGES_M, rng):
+        boards.append((spot, draw_barrier(rng, is_near=spot.depth_m < CHAIN_RANGE_M)))
+    lying = int(rng.random() < LYING_SHARE and bool(cutouts.get("person")))
+    for spot in _spots(canvas, road, lying, BARRIER_RANGES_M, rng):
+        boards.append((spot, lying_person(cutouts, rng)))
+    for spot, board in sorted(boards, key=lambda pair: -pair[0].depth_m):
+        paste_at(canvas, board, road, spot, rng)
 
 
-def paste_outliers(rgb: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Pastes objects on a uint8 frame. Also returns an H x W map of their numbers from 1."""
-    frame_height, frame_width = rgb.shape[:2]
-    image = rgb.astype(np.float32)
-    numbers = np.zeros(rgb.shape[:2], np.uint8)
-    for number in range(1, rng.integers(3, 7)):
-        side = np.exp(rng.uniform(np.log(6), np.log(0.4 * frame_height)))
-        aspect = np.exp(rng.uniform(-0.4, 0.5))
-        width, height = max(4, int(side * aspect)), max(4, int(side / aspect))
-        foot = int(rng.uniform(0.62, 0.98) * frame_height)
-        left = int(rng.triangular(0, 0.5, 1) * (frame_width - width))
-        box = np.s_[foot - height : foot, left : left + width]
+def _spots(
+    canvas: Canvas, road: Road, count: int, ranges_m: tuple[float, float], rng: Generator
+) -> list[Spot]:
+    """Draws places on the road, evenly in log range. Below the view, all is taken for road."""
+    spots = []
+    height, width = canvas.ground.shape
+    low, high = np.log(ranges_m)
+    for flat_m in np.exp(rng.uniform(low, high, TRIES * count)).tolist():
+        row = float(road.row(flat_m))
+        columns = np.flatnonzero(canvas.ground[np.clip(round(row), 0, height - 1)] == classes.ROAD)
+        if row < 0 or not len(columns) or (row >= height and ranges_m == RANGES_M):
+            continue
+        column = float(rng.choice(columns))
+        if depth_m := canvas.ground_m(round(column), round(row), flat_m):
+            spots.append(Spot(min(column + rng.random(), width - 1), row, depth_m))
+    return spots[:count]
 
-        shadow = np.zeros(rgb.shape[:2], np.float32)
-        centre = (left + width // 2, foot - 1)
-        axes = (width // 2 + 1, height // 8 + 1)
-        cv2.ellipse(shadow, centre, axes, 0, 0, 360, (rng.uniform(0, 0.6),), -1)
-        image *= 1 - cv2.blur(shadow, (3, 3))[..., None]
-        opacity = _silhouette(rng, width, height)
-        image[box] += opacity[..., None] * (_surface(rng, rgb, width, height) - image[box])
-        numbers[box][opacity > 0.5] = number
-    return image.clip(0, 255).astype(np.uint8), numbers
+
+def _paint_mark(canvas: Canvas, road: Road, spot: Spot, rng: Generator) -> None:
+    """Lays a shadow, a repair, a manhole, a puddle or paint flat on the road."""
+    kind = rng.choice(["shadow", "repair", "manhole", "puddle", "paint"])
+    opacity = silhouette(rng)
+    size_m = np.exp(rng.uniform(np.log(0.4), np.log(3.5), 2))
+    if kind == "manhole":
+        opacity = cv2.circle(np.zeros_like(opacity), (32, 32), 31, (1.0,), -1)
+        size_m[:] = rng.uniform(0.4, 0.9)
+    elif kind in ("repair", "paint") and rng.random() < 0.6:
+        opacity = np.ones_like(opacity)
+    if kind == "paint":
+        size_m[rng.integers(2)] = rng.uniform(0.1, 0.5)
+
+    near_m, far_m = spot.depth_m + np.array([0, size_m[1]])
+    ends_m = np.array([far_m, far_m, near_m, near_m])
+    middle_m = (spot.column - canvas.rgb.shape[1] / 2) * spot.depth_m / road.fx
+    across_m = middle_m + np.array([-0.5, 0.5, -0.5, 0.5]) * size_m[0]
+    rows = road.row(ends_m) + spot.row - road.row(spot.depth_m)
+    corners = np.c_[canvas.rgb.shape[1] / 2 + road.fx * across_m / ends_m, rows]
+    cover = (
+        canvas.projected(opacity[..., None], corners) * (canvas.ground == classes.ROAD)[..., None]
+    )
+
+    grain = smooth_noise(rng, canvas.rgb.shape, 120) - 0.5
+    under = canvas.rgb.astype(np.float32)
+    if kind == "paint":
+        over = under.mean() * rng.uniform(1.6, 2.6) * np.array([1, 1, rng.choice([1, 1, 0.4])])
+    elif kind == "puddle":
+        mirrored = np.clip(2 * road.horizon_row - np.arange(len(under)), 0, len(under) - 1)
+        over = rng.uniform(0.5, 0.9) * cv2.blur(under[mirrored.astype(int)], (3, 7))
+    else:
+        gains = {"shadow": (0.25, 0.6), "repair": (0.55, 1.35), "manhole": (0.35, 1.2)}[kind]
+        over = under * rng.uniform(*gains) * (1 + rng.uniform(0, 0.5) * grain)
+    canvas.rgb = (under + cover * (over - under)).clip(0, 255).astype(np.uint8)

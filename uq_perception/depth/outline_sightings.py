@@ -1,8 +1,4 @@
-"""Measures the scale of the network's depth by the usual heights of cars and people.
-
-The network places an object by its size, but the road by the camera's height. So it is the depth
-of the road under an object's feet, and not the object's own, that shows a wrong scale.
-"""
+"""Sightings for a model with no object head: outlines in its class map, of the usual height."""
 
 import math
 from dataclasses import dataclass
@@ -13,6 +9,7 @@ import numpy as np
 
 from uq_perception.core import classes
 from uq_perception.core.depth_field import DepthField
+from uq_perception.depth.sightings import Sighting
 from uq_perception.geometry.camera import pixel_rays, resized
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.mount import quarter_turns
@@ -46,17 +43,6 @@ MAX_ROOF_RATIO = 1.3  # of that over their median
 GROUND_ROWS = 2  # below the foot, where the depth is clear of the outline's blur
 
 
-class Sighting(NamedTuple):
-    """A whole car or person that stands on the ground."""
-
-    kind: int
-    ray: np.ndarray  # the unit vector to its foot
-    size_rad: float  # its height in the picture
-    log_scale: float  # true metres over the network's depth, if it is of the usual height
-    sigma: float
-    drop: float  # of its foot below the camera, on the network's scale
-
-
 class _Columns(NamedTuple):
     """The tallest run of one class that ends on the ground, in each of W columns."""
 
@@ -68,7 +54,7 @@ class _Columns(NamedTuple):
     height: np.ndarray  # on the network's scale, if its top were right above its foot
 
 
-def sight_objects(output: NetworkOutput, depth: DepthField, up: np.ndarray) -> list[Sighting]:
+def sight_outlines(output: NetworkOutput, depth: DepthField, up: np.ndarray) -> list[Sighting]:
     """Finds the cars and people whose height can be measured. `up` is the road's unit normal."""
     size = image_size(output.class_id)
     camera = resized(depth.camera, depth.size, size)

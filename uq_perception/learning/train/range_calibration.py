@@ -1,0 +1,73 @@
+"""SLURP for the object head: a side model of its range's error, from drives it had not seen."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+
+from uq_perception.depth.conformal import CONFIDENCE
+from uq_perception.geometry.box import Box
+from uq_perception.learning.train.augment.box_targets import Target
+from uq_perception.learning.train.cache import View, load_batch
+from uq_perception.model.instances import CUES, read_instances
+from uq_perception.nets.encoder import normalise
+from uq_perception.nets.objects import ObjectHead
+from uq_perception.objects.ranging import RangeEstimate
+
+MIN_OVERLAP = 0.5
+MIN_OBJECTS = 50  # of a kind, for it to be calibrated on its own
+RIDGE = 1.0  # on weights of standardised cues, in units of one object's likelihood
+
+
+class RangeError(NamedTuple):
+    error: float  # log(truth / range)
+    cues: np.ndarray
+
+
+@torch.no_grad()
+def range_errors(head: ObjectHead, views: Sequence[View], device: torch.device) -> list[RangeError]:
+    """Returns the error of each instance that lies on a true 3-D box of its kind."""
+    errors = []
+    for view in views:
+        batch = load_batch([view], ("tokens", "image", "objects"), device)
+        votes = head(batch["tokens"], normalise(batch["image"]))[0].cpu().numpy()
+        targets = [Target(*row) for row in batch["objects"][0].tolist()]
+        for found in read_instances(votes, (view.shape[1], view.shape[0]), focal_px=1):
+            true = max(targets, key=lambda one: found.box.overlap(Box(*one[1:5])))
+            error = true.log_metres_a_row - math.log(found.range_m)
+            is_on_it = found.box.overlap(Box(*true[1:5])) > MIN_OVERLAP and true.kind == found.kind
+            if is_on_it and math.isfinite(error):
+                errors.append(RangeError(error, found.cues))
+    return errors
+
+
+def range_weights(errors: Sequence[RangeError]) -> dict[str, float]:
+    """Returns each cue's weight in the log sigma of a range.
+
+    The Laplace likelihood gives the weights. The conformal factor of each kind is then added.
+    """
+    sizes = np.abs([one.error for one in errors])
+    cues = np.array([one.cues for one in errors])
+    spreads = cues.std(axis=0)
+
+    def misfit(weights: np.ndarray) -> float:
+        log_scale = cues @ weights
+        penalty = RIDGE * np.square(weights * spreads).sum()
+        return float(np.sum(log_scale + sizes * np.exp(-log_scale)) + penalty) / len(sizes)
+
+    weights = dict(zip(CUES, minimize(misfit, np.zeros(len(CUES))).x, strict=True))
+    ratios = sizes / np.exp(cues @ list(weights.values()))
+    sigmas = math.log(RangeEstimate(1, 1).bounded(CONFIDENCE)[2])
+    is_person = cues[:, CUES.index("person")] > 0
+    vehicle, person = (
+        math.log(
+            np.quantile(ratios[own] if own.sum() >= MIN_OBJECTS else ratios, CONFIDENCE) / sigmas
+        )
+        for own in (~is_person, is_person)
+    )
+    weights["constant"] += vehicle
+    weights["person"] += person - vehicle
+    return {name: round(float(weight), 4) for name, weight in weights.items()}

@@ -1,0 +1,81 @@
+"""The object head's instances, brought from the sizes' scale onto that of the frame's depth.
+
+So a range follows the mount, the speed or a fit just as the depth does, and a country's larger
+cars bias nothing for long.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from uq_perception.core.depth_field import ErrorBudget
+from uq_perception.core.maps import Maps
+from uq_perception.depth.scale import ScaleMeasurement
+from uq_perception.geometry.box import Box
+from uq_perception.geometry.camera import Size
+from uq_perception.geometry.images import image_size
+from uq_perception.model.instances import Instance
+from uq_perception.objects.ranging import RangeEstimate, range_in, shared_sigma
+
+SAME_OVERLAP = 0.5  # from which on a user's box is an instance's
+CORRELATION = 0.3  # of the two errors, on held-out drives
+
+
+class Sized(NamedTuple):
+    """An instance on the maps' grid."""
+
+    instance: Instance
+    box: Box
+    by_size: RangeEstimate  # without the error of the frame's scale
+    size_m: tuple[float, ...]  # length, height and width
+
+
+@dataclass(frozen=True, eq=False)
+class SizedObjects:
+    """Reads the instances only when they are asked for."""
+
+    instances: Callable[[], list[Instance]]
+    size: Size  # of the image that their boxes are in
+    gap: ScaleMeasurement  # the log of the depth's metres over the sizes'
+
+    def on_grid(self, size: Size) -> list[Sized]:
+        factor = math.exp(self.gap.log_scale)
+        return [
+            Sized(
+                one,
+                one.box.resized(self.size, size),
+                RangeEstimate(one.range_m * factor, math.hypot(one.sigma, self.gap.sigma)),
+                tuple(side_m * factor for side_m in one.size_m),
+            )
+            for one in self.instances()
+        ]
+
+
+def range_of_box(
+    maps: Maps, error: ErrorBudget, objects: SizedObjects | None, box: Box
+) -> RangeEstimate:
+    """Ranges any box of the maps by their depth and, if it is an instance's, by its size too."""
+    found = objects.on_grid(image_size(maps.depth)) if objects else []
+    best = max(found, key=lambda one: box.overlap(one.box), default=None)
+    if best is None or box.overlap(best.box) < SAME_OVERLAP:
+        return range_in(maps, error, box)
+    return range_by_both(maps, error, box, best.by_size)
+
+
+def range_by_both(
+    maps: Maps, error: ErrorBudget, box: Box, by_size: RangeEstimate
+) -> RangeEstimate:
+    """Weighs the range by size against that by the depth. Where they disagree, it widens."""
+    by_depth = range_in(maps, error, box)
+    if not math.isfinite(by_depth.range_m):
+        return by_depth
+    shared = shared_sigma(error, box.resized(image_size(maps.depth), image_size(error.local)))
+    of_depth = math.sqrt(max(by_depth.sigma**2 - shared**2, 1e-4))
+    weight = by_size.sigma**2 / (by_size.sigma**2 + of_depth**2)
+    gap = math.log(by_depth.range_m / by_size.range_m)
+    parts = (1 - weight) * by_size.sigma, weight * of_depth
+    variance = parts[0] ** 2 + parts[1] ** 2 + 2 * CORRELATION * parts[0] * parts[1]
+    unexplained = max(0, gap**2 - by_size.sigma**2 - of_depth**2)
+    variance += weight * (1 - weight) * unexplained
+    return RangeEstimate(by_size.range_m * math.exp(weight * gap), math.sqrt(variance + shared**2))
