@@ -12,13 +12,14 @@ from uq_perception.geometry.box import Box
 from uq_perception.geometry.camera import Size
 
 KINDS = (classes.VEHICLE, classes.PERSON)
-CUES = ("constant", "person", "own_scale", "doubt", "disagreement", "smallness", "cut")
+CUES = ("constant", "person", "own_scale", "doubt", "disagreement", "smallness", "cut", "hidden")
 MIN_VOTE = 0.15
 MIN_SCORE = 0.3
 MAX_VOTES = 1500
 MAX_INSTANCES = 64
 SAME_OVERLAP = 0.6  # from which on two cells vote for one object
 RIVAL_OVERLAP = 0.4  # and a weaker box of the same kind is taken for a poor vote for it
+ON_IT = 1.6  # so is one from a cell in an ellipse of this many times its inscribed one's area
 
 
 class Channel(IntEnum):
@@ -70,8 +71,8 @@ def read_instances(votes: np.ndarray, size: Size, focal_px: float) -> list[Insta
     scores = expit(logits[cells])
     kinds = chosen[: len(KINDS)].argmax(axis=0)
     sides = np.exp(chosen[[Channel.LOG_WIDTH_PX, Channel.LOG_HEIGHT_PX]].clip(0, 9))
-    centres = (np.array([columns, rows]) + 0.5) * size[0] / votes.shape[2] - 0.5
-    centres += chosen[[Channel.RIGHTWARD, Channel.DOWNWARD]] * sides
+    places = (np.array([columns, rows]) + 0.5) * size[0] / votes.shape[2] - 0.5
+    centres = places + chosen[[Channel.RIGHTWARD, Channel.DOWNWARD]] * sides
     edges = np.vstack([centres - sides / 2, centres + sides / 2])
 
     found: list[Instance] = []
@@ -86,8 +87,18 @@ def read_instances(votes: np.ndarray, size: Size, focal_px: float) -> list[Insta
             deviations = chosen[Channel.LOG_METRES_A_ROW, same] - mean[Channel.LOG_METRES_A_ROW]
             cues = _cues(mean, scores[best], np.abs(deviations) @ weights, box, size)
             found.append(_instance(mean, float(scores[best]), box, focal_px, cues))
-        left &= ~same & ~((overlaps > RIVAL_OVERLAP) & (kinds == kinds[best]))
-    return found
+        reach = np.square(2 * (places - centres[:, best, None]) / sides[:, best, None]).sum(axis=0)
+        is_rival = (overlaps > RIVAL_OVERLAP) | (reach < ON_IT)
+        left &= ~same & ~(is_rival & (kinds == kinds[best]))
+    shares = _hidden_shares(np.reshape([one.box for one in found], (-1, 4)))
+    return [one._replace(cues=np.append(one.cues, s)) for one, s in zip(found, shares, strict=True)]
+
+
+def _hidden_shares(boxes: np.ndarray) -> np.ndarray:
+    """Returns how much of each of N x 4 boxes lies behind those whose foot is lower."""
+    sides = np.minimum(boxes[:, None, 2:], boxes[:, 2:]) - np.maximum(boxes[:, None, :2], boxes[:, :2])
+    covered = (sides.clip(min=0).prod(axis=2) * (boxes[:, 3] > boxes[:, None, 3])).sum(axis=1)
+    return np.minimum(1, covered / (boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
 
 
 def _overlaps(edges: np.ndarray, one: np.ndarray) -> np.ndarray:
@@ -98,7 +109,7 @@ def _overlaps(edges: np.ndarray, one: np.ndarray) -> np.ndarray:
 
 
 def _cues(mean: np.ndarray, score: float, disagreement: float, box: Box, size: Size) -> np.ndarray:
-    """Describes an instance by the CUES, which tell how far off its range may be."""
+    """Returns the CUES to how far off a range may be, but for the last, which needs them all."""
     margins = box.left, box.top, size[0] - 1 - box.right, size[1] - 1 - box.bottom
     is_cut = min(np.divide(margins, box.size * 2)) < 0.05
     is_person = mean[Channel.PERSON] > mean[Channel.VEHICLE]

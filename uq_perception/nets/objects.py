@@ -27,7 +27,7 @@ class ObjectHead(nn.Module):
 
     def __init__(self, width: int = 96, fine: int = 40) -> None:
         super().__init__()
-        self.project = layers.TokenProjection(width, 0.25)
+        self.project = layers.TokenProjection(width, 0.2)
         self.context = nn.Sequential(
             layers.ContextBlock(width, 1),
             layers.ContextBlock(width, 2),

@@ -19,7 +19,8 @@ from uq_perception.model.instances import Instance
 from uq_perception.objects.ranging import RangeEstimate, range_in, shared_sigma
 
 SAME_OVERLAP = 0.5  # from which on a user's box is an instance's
-CORRELATION = 0.3  # of the two errors, on held-out drives
+AGREEING_SIGMAS = 2.0
+CORRELATION = 0.5  # of the two errors, on held-out drives
 
 
 class Sized(NamedTuple):
@@ -72,10 +73,13 @@ def range_by_both(
         return by_depth
     shared = shared_sigma(error, box.resized(image_size(maps.depth), image_size(error.local)))
     of_depth = math.sqrt(max(by_depth.sigma**2 - shared**2, 1e-4))
-    weight = by_size.sigma**2 / (by_size.sigma**2 + of_depth**2)
+    own = by_size.sigma**2
+    common = CORRELATION * by_size.sigma * of_depth
+    of_gap = own + of_depth**2 - 2 * common
+    weight = min(max((own - common) / of_gap, 0), 1)  # of the depth, by generalised least squares
+    variance = own - 2 * weight * (own - common) + weight**2 * of_gap
     gap = math.log(by_depth.range_m / by_size.range_m)
-    parts = (1 - weight) * by_size.sigma, weight * of_depth
-    variance = parts[0] ** 2 + parts[1] ** 2 + 2 * CORRELATION * parts[0] * parts[1]
-    unexplained = max(0, gap**2 - by_size.sigma**2 - of_depth**2)
-    variance += weight * (1 - weight) * unexplained
+    # Past what their errors explain, one of the two is wrong, and the interval grows to hold both.
+    unexplained = max(0, gap**2 - AGREEING_SIGMAS**2 * of_gap)
+    variance += max(weight, 1 - weight) ** 2 * unexplained / 2
     return RangeEstimate(by_size.range_m * math.exp(weight * gap), math.sqrt(variance + shared**2))

@@ -1,5 +1,6 @@
 """`distil`: knowledge distillation of a model's encoder into a fast one, under the same heads."""
 
+from uq_perception.learning.train.range_calibration import range_errors, widened
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from tqdm import tqdm
 
 from uq_perception.core import classes
 from uq_perception.errors import PerceptionError
-from uq_perception.io.sample import Source
+from uq_perception.io.sample import Source, evenly
 from uq_perception.learning.train import licence
 from uq_perception.learning.train.cache import View, load_batch
 from uq_perception.learning.train.calibration import ANOMALY_SHARE, SHIFT_QUANTILE
@@ -41,6 +42,7 @@ from uq_perception.uq.conformal import quantiles_by_group
 DRAWS_PER_VIEW = 3
 KEY_VIEWS = 32  # that the merging keys start from
 RANGE_VIEWS = 64  # that the INT8 ranges are measured on
+BOXED_VIEWS = 60
 RATE = 1e-3
 # How much a patch matters, by what it shows: `classes.NAMES` less the sky.
 CLASS_IMPORTANCE = {classes.OTHER: 0.2, classes.VEHICLE: 0.6, classes.PERSON: 2.0}
@@ -82,11 +84,29 @@ def distil_model(
         seal(folder, manifest)
         keep(folder)
         stored = load_encoder(ModelFolder(folder), int8=True).to(run.device)
-        plain = [view for view in held_out if view.recipe.plain]
-        teacher = [_measure(heads, view, run.device) for view in plain]
-        ours = [_measure(heads, view, run.device, stored) for view in tqdm(plain, "calibrating")]
-        manifest = recalibrated(manifest, teacher, ours)
+        manifest = calibrate_student(manifest, heads, stored, held_out, views, run.device)
         add_reference(folder, load_network(ModelFolder(folder)), manifest)
+
+
+def calibrate_student(
+    manifest: Manifest,
+    heads: Heads,
+    student: encoder.Encoder,
+    held_out: Sequence[View],
+    views: Sequence[View],
+    device: torch.device,
+) -> Manifest:
+    """Measures depth on the `held_out` views, and ranges on those of all that have 3-D boxes."""
+    plain = [view for view in held_out if view.recipe.plain]
+    teacher = [_measure(heads, view, device) for view in plain]
+    ours = [_measure(heads, view, device, student) for view in tqdm(plain, "calibrating")]
+    manifest = recalibrated(manifest, teacher, ours)
+    if not (heads.objects and manifest.range_weights):
+        return manifest
+    boxed = [view for view in views if view.has_cuboids and view.recipe.plain]
+    boxed = [boxed[number] for number in evenly(len(boxed), BOXED_VIEWS)]
+    errors = (range_errors(heads.objects, boxed, device, one) for one in (None, student))
+    return manifest.changed(range_weights=widened(manifest.range_weights, *errors))
 
 
 def _train(run: Run, stage: str, heads: Heads, views: list[View], steps: int) -> FastEncoder:

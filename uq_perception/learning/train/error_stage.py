@@ -24,6 +24,7 @@ from uq_perception.nets.scene import OrientationHead
 from uq_perception.uq import dido
 from uq_perception.uq.interface import PredictiveDistribution
 
+FAR_POWER = 0.0
 DIDO_POINTS = 256  # a view; its maps are only patch-fine
 
 
@@ -97,6 +98,11 @@ def _dido_loss(maps: Tensor, error: Tensor, points: Tensor, unmeasured_weight: f
     return misfit + unmeasured_weight * dido.KL_WEIGHT * prior
 
 
+def _far_weights(points: Tensor) -> Tensor:
+    """Weighs each view's far points more, as they carry its error in metres."""
+    return (FAR_POWER * points[..., 2]).softmax(dim=1) * points.shape[1]
+
+
 def evidence_prototypes(run: Run, views: Sequence[View]) -> Tensor:
     """Returns DIDO's prototypes: k-means centres of the patches that hold depth truth."""
     rng = run.rng("evidence")
@@ -130,7 +136,7 @@ def train_error_heads(
         total = error.new_zeros(())
         if heads.likelihood and head_output.raw is not None:
             raw = at_points(head_output.raw, points).transpose(1, 2)
-            total += heads.likelihood.loss(raw, error).mean()
+            total += (_far_weights(points) * heads.likelihood.loss(raw, error)).mean()
         if heads.dido and head_output.alpha is not None:
             total += _dido_loss(head_output.alpha, error, points, heads.dido.UNMEASURED_WEIGHT)
         return total

@@ -18,6 +18,7 @@ from uq_perception.uq.slurp import laplace_loss
 
 LOGS = ("log_metres_a_row", "log_foot", "log_length", "log_height", "log_width")
 RATE = 3e-3
+CONTINUED_RATE = 8e-4
 WEIGHT_DECAY = 0.15
 MIN_RADIUS_PX = 0.75 * CELL_PX  # so that the slimmest person has a cell
 CUBOID_ODDS = 2.5  # of a view with true 3-D boxes
@@ -98,10 +99,12 @@ def _space_misfit(said: Tensor, true: Batch) -> Tensor:
     return weights @ errors + OWN_SCALE_WEIGHT * doubt
 
 
-def train_objects(run: Run, stage: str, views: Sequence[View], steps: int) -> ObjectHead:
-    """Trains on those of the views whose vehicles and people are all labelled."""
+def train_objects(
+    run: Run, stage: str, views: Sequence[View], steps: int, start: ObjectHead | None = None
+) -> ObjectHead:
+    """Trains a new head, or `start`, on the views whose vehicles and people are all labelled."""
     run.rng(stage)
-    head = ObjectHead()
+    head = start or ObjectHead()
 
     def loss(chosen: list[View], _: Generator) -> Tensor:
         batch = load_batch(chosen, ("tokens", "image", "objects"), run.device)
@@ -115,7 +118,7 @@ def train_objects(run: Run, stage: str, views: Sequence[View], steps: int) -> Ob
         views,
         loss,
         steps,
-        rate=RATE,
+        rate=CONTINUED_RATE if start else RATE, fresh=start is None,
         weight_decay=WEIGHT_DECAY,
         odds=lambda view: CUBOID_ODDS if view.has_cuboids else 1,
     )

@@ -15,7 +15,7 @@ from uq_perception.nets.obstacles import ObstacleHead
 
 WINDOW = 15  # cells a side, in which an obstacle's share says how small it is
 MAX_WEIGHT = 12.0
-OTHER_STEP = 4  # one in so many of the views that have no obstacle
+OTHER_STEP = 3  # one in so many of the views that have no obstacle
 
 
 def obstacle_loss(logits: Tensor, labels: Tensor) -> Tensor:

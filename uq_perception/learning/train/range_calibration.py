@@ -13,12 +13,13 @@ from uq_perception.geometry.box import Box
 from uq_perception.learning.train.augment.box_targets import Target
 from uq_perception.learning.train.cache import View, load_batch
 from uq_perception.model.instances import CUES, read_instances
-from uq_perception.nets.encoder import normalise
+from uq_perception.nets.encoder import Encoder, normalise
 from uq_perception.nets.objects import ObjectHead
 from uq_perception.objects.ranging import RangeEstimate
 
 MIN_OVERLAP = 0.5
 MIN_OBJECTS = 50  # of a kind, for it to be calibrated on its own
+INTERVAL_SIGMAS = math.log(RangeEstimate(1, 1).bounded(CONFIDENCE)[2])
 RIDGE = 1.0  # on weights of standardised cues, in units of one object's likelihood
 
 
@@ -28,12 +29,18 @@ class RangeError(NamedTuple):
 
 
 @torch.no_grad()
-def range_errors(head: ObjectHead, views: Sequence[View], device: torch.device) -> list[RangeError]:
-    """Returns the error of each instance that lies on a true 3-D box of its kind."""
+def range_errors(
+    head: ObjectHead, views: Sequence[View], device: torch.device, encoder: Encoder | None = None
+) -> list[RangeError]:
+    """Returns the error of each instance that lies on a true 3-D box of its kind.
+
+    With an `encoder`, its tokens take the place of the views' own.
+    """
     errors = []
     for view in views:
         batch = load_batch([view], ("tokens", "image", "objects"), device)
-        votes = head(batch["tokens"], normalise(batch["image"]))[0].cpu().numpy()
+        colour = normalise(batch["image"])
+        votes = head(encoder(colour) if encoder else batch["tokens"], colour)[0].cpu().numpy()
         targets = [Target(*row) for row in batch["objects"][0].tolist()]
         for found in read_instances(votes, (view.shape[1], view.shape[0]), focal_px=1):
             true = max(targets, key=lambda one: found.box.overlap(Box(*one[1:5])))
@@ -60,14 +67,28 @@ def range_weights(errors: Sequence[RangeError]) -> dict[str, float]:
 
     weights = dict(zip(CUES, minimize(misfit, np.zeros(len(CUES))).x, strict=True))
     ratios = sizes / np.exp(cues @ list(weights.values()))
-    sigmas = math.log(RangeEstimate(1, 1).bounded(CONFIDENCE)[2])
     is_person = cues[:, CUES.index("person")] > 0
     vehicle, person = (
         math.log(
-            np.quantile(ratios[own] if own.sum() >= MIN_OBJECTS else ratios, CONFIDENCE) / sigmas
+            np.quantile(ratios[own] if own.sum() >= MIN_OBJECTS else ratios, CONFIDENCE) / INTERVAL_SIGMAS
         )
         for own in (~is_person, is_person)
     )
     weights["constant"] += vehicle
     weights["person"] += person - vehicle
     return {name: round(float(weight), 4) for name, weight in weights.items()}
+
+
+def widened(
+    weights: dict[str, float], teacher: Sequence[RangeError], student: Sequence[RangeError]
+) -> dict[str, float]:
+    """Adds, in quadrature, what a student encoder adds to its teacher's errors on the same views."""
+    if min(len(teacher), len(student)) < MIN_OBJECTS:
+        return weights
+    row = [weights[name] for name in CUES]
+    before, after = (
+        np.quantile([abs(one.error) / math.exp(one.cues @ row) for one in errors], CONFIDENCE)
+        for errors in (teacher, student)
+    )
+    added = max(0, after**2 - before**2) / INTERVAL_SIGMAS**2
+    return weights | {"constant": round(weights["constant"] + math.log1p(added) / 2, 4)}

@@ -14,7 +14,7 @@ from uq_perception.learning.train.cache import View
 from uq_perception.learning.train.cross_fit import Fitted
 from uq_perception.learning.train.depth_stage import train_depth
 from uq_perception.learning.train.error_stage import DepthCache
-from uq_perception.learning.train.folds import FOLDS, Fold, is_unknown, split
+from uq_perception.learning.train.folds import Fold, is_unknown, split
 from uq_perception.learning.train.loop import Run
 from uq_perception.learning.train.object_stage import train_objects
 from uq_perception.learning.train.obstacle_stage import train_obstacles
@@ -30,6 +30,8 @@ from uq_perception.nets.network import load_heads, sky_head
 from uq_perception.nets.objects import ObjectHead
 from uq_perception.nets.obstacles import ObstacleHead
 from uq_perception.nets.scene import SceneHeads, soil_head
+
+OBJECT_FOLDS = 4  # of which one is held out
 
 log = logging.getLogger(__name__)
 
@@ -146,16 +148,18 @@ class Stages:
         return ObstacleHead().silenced().to(self.run.device).eval()
 
     def objects(self) -> tuple[ObjectHead | None, dict[str, float] | None]:
-        """Returns the object head and its manifest's `range_weights`, if there is to be one."""
-        errors = []
-        if len({view.drive for view in self.views if _measures_range(view)}) >= FOLDS:
-            for number, (seen, held_out) in enumerate(split(self.views, FOLDS, _measures_range)):
-                steps = self._steps("fold_objects")
-                head = train_objects(self.run, f"objects_fold{number}", seen, steps)
-                errors += range_calibration.range_errors(head, held_out, self.run.device)
-        if len(errors) >= range_calibration.MIN_OBJECTS:
-            head = train_objects(self.run, "objects", self.views, self._steps("objects"))
-            return head, range_calibration.range_weights(errors)
+        """Returns the object head and its manifest's `range_weights`, if there is to be one.
+
+        The head is calibrated on drives that it has not seen, and only then learns from those too.
+        """
+        run = self.run
+        if len({view.drive for view in self.views if _measures_range(view)}) >= OBJECT_FOLDS:
+            seen, held_out = split(self.views, OBJECT_FOLDS, _measures_range)[-1]
+            head = train_objects(run, "objects", seen, self._steps("objects"))
+            errors = range_calibration.range_errors(head, held_out, run.device)
+            if len(errors) >= range_calibration.MIN_OBJECTS:
+                train_objects(run, "objects_all", self.views, self._steps("all_objects"), head)
+                return head, range_calibration.range_weights(errors)
         if self.lender and (weights := self.lender.manifest.range_weights):
             return self._borrow(self.lender, "objects", "objects"), weights
         return None, None

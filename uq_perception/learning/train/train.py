@@ -16,10 +16,10 @@ from uq_perception.learning.train.config import (
     ViewSizes,
 )
 from uq_perception.learning.train.cross_fit import Fitted, cross_fit
-from uq_perception.learning.train.folds import FOLDS, Fold, depth_folds, home_vehicle
+from uq_perception.learning.train.folds import Fold, depth_folds, home_vehicle
 from uq_perception.learning.train.own_labels import with_guessed_labels
 from uq_perception.learning.train.plan import start_run
-from uq_perception.learning.train.stages import Stages
+from uq_perception.learning.train.stages import OBJECT_FOLDS, Stages
 from uq_perception.learning.train.store import write_model
 from uq_perception.learning.train.vehicles import with_other_vehicles
 from uq_perception.learning.train.views import CANONICAL_FOCAL_PX, CANONICAL_HEIGHT_M
@@ -38,7 +38,7 @@ GUESSED = {
 }
 
 NO_OBJECT_HEAD = (
-    f"The data has 3-D boxes from under {FOLDS} drives, or too few, so the model has no object "
+    f"The data has 3-D boxes from under {OBJECT_FOLDS} drives, or too few, so the model has no object "
     "head: its objects are blobs of the class map."
 )
 
