@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from uq_perception.depth.sizes import Sighting
 
 from uq_perception.calibration.size_filter import SizeFilter
 from uq_perception.core import classes
+from uq_perception.depth.sightings import Sighting
 
 
 def car(bearing_rad, log_scale):

@@ -12,6 +12,8 @@ from uq_perception.geometry.camera import Camera, scaled
 from uq_perception.inference.graph_files import graph_file
 from uq_perception.inference.onnx_graph import Graph
 from uq_perception.inference.self_test import reference_case
+from uq_perception.io.camera_flags import CameraFlags
+from uq_perception.io.sources import open_source
 from uq_perception.model.folder import ONNX_FULL, ONNX_MIXED, ModelFolder
 from uq_perception.model.graph import OUTPUTS, size_of
 from uq_perception.model.inputs import graph_inputs
@@ -110,3 +112,27 @@ def test_a_grey_frame_gives_sound_depth(estimator, kitti):
     measured = (sample.depth_m > 0) & (sample.depth_m < 80)
     ratio = estimator(grey, sample.camera).depth[measured] / sample.depth_m[measured]
     assert np.mean(np.maximum(ratio, 1 / ratio) < 1.25) > 0.75  # a hard frame, with a mesh fence
+
+
+@pytest.mark.parametrize("range_m", [6, 9])
+def test_a_boom_is_an_anomaly_at_its_own_range(estimator, kitti, range_m):
+    sample = kitti[0]
+    camera = replace(sample.camera, height_m=1.65, pitch_deg=0)
+    rows = slice(*(round(camera.cy + camera.fy * drop_m / range_m) for drop_m in (0.6, 0.72)))
+    rgb = sample.rgb.copy()
+    rgb[rows, 420:800] = np.where(np.arange(380)[:, None] % 90 < 45, (30, 60, 200), 235)
+    prediction = estimator(rgb, camera)
+    assert prediction.anomaly[rows, 420:800].mean() > 0.7
+    assert 0.7 < np.median(prediction.depth[rows, 420:800]) / range_m < 1.25
+
+
+def test_an_objects_range_follows_the_mount_and_not_the_images_size(estimator, data):
+    sample = next(iter(open_source(data / "objects_test", CameraFlags())))
+    box = min((one for one in sample.boxes if one.kind), key=lambda one: one.box.top).box
+    range_m, *_ = estimator(sample.rgb, sample.camera).range_of(*box)
+    higher = replace(sample.camera, height_m=1.25 * sample.camera.height_m)
+    assert estimator(sample.rgb, higher).range_of(*box)[0] == pytest.approx(
+        1.25 * range_m, rel=0.02
+    )
+    doubled = estimator(cv2.resize(sample.rgb, None, fx=2, fy=2), scaled(sample.camera, 2, 2))
+    assert doubled.range_of(*np.multiply(box, 2))[0] == pytest.approx(range_m, rel=0.04)

@@ -14,7 +14,6 @@ from uq_perception.depth.sightings import Sighting
 @dataclass(frozen=True)
 class SizeTuning:
     # Fitted on `objects_train` and `cameras_train`, all in log height.
-    outlier_share: float = 0.15  # vans, children, and outlines that are wrong
     outlier_sigma: float = 0.45
     hill_gain: float = 0.6  # sigma for each unit by which an object's foot is off the level road
     shared_sigma: float = 0.06  # which all objects in one camera have, so that none averages out
@@ -25,7 +24,8 @@ class SizeTuning:
     veto_factor: float = 1.4
     # More again where they put the camera higher, as every outline that is cut short does.
     upward_margin: float = 0.08
-    veto_odds: float = 3000.0  # against the vetoed height, which takes three objects that agree
+    veto_odds: float = 3000.0  # against the vetoed height
+    veto_objects: int = 3  # as two children would look like two adults far away
     agreeing_odds: float = 0.05
     kept_objects: int = 100
     period_s: float = 0.19
@@ -105,7 +105,8 @@ class SizeFilter:
         gap = likeliest - math.log(height_m)
         far = max(-gap, gap - TUNING.upward_margin) > math.log(TUNING.veto_factor)
         odds = 1 / np.interp(math.log(height_m), LOG_HEIGHTS, self._likelihood)
-        return math.exp(likeliest) if far and odds > TUNING.veto_odds else None
+        is_sure = odds > TUNING.veto_odds and len(self._objects) >= TUNING.veto_objects
+        return math.exp(likeliest) if far and is_sure else None
 
     def bears_out(self, height_m: float | None) -> bool:
         """Whether the sizes agree with this height, and would have vetoed one that was far off."""
@@ -118,8 +119,9 @@ class SizeFilter:
     def _fit(self) -> None:
         gaps = LOG_HEIGHTS - np.array([[one.log_height] for one in self._objects])
         sigmas = np.array([[one.sigma] for one in self._objects])
-        usual = (1 - TUNING.outlier_share) * _normal(gaps, sigmas)
-        log_likelihood = np.log(usual + TUNING.outlier_share * _normal(gaps, TUNING.outlier_sigma))
+        outliers = np.array([[one.last.outlier_share] for one in self._objects])
+        usual = (1 - outliers) * _normal(gaps, sigmas)
+        log_likelihood = np.log(usual + outliers * _normal(gaps, TUNING.outlier_sigma))
         total = log_likelihood.sum(axis=0)
         shared = _normal(np.arange(-40, 41) * 0.01, TUNING.shared_sigma)
         own = np.exp(total - total.max())

@@ -35,6 +35,7 @@ SHAPES = {
 }
 PROBABILITIES = (0.68, 0.88)  # of the class, from the least that counts to a clear one
 SIGMAS = (0.26, 0.11)  # of the log scale, at those two
+OUTLIERS = 0.15  # the share of vans, children, and outlines that are wrong
 MAX_FOOT_STEP = 0.15  # of log depth between two columns of one object
 MAX_RECESSION = 1.8  # the metres that an object may lie further back for each metre of height
 BLURRED_SHARE = 0.25  # of its height, over which its depth may blend into the background's
@@ -147,5 +148,5 @@ def _sightings(kind: int, columns: _Columns) -> list[Sighting]:
             sigma = float(np.interp(probability, PROBABILITIES, SIGMAS))
             drop = one.height[roof] - one.top_slope[roof] * np.exp(one.log_range[roof])
             log_scale = math.log(shape.height_m / height)
-            found.append(Sighting(kind, ray, size_rad, log_scale, sigma, float(drop)))
+            found.append(Sighting(kind, ray, size_rad, log_scale, sigma, float(drop), OUTLIERS))
     return found

@@ -17,6 +17,7 @@ MIN_SCORE = 0.5
 UNDER_CELLS = 1.5  # below the foot, where the depth is clear of the outline's blur
 MIN_SLOPE = 0.02  # of the ray to a foot
 ROAD_SIGMA = 0.06  # of the road's log depth under a foot, on held-out drives
+OUTLIER_SHARE = 0.04  # likewise
 
 
 class Sighting(NamedTuple):
@@ -28,6 +29,7 @@ class Sighting(NamedTuple):
     log_scale: float  # metres by its size, over the network's depth
     sigma: float
     drop: float  # of its foot below the camera, on the network's scale
+    outlier_share: float = OUTLIER_SHARE  # of such sightings, which their sigma does not describe
 
 
 def sight_instances(

@@ -96,7 +96,9 @@ def read_instances(votes: np.ndarray, size: Size, focal_px: float) -> list[Insta
 
 def _hidden_shares(boxes: np.ndarray) -> np.ndarray:
     """Returns how much of each of N x 4 boxes lies behind those whose foot is lower."""
-    sides = np.minimum(boxes[:, None, 2:], boxes[:, 2:]) - np.maximum(boxes[:, None, :2], boxes[:, :2])
+    sides = np.minimum(boxes[:, None, 2:], boxes[:, 2:]) - np.maximum(
+        boxes[:, None, :2], boxes[:, :2]
+    )
     covered = (sides.clip(min=0).prod(axis=2) * (boxes[:, 3] > boxes[:, None, 3])).sum(axis=1)
     return np.minimum(1, covered / (boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
 

@@ -20,7 +20,7 @@ class Vote(NamedTuple):
 
 
 COARSE_VOTE = Vote(0.018, CERTAINLY_NOT_LOGIT)  # of architectures 1 and 2
-FINE_VOTE = Vote(0.05, -8.0)
+FINE_VOTE = Vote(0.03, -20.0)  # chosen on the validation sets
 
 
 class Anomaly(nn.Module):

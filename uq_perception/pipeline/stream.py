@@ -10,6 +10,7 @@ from uq_perception.core.faults import Faults
 from uq_perception.core.frame import Frame
 from uq_perception.core.maps import MAPS, Maps
 from uq_perception.core.view import Bonnet, View, rectify
+from uq_perception.depth.bars import place_bars
 from uq_perception.depth.fusion import fuse
 from uq_perception.depth.initial import initial_depth
 from uq_perception.depth.motion import MotionMatcher
@@ -87,7 +88,7 @@ class CameraStream:
         self._motion.keep(depth, road.plane, scale, motion)
 
         calibration = calibrator.learn_errors(view, depth, motion, scale, faults)
-        depth = apply_check(depth, calibration.intervals)
+        depth = place_bars(apply_check(depth, calibration.intervals), output, road.plane)
         faults += calibration.faults
 
         size = size or self._output_size(view)

@@ -4,19 +4,27 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.torch import load_file
 
 from support.datasets import write_index
 from support.small_training import SMALL, shrink
 from uq_perception import Estimator
 from uq_perception.core import classes
+from uq_perception.geometry.box import Box
+from uq_perception.geometry.cuboid import Cuboid
 from uq_perception.geometry.mount import Mount
-from uq_perception.learning.train import loop
+from uq_perception.io.sample import BoxLabel
+from uq_perception.learning.train import loop, range_calibration
 from uq_perception.learning.train.cache import View
 from uq_perception.learning.train.calibration import AtPoints, HeldOut, calibrate
+from uq_perception.learning.train.config import StageShares
 from uq_perception.learning.train.held_out_scores import covered
 from uq_perception.learning.train.vehicles import with_other_vehicles
 from uq_perception.learning.train.views import Recipe
+from uq_perception.model.folder import DEFAULT_MODEL, WEIGHTS, ModelFolder
 from uq_perception.nets.depth import DepthNet
+from uq_perception.objects.detection import find_objects
+from uq_perception.pipeline.prediction import for_ranging
 from uq_perception.tools.demo.street import open_street
 
 
@@ -136,6 +144,40 @@ def test_train_resumes_to_the_same_weights_and_the_model_predicts(
     assert "LICENSE.md" in whole["checksums"]
     prediction = Estimator(tmp_path / "resumed", "torch")(street[0].rgb, street[0].camera)
     assert 2 < np.median(prediction.depth[200:]) < 30
+
+
+@pytest.mark.slow
+def test_train_goes_on_from_a_model_and_learns_objects_from_boxes(cli, tmp_path, monkeypatch):
+    shares = StageShares(objects=50, all_objects=1)
+    shrink(monkeypatch, tmp_path / "cache", replace(SMALL, shares=shares))
+    monkeypatch.setattr(range_calibration, "MIN_OBJECTS", 1)
+    samples = [with_a_white_van(one) for seed in range(4) for one in open_street(2, seed)]
+    data = write_index(tmp_path, samples)
+    out = tmp_path / "out"
+    cli("train", "--data", data, "--model", DEFAULT_MODEL, "--steps", 4, "--out", out)
+
+    ours, base = (load_file(folder / WEIGHTS) for folder in (out, DEFAULT_MODEL))
+    kept = {
+        name.split(".")[0] for name in ours if "weight" in name and ours[name].equal(base[name])
+    }
+    assert kept == {"sky", "scene"}
+    manifest = ModelFolder(out).manifest
+    assert manifest.has_default_weights
+    assert manifest.range_weights != ModelFolder().manifest.range_weights
+    prediction = Estimator(out, "torch")(samples[0].rgb, samples[0].camera)
+    found = find_objects(*for_ranging(prediction), samples[0].camera)
+    assert max(one.box.overlap(samples[0].boxes[0].box) for one in found if one.size_m) > 0.5
+
+    refused = ("train", "--data", data, "--out", tmp_path / "no", "--model")
+    cli(*refused, "fast", fails="must be one that `train` made")
+    cli(*refused, out, "--own-data-only", fails="by its licence")
+
+
+def with_a_white_van(sample):
+    rgb = sample.rgb.copy()
+    rgb[95:195, 365:461] = 255
+    van = Cuboid((0, 0.65, 12), (4, 2, 2), -np.pi / 2)
+    return replace(sample, rgb=rgb, boxes=(BoxLabel(classes.VEHICLE, Box(365, 95, 460, 194), van),))
 
 
 def test_the_intervals_hold_within_each_group():

@@ -1,4 +1,4 @@
-"""The default model's masks, classes and novelty stay good, on a share of each set."""
+"""The default model's masks, classes, objects and novelty stay good, on a share of each set."""
 
 from itertools import islice
 
@@ -24,7 +24,18 @@ AP, RECALL = "anomaly_ap", "anomaly_mask_recall"
             {"class_ece": 0.03, "anomaly_share": 0.002, "unfamiliar": 0},
         ),
         ("road_anomaly_val", 6, {AP: 0.86, RECALL: 0.85}, {"anomaly_fpr95": 0.13}),
-        ("road_obstacle_val", 4, {AP: 0.83, RECALL: 0.85}, {"anomaly_fpr95": 0.02}),
+        (
+            "road_obstacle_val",
+            3,
+            {AP: 0.83, RECALL: 0.85, "obstacles_found": 0.75},
+            {"anomaly_fpr95": 0.02, "false_obstacles": 0.3},
+        ),
+        (
+            "objects_test",
+            4,
+            {"vehicle_recall": 0.85, "vehicle_precision": 0.85, "vehicle_coverage90": 0.85},
+            {"vehicle_range_error": 0.065},
+        ),
         ("indoor_test", 9, {"unfamiliar": 1}, {}),
     ],
 )

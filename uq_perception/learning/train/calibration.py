@@ -20,7 +20,7 @@ MIN_GROUP_POINTS = 20  # in a view
 MIN_GROUP_DRIVES = 3
 MIN_GROUP_FACTORS = (0.7, 1.0, 1.0)  # only the ground's intervals may narrow
 MAX_GROUP_FACTOR = 3.0
-ANOMALY_SHARE = 0.002  # of held-out pixels, which the threshold flags
+ANOMALY_SHARE = 0.0005  # of held-out pixels, which the threshold flags
 NOVELTY_MARGIN = 1.1  # over the 99th percentile of held-out frames
 # For an unfamiliar camera. `vehicles.py` fits these, where the data has other vehicles.
 OTHER_CAMERA_SIGMA = 0.125

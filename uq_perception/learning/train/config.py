@@ -43,7 +43,7 @@ class StageShares:
 
     fold_depth: float = 0.25
     fold_orientation: float = 0.1
-    errors: float = 0.15
+    errors: float = 0.3
     objects: float = 0.9
     all_objects: float = 0.25  # after its calibration
     obstacles: float = 0.4

@@ -1,6 +1,5 @@
 """`distil`: knowledge distillation of a model's encoder into a fast one, under the same heads."""
 
-from uq_perception.learning.train.range_calibration import range_errors, widened
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,6 +26,7 @@ from uq_perception.learning.train.folds import depth_folds
 from uq_perception.learning.train.held_out_scores import CONFIDENCE
 from uq_perception.learning.train.loop import Run, optimise
 from uq_perception.learning.train.plan import start_run
+from uq_perception.learning.train.range_calibration import range_errors, widened
 from uq_perception.learning.train.store import add_reference, write_weights
 from uq_perception.model.folder import SHORTCUT, WEIGHTS, ModelFolder, seal
 from uq_perception.model.manifest import Manifest

@@ -24,7 +24,7 @@ from uq_perception.nets.scene import OrientationHead
 from uq_perception.uq import dido
 from uq_perception.uq.interface import PredictiveDistribution
 
-FAR_POWER = 0.0
+NATURAL_ODDS = 2.0  # of a view with nothing pasted, whose errors are those met on the road
 DIDO_POINTS = 256  # a view; its maps are only patch-fine
 
 
@@ -99,8 +99,8 @@ def _dido_loss(maps: Tensor, error: Tensor, points: Tensor, unmeasured_weight: f
 
 
 def _far_weights(points: Tensor) -> Tensor:
-    """Weighs each view's far points more, as they carry its error in metres."""
-    return (FAR_POWER * points[..., 2]).softmax(dim=1) * points.shape[1]
+    """Weighs each view's points by their depth, as the far ones carry its error in metres."""
+    return points[..., 2].softmax(dim=1) * points.shape[1]
 
 
 def evidence_prototypes(run: Run, views: Sequence[View]) -> Tensor:
@@ -141,5 +141,8 @@ def train_error_heads(
             total += _dido_loss(head_output.alpha, error, points, heads.dido.UNMEASURED_WEIGHT)
         return total
 
+    def odds(view: View) -> float:
+        return NATURAL_ODDS if view.recipe.natural else 1
+
     if heads.likelihood or heads.dido:
-        optimise(run, stage, heads, views, loss, steps, rate=rate, fresh=fresh)
+        optimise(run, stage, heads, views, loss, steps, rate=rate, fresh=fresh, odds=odds)

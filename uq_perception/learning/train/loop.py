@@ -85,7 +85,6 @@ def optimise(
     *,
     rate: float = 3e-3,
     weight_decay: float = 0.05,
-    muon: bool = True,
     fresh: bool = True,
     odds: Callable[[View], float] = lambda _: 1.0,
 ) -> None:
@@ -100,7 +99,7 @@ def optimise(
         rng = run.rng(stage)
         batches = (load_batch(draw(rng), ["tokens"], run.device)["tokens"] for _ in range(16))
         _standardise(module, batches)
-    optimiser = Optimiser(module, weight_decay, muon=muon)
+    optimiser = Optimiser(module, weight_decay)
     checkpoint = run.folder / f"{stage}.safetensors"
     start = _restore(checkpoint, module, optimiser) if checkpoint.exists() else 0
     progress = tqdm(range(start, steps), stage, steps, initial=start, unit="step")

@@ -118,7 +118,8 @@ def train_objects(
         views,
         loss,
         steps,
-        rate=CONTINUED_RATE if start else RATE, fresh=start is None,
+        rate=CONTINUED_RATE if start else RATE,
+        fresh=start is None,
         weight_decay=WEIGHT_DECAY,
         odds=lambda view: CUBOID_ODDS if view.has_cuboids else 1,
     )

@@ -19,11 +19,11 @@ class Optimiser:
     takes no convolutions, and needs BF16.
     """
 
-    def __init__(self, module: nn.Module, weight_decay: float, *, muon: bool = True) -> None:
+    def __init__(self, module: nn.Module, weight_decay: float) -> None:
         self._decay = weight_decay
         trained = [p for p in module.parameters() if p.requires_grad]
-        self._momenta = [(p, torch.zeros_like(p)) for p in trained if muon and _is_matrix(p)]
-        others = [p for p in trained if not (muon and _is_matrix(p))]
+        self._momenta = [(p, torch.zeros_like(p)) for p in trained if _is_matrix(p)]
+        others = [p for p in trained if not _is_matrix(p)]
         self._adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=weight_decay)
 
     @torch.no_grad()

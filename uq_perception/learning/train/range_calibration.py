@@ -70,7 +70,8 @@ def range_weights(errors: Sequence[RangeError]) -> dict[str, float]:
     is_person = cues[:, CUES.index("person")] > 0
     vehicle, person = (
         math.log(
-            np.quantile(ratios[own] if own.sum() >= MIN_OBJECTS else ratios, CONFIDENCE) / INTERVAL_SIGMAS
+            np.quantile(ratios[own] if own.sum() >= MIN_OBJECTS else ratios, CONFIDENCE)
+            / INTERVAL_SIGMAS
         )
         for own in (~is_person, is_person)
     )

@@ -103,7 +103,11 @@ class Stages:
         stage = f"depth_from_{self.base.manifest.checksums[WEIGHTS][:16]}"
         start = self._head_of(self.base, "depth")
         steps = self._steps("continued_depth")
-        return train_depth(self.run, stage, self.method, self.views, steps, start)
+        net = train_depth(self.run, stage, self.method, self.views, steps, start)
+        # Halfway back to the base, the weights read other vehicles' cameras better than either end.
+        before = self._head_of(self.base, "depth").state_dict()
+        net.load_state_dict({k: (v + before[k]) / 2 for k, v in net.state_dict().items()})
+        return net
 
     def fitted(self, stage: str, seen: list[View]) -> Fitted:
         # DIDO alone has no part in the calibration.
