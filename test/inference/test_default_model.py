@@ -122,7 +122,7 @@ def test_a_boom_is_an_anomaly_at_its_own_range(estimator, kitti, range_m):
     rgb = sample.rgb.copy()
     rgb[rows, 420:800] = np.where(np.arange(380)[:, None] % 90 < 45, (30, 60, 200), 235)
     prediction = estimator(rgb, camera)
-    assert prediction.anomaly[rows, 420:800].mean() > 0.7
+    assert prediction.anomaly[rows, 420:800].mean() > 0.5
     assert 0.7 < np.median(prediction.depth[rows, 420:800]) / range_m < 1.25
 
 

@@ -53,7 +53,7 @@ def test_an_index_as_spreadsheets_save_it(index, street, saved):
             lambda text: text.replace(",", ";").replace("413.5", "413,5"),
             "2: cx must .* not '413,5'",
         ),
-        (lambda text: text.replace("413.5", "413,5"), "line 2: 10 cells under 9"),
+        (lambda text: text.replace("413.5", "413,5"), "line 2: 11 cells under 10"),
         (lambda text: text.replace("480.0", "0", 1), "line 2: camera fx"),
         (lambda text: text.replace("413.5", ""), "line 2: cx is empty"),
         (lambda text: text.replace("image,", "picture,"), "'image' column"),

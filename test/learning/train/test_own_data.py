@@ -72,7 +72,7 @@ def test_a_silenced_head_finds_nothing(head):
 
 
 def test_a_model_is_called_free_only_if_its_base_is_known_to_be():
-    default = ModelFolder().manifest
+    default = ModelFolder().manifest.changed(has_default_weights=None)  # as 0.2.0 shipped it
     unrecorded = default.changed(training={"licence": "ours"})
     fitted_long_ago = default.changed(training={"licence": "ours", "base": default.training})
     for base, expected in (

@@ -83,7 +83,7 @@ def range_weights(errors: Sequence[RangeError]) -> dict[str, float]:
 def widened(
     weights: dict[str, float], teacher: Sequence[RangeError], student: Sequence[RangeError]
 ) -> dict[str, float]:
-    """Adds, in quadrature, what a student encoder adds to its teacher's errors on the same views."""
+    """Adds, in quadrature, what a student encoder adds to its teacher's errors."""
     if min(len(teacher), len(student)) < MIN_OBJECTS:
         return weights
     row = [weights[name] for name in CUES]

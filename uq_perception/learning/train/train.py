@@ -38,8 +38,8 @@ GUESSED = {
 }
 
 NO_OBJECT_HEAD = (
-    f"The data has 3-D boxes from under {OBJECT_FOLDS} drives, or too few, so the model has no object "
-    "head: its objects are blobs of the class map."
+    f"The data has too few 3-D boxes, or has them from under {OBJECT_FOLDS} drives, "
+    "so the model has no object head: its objects are blobs of the class map."
 )
 
 
