@@ -52,7 +52,8 @@ def test_an_odd_car_is_one_vehicle_and_a_crate_before_it_is_an_object_of_its_own
 
 def test_an_animal_is_one_unknown_thing_whatever_its_classes_and_its_depth_say():
     parts = [Plate(17, 0.9, 1, 1.4, classes.PERSON, True), Plate(10, 0, 1.2, 1.4, 3, True)]
-    assert [NAMES[one.kind] for one in found(seen(parts, []))] == ["unknown"]
+    weak = instance(parts[1])._replace(score=0.45)
+    assert [NAMES[one.kind] for one in found(seen(parts, [weak]))] == ["unknown"]
 
 
 @pytest.mark.parametrize("scale", [0.6, 1, 1.3])

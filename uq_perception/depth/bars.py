@@ -39,7 +39,7 @@ def place_bars(depth: DepthField, output: NetworkOutput, road: RoadPlane | None)
     slender = np.square(lengths) > MIN_SLENDERNESS * boxes[:, cv2.CC_STAT_AREA]
     focal_px = (depth.camera.fx, depth.camera.fy)[axis] * labels.shape[1] / depth.size[0]
     for label in 1 + np.flatnonzero(slender[1:]):
-        mask = np.float32(labels == label)
+        mask = (labels == label).astype(np.float32)
         cells = cv2.resize(mask, depth.size, interpolation=cv2.INTER_AREA) > 0
         near_m = math.exp(np.quantile(depth.log_depth[cells], NEAR_QUANTILE))
         rise = float(np.median(depth.rays[cells] @ road.up))  # for a metre of depth

@@ -21,7 +21,8 @@ NAMES = {classes.VEHICLE: "vehicle", classes.PERSON: "person", UNKNOWN: "unknown
 MAX_PIXELS = 60_000
 MAX_OBJECTS = 64
 MIN_SCORE = 0.4  # of an instance
-SAME_OVERLAP = 0.4  # from which on an anomaly is an instance
+SURE_SCORE = 0.55  # under which it gives way to an anomaly, as it may be an animal
+SAME_OVERLAP = 0.3  # from which on the two are one thing
 MIN_CLASS_SHARE = 0.3  # of an instance's box, for its class to outline it
 
 
@@ -53,16 +54,21 @@ def find_objects(
         found = [_of_blob(blob, maps, error, step) for blob in blobs]
     else:
         instances = sized.on_grid(image_size(maps.depth))
-        sure = (one for one in instances if one.instance.score > MIN_SCORE)
-        found = [_of_instance(one, maps, error, camera) for one in sure]
+        likely = (one for one in instances if one.instance.score > MIN_SCORE)
+        found = [_of_instance(one, maps, error, camera) for one in likely]
+        sure = [one for one in found if one.score > SURE_SCORE]
         boxed = np.zeros_like(is_known)
-        for one in found:
+        for one in sure:
             boxed[_window(one.box, step)] = True
         blobs = unknown_blobs(small, boxed & is_known, camera, step)
-        unknown = [_of_blob(blob, maps, error, step) for blob in blobs]
-        found += [a for a in unknown if all(a.box.overlap(b.box) < SAME_OVERLAP for b in found)]
+        unknown = _apart([_of_blob(blob, maps, error, step) for blob in blobs], sure)
+        found = sure + unknown + _apart([one for one in found if one.score <= SURE_SCORE], unknown)
     in_range = (one for one in found if one.ranged.range_m < MAX_DEPTH_M)
     return sorted(in_range, key=lambda one: one.ranged.range_m)[:MAX_OBJECTS]
+
+
+def _apart(these: list[Detection], others: list[Detection]) -> list[Detection]:
+    return [a for a in these if all(a.box.overlap(b.box) < SAME_OVERLAP for b in others)]
 
 
 def _of_instance(sized: Sized, maps: Maps, error: ErrorBudget, camera: Camera) -> Detection:
