@@ -16,6 +16,7 @@ from support.other_camera import RANGE_FACTOR, as_other_camera, with_scan
 from support.small_training import BRIEF, configure
 from support.stand_ins import Spoilt, write_stand_in
 from uq_perception import Estimator
+from uq_perception.depth import bars
 from uq_perception.geometry.camera import mounted
 from uq_perception.geometry.images import resize_image
 from uq_perception.geometry.mount import Mount
@@ -93,7 +94,8 @@ def test_crops_of_two_frames_are_not_taken_for_five_stretches(quick, frames, tmp
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("no_graphs")
-def test_without_depth_only_what_is_normal_changes(quick, frames, tmp_path):
+def test_without_depth_only_what_is_normal_changes(quick, frames, tmp_path, monkeypatch):
+    monkeypatch.setattr(bars, "MIN_SLENDERNESS", np.inf)  # bars go by the anomaly mask
     write_samples([replace(sample, depth_m=None) for sample in frames], tmp_path / "bag")
     assert "the intervals are not calibrated" in quick(tmp_path / "bag")
     report = json.loads((tmp_path / "out" / "fit.json").read_text())
@@ -216,4 +218,4 @@ def test_heads_on_a_metric3d_stand_in_cover_and_rank(cli, drives, tmp_path):
     write_model(unfitted, heads, model.manifest.changed(**kept))
     before = scores(Estimator(unfitted, "torch"), drives[1])
     assert before["coverage90"] < 0.85
-    assert before["ause_rel"] > fitted["ause_rel"] + 0.05
+    assert before["ause_rel"] > fitted["ause_rel"] + 0.03

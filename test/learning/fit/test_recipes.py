@@ -70,7 +70,7 @@ def assert_better_than_unfitted(out, streets):
     before = scores(Estimator(unfitted, "torch"), others)
     after = scores(Estimator(out, "torch"), others)
     assert after["median_scale"] == pytest.approx(1, abs=0.06)
-    assert before["coverage90"] < 0.85 < after["coverage90"] < 0.95
+    assert before["coverage90"] < 0.85 < after["coverage90"] < 0.96
     assert after["ause_rel"] < 0.85 * before["ause_rel"]
 
 

@@ -63,7 +63,7 @@ def test_a_pasted_person_stands_on_the_road_at_a_persons_height():
     checked = 0
     below_px = np.arange(196)[:, None] - ROAD.horizon_row + np.zeros(644)
     road_m = np.where(below_px > 5, 1.65 * 374 / below_px.clip(min=1), 0).astype(np.float32)
-    for seed in range(90):
+    for seed in range(300):
         labels = np.full(road_m.shape, IGNORE, np.uint8)
         canvas = Canvas(np.zeros((196, 644, 3), np.uint8), road_m.copy(), labels, labels.copy())
         paste_objects(canvas, ROAD, cutouts, np.random.default_rng(seed))

@@ -9,6 +9,7 @@ import textwrap
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -94,7 +95,12 @@ def files(tmp_path_factory, tiny_model):
     write_video(home / "my.mp4", [0, 100])
     base = folder.ModelFolder(shutil.copytree(folder.DEFAULT_MODEL, home / "base"))
     write_manifest(base.manifest.changed(has_default_weights=False), base.path / "manifest.json")
+    (home / "cutouts").mkdir()
+    cv2.imwrite(str(home / "cutouts/a.png"), np.dstack([255 * np.tri(16, dtype=np.uint8)] * 4))
     return {
+        r"data/cutouts": home / "cutouts",
+        r"model_0\.2\.0": home / "base",
+        r"labelled/\w+": home / "set",
         r"my\.mp4": home / "my.mp4",
         r"my_bag|kitti/.*_sync": home / "short",
         r".*\.mcap|fleet/?": mcap,
@@ -127,6 +133,7 @@ def test_a_command_runs(name, files, tiny_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UQ_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(cache.ViewCache, "encode", stop)
+    monkeypatch.setattr("uq_perception.learning.train.plan.require_drives", stop)
     monkeypatch.setattr("uq_perception.learning.fit.fit._depth_net", stop)
     for line in RUN[name]:
         command, *words = arguments = words_of(line)

@@ -83,7 +83,7 @@ def variant_folder(
     for name in (ONNX_FULL, ONNX_MIXED):
         write_onnx(make(), path / name, OUTPUTS, mixed=name == ONNX_MIXED)
     plain = {"architecture": 1, "outputs": OUTPUTS, "depth_net_size": None, "fast": False}
-    seal(path, model.manifest.changed(input_sizes=sizes, **plain))
+    seal(path, model.manifest.changed(input_sizes=sizes, range_weights=None, **plain))
     return ModelFolder(path)
 
 
