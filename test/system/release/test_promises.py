@@ -2,7 +2,8 @@
 
 `freeze.py` made the model, the bag and interface.json, which was then cut down to the documented
 names. The release 2df4df4 wrote the side learner and the self-calibration. `model_v2` is its
-default model, and expected_v2.npz what it made of a rendered street.
+default model made small, with few prototypes and coarsely rounded weights, and expected_v2.npz is
+what that release made of a rendered street with it.
 """
 
 import json
@@ -32,10 +33,10 @@ MAPS = ("depth", "uncertainty", "epistemic", "anomaly_score", "sky", "anomaly")
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    """A folder that holds the released `model` and `bag`."""
+    """A folder that holds the released `model`, `bag` and `model_v2`."""
     folder = tmp_path_factory.mktemp("release")
-    for name in ("model", "bag"):
-        with tarfile.open(HERE / f"{name}_v1.tar.xz") as archive:
+    for name in ("model_v1", "bag_v1", "model_v2"):
+        with tarfile.open(HERE / f"{name}.tar.xz") as archive:
             archive.extractall(folder, filter="data")
     return folder
 
@@ -110,10 +111,10 @@ def test_a_version_1_model_can_be_exported_again(cli, stored, tmp_path):
 
 
 @pytest.mark.torch
-def test_a_version_2_model_gives_the_released_outputs_and_objects_without_a_head():
+def test_a_version_2_model_gives_the_released_outputs_and_objects_without_a_head(stored):
     with np.load(HERE / "expected_v2.npz") as expected:
         camera = Camera(*expected["intrinsics"], height_m=1.65, pitch_deg=0)
-        prediction = Estimator(HERE / "model_v2", "torch")(expected["rgb"], camera)
+        prediction = Estimator(stored / "model_v2", "torch")(expected["rgb"], camera)
         for name in ("epistemic", "anomaly_score", "sky", "anomaly", "classes"):
             assert_same(getattr(prediction, name), expected[name], name)
         np.testing.assert_allclose(prediction.depth, expected["depth"], rtol=0.02)
