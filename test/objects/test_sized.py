@@ -1,6 +1,7 @@
 """Objects from an object head: they stay apart, and their ranges keep to the depth's scale."""
 
 import math
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -74,6 +75,13 @@ def test_a_size_narrows_the_interval_of_its_own_box_unless_the_depth_contradicts
     assert bounds(other, instance(car)) == bounds(other)
     lower_m, upper_m = bounds(car, instance(car, error=2))
     assert lower_m < 20 < 40 < upper_m
+
+
+def test_a_prediction_can_be_sent_to_another_process():
+    car = Plate(20)
+    prediction = seen([car], [instance(car, error=1.1)]).prediction
+    sent = pickle.loads(pickle.dumps(prediction))
+    assert sent.range_of(*box_of(car)) == prediction.range_of(*box_of(car))
 
 
 @pytest.mark.parametrize("error", [0.5, 1, 1.6])

@@ -7,6 +7,7 @@ cars bias nothing for long.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from uq_perception.core.depth_field import ErrorBudget
@@ -39,6 +40,10 @@ class SizedObjects:
     instances: Callable[[], list[Instance]]
     size: Size  # of the image that their boxes are in
     gap: ScaleMeasurement  # the log of the depth's metres over the sizes'
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Reads the instances now, so that a `Prediction` can be sent to another process."""
+        return SizedObjects, (partial(list, self.instances()), self.size, self.gap)
 
     def on_grid(self, size: Size) -> list[Sized]:
         factor = math.exp(self.gap.log_scale)
