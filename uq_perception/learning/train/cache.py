@@ -158,11 +158,14 @@ def digest(values: object, arrays: Iterable[np.ndarray] = ()) -> str:
 def load_batch(views: Sequence[View], names: Iterable[str], device: torch.device) -> Batch:
     """Stacks the named arrays of views of one shape, with tokens as float32."""
     files = [safe_open(view.path, "pt") for view in views]
-    batch = {name: torch.stack([file.get_tensor(name) for file in files]) for name in names}
-    return {
-        name: array.to(device).float() if name in TOKENS_OF.values() else array.to(device)
-        for name, array in batch.items()
-    }
+    batch = {}
+    for name in names:
+        arrays = [file.get_tensor(name) for file in files]
+        kind = torch.float32 if name in TOKENS_OF.values() else arrays[0].dtype
+        batch[name] = torch.empty(len(arrays), *arrays[0].shape, dtype=kind, device=device)
+        for place, array in zip(batch[name], arrays, strict=True):
+            place.copy_(array)  # in one pass, as tokens are most of a small head's work
+    return batch
 
 
 def patch_numbers(points: Tensor, rows: int, columns: int) -> Tensor:
