@@ -17,7 +17,7 @@ def placed(mask_columns, seen_m):
     score[ROWS, mask_columns] = 1
     if seen_m:
         result.depth.log_depth[ROWS, 200:260] = np.log(seen_m)
-    output = SimpleNamespace(anomaly_score=score, anomaly_threshold=0.5)
+    output = SimpleNamespace(anomaly_level=score - 0.5)
     return result.depth, place_bars(result.depth, output, result.road.plane)
 
 

@@ -101,7 +101,7 @@ def exact_result(
     return Result(
         view=View(frame, rgb, camera),
         size=image_size(rgb),
-        output=SimpleNamespace(novelty=0.0),
+        output=SimpleNamespace(novelty=0.0, anomaly_score=flat * anomaly, suspect_threshold=0.5),
         depth=DepthField(camera, np.log(maps.depth.clip(max=200)), error, ~sky, ~sky, ~sky),
         maps=maps,
         road=road or Road(mount.up, RoadPlane(mount.up, mount.height_m), seen=True),

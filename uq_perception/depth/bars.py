@@ -28,7 +28,7 @@ HELD_SIGMAS = 1.5  # within which the network's own depth stays
 
 def place_bars(depth: DepthField, output: NetworkOutput, road: RoadPlane | None) -> DepthField:
     """Moves each bar to its nearest part, or nearer if a bar of the usual height would be."""
-    anomaly = output.anomaly_score > output.anomaly_threshold
+    anomaly = output.anomaly_level > 0
     if road is None or not anomaly.any():
         return depth
     axis = quarter_turns(road.up) % 2

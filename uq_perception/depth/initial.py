@@ -23,7 +23,7 @@ def initial_depth(output: NetworkOutput, view: View, prior: ModelPrior) -> Depth
         valid &= ~hidden
     groups = classes.groups_of(output.class_id)
     movable = cv2.resize((groups == classes.MOVABLE).astype(np.float32), size) > 0
-    movable |= resize_map(output.anomaly_score, size) > output.anomaly_threshold
+    movable |= resize_map(output.anomaly_level, size) > 0
     ground = cv2.resize((groups == classes.ON_GROUND).astype(np.float32), size) > 0.5
 
     error_scale = np.exp(output.log_error_scale)

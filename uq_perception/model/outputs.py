@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
+import cv2
 import numpy as np
 
 from uq_perception.core.classes import UNLABELLED
@@ -30,6 +31,9 @@ ABSENT_OUTPUTS: Tensors = {
     "soil_logit": np.full((1, 1, 1, 1), -1, np.float32),
     "orientation": np.array([[np.nan, 0]], np.float32),
 }
+# By architecture. On training drives, one clean frame in eight has a suspect speck on its road, and
+# 29 of 30 people who were pasted lying down are suspect over most of their length.
+SUSPECT_MARGINS = {3: 0.08}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,7 @@ class NetworkOutput:
     sky_logit: np.ndarray
     anomaly_score: np.ndarray
     anomaly_threshold: float
+    suspect_threshold: float  # a little lower: no anomaly alone, but no free road either
     class_id: np.ndarray  # uint8
     class_probability: np.ndarray
     soil_logit: np.ndarray
@@ -58,6 +63,17 @@ class NetworkOutput:
     camera: Camera  # of the rectified frame, in whose pixels the instances are
     view_rad: tuple[float, ...]  # of the levelled frame that the network was shown
     mount: Mount  # that it was told
+
+    @cached_property
+    def anomaly_level(self) -> np.ndarray:
+        """Over 0 on an anomaly: a suspect patch, some of which is past the anomaly threshold."""
+        level = self.anomaly_score - np.float32(self.anomaly_threshold)
+        if not (certain := level > 0).any():
+            return level
+        suspicion = self.anomaly_score - np.float32(self.suspect_threshold)
+        count, patches = cv2.connectedComponents((suspicion > 0).view(np.uint8))
+        is_anomaly = np.bincount(patches[certain], minlength=count) > 0
+        return np.where(is_anomaly[patches] | (patches == 0), suspicion, level)
 
 
 def network_output(
@@ -83,6 +99,7 @@ def network_output(
     row = horizon_row(camera) + horizon_offset * HORIZON_UNIT_PX
     pitch_deg = math.degrees(math.atan((camera.cy - row) / camera.fy))
     upright = turned < 0.5
+    margin = SUSPECT_MARGINS.get(manifest.architecture, 0)
     return NetworkOutput(
         log_depth=plane("log_depth"),
         log_error_scale=plane("log_scale"),
@@ -90,6 +107,7 @@ def network_output(
         sky_logit=plane("sky_logit"),
         anomaly_score=plane("anomaly_score"),
         anomaly_threshold=manifest.anomaly_threshold,
+        suspect_threshold=manifest.anomaly_threshold - margin,
         class_id=plane("class_id").astype(np.uint8),
         class_probability=plane("class_probability"),
         soil_logit=plane("soil_logit"),

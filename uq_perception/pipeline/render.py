@@ -34,9 +34,10 @@ def render(
     if "classes" in wanted:
         maps["classes"] = cv2.resize(output.class_id, size, interpolation=cv2.INTER_NEAREST_EXACT)
         np.copyto(maps["classes"][top], np.uint8(classes.SKY), where=sky[top])
-    if wanted & {"anomaly", "anomaly_score"}:
+    if "anomaly" in wanted:
+        maps["anomaly"] = cv2.resize(output.anomaly_level, size) > 0
+    if "anomaly_score" in wanted:
         maps["anomaly_score"] = cv2.resize(output.anomaly_score, size)
-        maps["anomaly"] = maps["anomaly_score"] > output.anomaly_threshold
     if "epistemic" in wanted:
         maps["epistemic"] = cv2.resize(output.epistemic, size)
     if "class_confidence" in wanted:

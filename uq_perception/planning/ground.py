@@ -145,7 +145,8 @@ class Ground:
         # A plane that was fitted to the depth shares all but its local error, so only that can lift
         # a pixel off the road.
         error = result.depth.error
-        sigma = resize_map(error.local if result.road.seen else error.total, image_size(self.rays))
+        size = image_size(self.rays)
+        sigma = resize_map(error.local if result.road.seen else error.total, size)
         nearest_m = self.depth_m * np.exp(result.sigmas[0] * sigma)
         drivable = classes.may_be_road(self._classes)
         if result.settings.roadside_is_free:
@@ -153,7 +154,10 @@ class Ground:
         # A speck of another class on flat road is a marking or a shadow, and ends no ray.
         drivable = cv2.morphologyEx(drivable.view(np.uint8), cv2.MORPH_CLOSE, SPECK).view(bool)
         flat = self.flat & (self._height_at(nearest_m) < LIMITS.certainly_flat_m)
-        return drivable & flat & (self.depth_m < LIMITS.free_range_m) & ~self._anomaly
+        output = result.output
+        doubtful = cv2.resize(output.anomaly_score, size) > output.suspect_threshold
+        doubtful |= self._anomaly | (self._classes == classes.PERSON)
+        return drivable & flat & (self.depth_m < LIMITS.free_range_m) & ~doubtful
 
     def _without_hills(self, raised: np.ndarray) -> np.ndarray:
         """Leaves out road that climbs gently from the last flat road in its beam.
