@@ -11,6 +11,7 @@
 
   <!-- `make vehicle` adds what rosdep has no key for: ONNX Runtime, pydantic 2, rosbags, PyAV, CUDA bindings. -->
   <exec_depend>ament_index_python</exec_depend>
+  <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>

@@ -9,7 +9,7 @@ for distro in jazzy humble; do (
   export COLCON_LOG_PATH=$WORK/log PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
   rm -rf "${WORK:?}/$distro"
   places=(--paths . --build-base "$WORK/$distro/build" --install-base "$WORK/$distro/install")
-  export UQ_MAY_SKIP="tensorrt cv_bridge no_vision_msgs $NO_DATA"
+  export UQ_MAY_SKIP="tensorrt autoware cv_bridge no_vision_msgs $NO_DATA"
   # `make test` has run all of the node's tests on Jazzy, but without vision_msgs and TF.
   node_tests=(test/ros test/tools/replay)
   [ "$distro" = humble ] || node_tests=(test/ros/test_planner.py)

@@ -10,20 +10,22 @@ local_costmap:
       rolling_window: true
       width: 54
       height: 54
+      # This holds for your other layers too. A finer one works, and costs more time.
       resolution: 0.2
       camera_layer:
         plugin: nav2_costmap_2d::ObstacleLayer
-        max_obstacle_height: 4.0
-        min_obstacle_height: -2.0
+        # Nav2 tests heights in the odometry's frame, so any real limit would fail on a hill. The
+        # node has already chosen by its own obstacle_min_height and obstacle_max_height.
+        min_obstacle_height: -10000.0
+        max_obstacle_height: 10000.0
         observation_sources: camera_obstacles camera_free_space
         camera_obstacles:
           topic: /uq_perception/obstacles
           data_type: PointCloud2
           marking: true
           clearing: false
-          # The node has removed the road. Anomalies lie on it, so nothing is too low.
-          min_obstacle_height: -2.0
-          max_obstacle_height: 4.0
+          min_obstacle_height: -10000.0
+          max_obstacle_height: 10000.0
           obstacle_max_range: 25.0
           # The costmap stops being current when this topic is silent for this many seconds, as it
           # is while the camera is blind or frozen.
@@ -33,9 +35,9 @@ local_costmap:
           data_type: PointCloud2
           marking: false
           clearing: true
-          min_obstacle_height: -2.0
-          max_obstacle_height: 1.0
-          # The road nearer than this is below the image, so it is never cleared. Set it to
-          # camera height x fy / (image height - cy); this is KITTI's.
-          raytrace_min_range: 5.9
+          min_obstacle_height: -10000.0
+          max_obstacle_height: 10000.0
+          # Rays also clear the road under the picture. What is too low to show there stays
+          # marked, as the node remembers it.
+          raytrace_min_range: 0.0
           raytrace_max_range: 25.0

@@ -48,5 +48,12 @@
     max_frame_age: 1.0
     # true: a flat pavement or verge counts as free space, as the road does.
     roadside_is_free: false
-    # false leaves the node unconfigured, for a lifecycle manager.
+    # What counts as an obstacle: metres above the road, and out to what range.
+    obstacle_min_height: 0.25
+    obstacle_max_height: 3.0
+    obstacle_range: 40.0
+    # Seconds for which a low obstacle that has passed under the picture's edge is still published.
+    blind_zone_memory: 30.0
+    # false leaves the node unconfigured, for a lifecycle manager. The node makes no bond, so Nav2's
+    # needs to be one of its own, with bond_timeout: 0.0.
     autostart: true

@@ -36,12 +36,10 @@ def found(result):
     return find_objects(result.maps, result.depth.error, result.sized, result.camera)
 
 
-def test_cars_that_touch_at_one_range_are_two_and_each_faces_its_own_way():
+def test_cars_that_touch_at_one_range_are_two():
     plates = Plate(15, 4.9), Plate(15, 3.1)
     things = found(seen(plates, list(map(instance, plates))))
     assert sorted(one.box for one in things) == [pytest.approx(box_of(one)) for one in plates]
-    yaws_rad = sorted(one.yaw_rad for one in things)
-    assert yaws_rad == pytest.approx([-math.atan(one.left_m / 15) for one in plates])
 
 
 def test_an_odd_car_is_one_vehicle_and_a_crate_before_it_is_an_object_of_its_own():

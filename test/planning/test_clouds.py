@@ -82,6 +82,23 @@ def test_a_flat_anomaly_is_an_obstacle_and_blocks_free_space():
     assert 0 < free["z"][column].max() < 1.5 * 300 / 60.5 * 0.95
 
 
+def test_suspect_road_and_a_speck_of_a_person_are_not_free():
+    def farthest_m(change):
+        result = clouds(verge_at=np.s_[:0]).ground.result
+        change(result)
+        free = Clouds(result).free_space()
+        return free["z"][np.abs(free["x"] / free["z"] * 300 + 199.5 - 50) < 0.1].max()
+
+    def suspect(result):
+        result.output.anomaly_score[119:121, 48:53] = 0.6
+
+    def person(result):
+        result.maps.classes[119:121, 48:53] = classes.PERSON
+
+    assert max(farthest_m(suspect), farthest_m(person)) < 7.5
+    assert farthest_m(lambda _: None) > 20
+
+
 def test_road_seen_over_an_obstacle_is_not_free():
     free = clouds().free_space()
     ahead = np.abs(free["x"] / free["z"]) < 0.06

@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from geometry_msgs.msg import Quaternion, TransformStamped
+from rclpy.parameter import Parameter
 from std_msgs.msg import Header
 
 from support import road
@@ -113,6 +114,10 @@ def test_tracks_and_markers_name_the_same_object(rig):
     track = np.frombuffer(answers["tracks"].data, TRACK)[0]
     assert (track["id"], track["class"], track["trusted"]) == (1, 0, 1)
     assert (track["x"], track["z"], track["range"]) == pytest.approx((0, 10, 10), abs=0.5)
+    assert (track["seen"], track["score"]) == (1, 0.5)
+    assert (track["width"], track["height"]) == pytest.approx((1.5, 0.95), abs=0.4)
+    assert 0 < track["age"] < 5
+    assert abs(track["lateral_speed"]) < 0.5
     wipe, *markers = answers["object_markers"].markers
     label = next(one for one in markers if one.ns == "label")
     assert (wipe.action, label.id) == (wipe.DELETEALL, 1)
@@ -155,6 +160,38 @@ def test_autowares_layout_and_millimetres_hold_the_same_values(rig):
     )
 
 
+def test_the_obstacle_band_is_live_and_may_not_be_empty(rig):
+    node = rig(["obstacles", "scan"], **MOUNT).connect()
+
+    def changed(**values):
+        return node.node.set_parameters_atomically(
+            [Parameter(k, value=v) for k, v in values.items()]
+        )
+
+    assert node.serve(image(box_ahead()), INFO)["obstacles"].width > 100
+    assert changed(obstacle_range=7.0).successful
+    answers = node.serve(image(box_ahead(1)), INFO)
+    assert (answers["obstacles"].width, answers["scan"].range_max) == (0, 7)
+    refusal = changed(obstacle_min_height=1.0, obstacle_max_height=0.5)
+    assert "obstacle_min_height must be under obstacle_max_height" in refusal.reason
+
+
+@pytest.mark.autoware
+def test_autoware_gets_the_tracks_on_the_vehicles_own_axes(rig):
+    place = {"base_frame": "base", "camera_x": 1.0, "camera_y": 0.5, "camera_yaw": 90.0}
+    node = rig(["autoware/objects"], **MOUNT, **place).connect()
+    first, second = (node.serve(image(box_ahead(n)), INFO)["autoware/objects"] for n in (0, 1))
+    (found,) = second.objects
+    assert second.header.frame_id == "base"
+    assert list(found.object_id.uuid) == list(first.objects[0].object_id.uuid) != [0] * 16
+    assert found.classification[0].label == found.classification[0].UNKNOWN
+    pose = found.kinematics.pose_with_covariance.pose
+    near_side_m = pose.position.x, pose.position.y - found.shape.dimensions.x / 2
+    assert near_side_m == pytest.approx((1, 10.5), abs=0.5)
+    assert 0 < pose.position.z < 1.2
+    assert pose.orientation.z * pose.orientation.w == pytest.approx(0.5, abs=0.02)  # it faces left
+
+
 @pytest.mark.skipif(bool(vision), reason="needs no_vision_msgs")
 def test_without_vision_msgs_the_node_runs_and_says_why(rig, capfd, tmp_path):
     rig().connect().serve(image(scene()), info())
@@ -175,11 +212,9 @@ def test_objects_have_a_class_a_place_and_a_covariance_and_can_be_recorded(rig):
     for found in (message.detections[0], stored.detections[0]):
         (result,) = found.results
         assert (found.id, result.hypothesis.class_id) == ("1", "unknown")
-        assert (
-            result.pose.pose.position.z
-            == found.bbox.center.position.z
-            == pytest.approx(10, abs=0.5)
-        )
+        assert result.pose.pose.position.z == pytest.approx(10, abs=0.5)
+        near_side_m = found.bbox.center.position.z - found.bbox.size.z / 2
+        assert near_side_m == pytest.approx(result.pose.pose.position.z, abs=0.05)
         covariance = np.reshape(result.pose.covariance, (6, 6))
         assert np.linalg.eigvalsh(covariance).min() > 0
         assert covariance[0, 0] < covariance[2, 2] < 3**2
@@ -216,7 +251,7 @@ def test_a_users_boxes_get_ranges_whether_they_come_before_or_after_the_frame(ri
         (found,) = message.detections
         assert message.header == Header(stamp=stamp, frame_id="eye")
         assert (found.id, found.results[0].hypothesis.class_id) == ("mine", "crate")
-        assert found.bbox.center.position.z == pytest.approx(expected_m, rel=0.03)
+        assert found.results[0].pose.pose.position.z == pytest.approx(expected_m, rel=0.03)
 
     def on_another_clock():
         detect(type(first)(sec=5))

@@ -18,6 +18,7 @@ PACKAGES = {
     "launch_ros": ("launch_ros",),
     "tf": ("tf2_ros",),
     "vision_msgs": ("vision_msgs",),
+    "autoware": ("autoware_perception_msgs",),
     "cv_bridge": ("cv_bridge",),
     "sensor_msgs_py": ("sensor_msgs_py",),
 }

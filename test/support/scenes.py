@@ -1,6 +1,7 @@
 """Exact results of a flat road with upright plates on it, which need no network."""
 
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from uq_perception.geometry.rectify import IDENTITY, Lens
 from uq_perception.geometry.road import RoadPlane
 from uq_perception.model.folder import ModelFolder
 from uq_perception.model.prior import prior_of
+from uq_perception.odometry.own_motion import OwnMotion, ground_axes
 from uq_perception.pipeline.checks.road import Road
 from uq_perception.pipeline.result import Result
 from uq_perception.pipeline.settings import StreamSettings
@@ -106,6 +108,7 @@ def exact_result(
         maps=maps,
         road=road or Road(mount.up, RoadPlane(mount.up, mount.height_m), seen=True),
         scale=ScaleEstimate(0.0, shared),
+        own_motion=OwnMotion(ground_axes(mount.up)),
         calibration=CalibrationReport(),
         sized=None,
         tracks=(),
@@ -113,6 +116,15 @@ def exact_result(
         prior=prior,
         settings=StreamSettings(**settings),
     )
+
+
+def moving(result, time_s, speed_m_s, turn_rad_s=0.0):
+    """The result at this time, from a camera that goes straight ahead at a speed, or at None."""
+    frame = replace(result.view.frame, stamp_ns=round(time_s * 1e9))
+    own = result.own_motion
+    if speed_m_s is not None:
+        own = OwnMotion(own.axes, np.array([0.0, speed_m_s]), 0.03 * abs(speed_m_s), turn_rad_s)
+    return replace(result, view=replace(result.view, frame=frame), own_motion=own)
 
 
 def box_of(plate, camera=LEVEL):

@@ -16,6 +16,7 @@ from uq_perception.geometry.camera import mount_of
 from uq_perception.geometry.road import RoadFit, RoadPlane, fit_road
 from uq_perception.odometry.ego_motion import Points, with_length
 from uq_perception.odometry.keyframes import Keyframe, Odometry, Tracking
+from uq_perception.odometry.own_motion import SeenStep
 
 # All tuned on training drives.
 MIN_POINTS = 50
@@ -124,6 +125,10 @@ def rescaled(motion: Motion, scale: ScaleEstimate) -> np.ndarray:
     """Returns the 4 x 4 transform in the metres of this frame's scale."""
     length_m = float(np.linalg.norm(motion.transform[:3, 3]))
     return with_length(motion.transform, length_m * math.exp(scale.log_scale - motion.log_scale))
+
+
+def seen_step(frame: Frame, motion: Motion, scale: ScaleEstimate) -> SeenStep:
+    return SeenStep(rescaled(motion, scale), frame.time_s - motion.before.time_s)
 
 
 def _matched(before: Keyframe, now: Keyframe, tracking: Tracking) -> Motion | None:

@@ -49,6 +49,10 @@ class Box(NamedTuple):
         """Returns the box in the mirror image of a frame this wide."""
         return Box(width - 1 - self.right, self.top, width - 1 - self.left, self.bottom)
 
+    def widened(self, margin_px: float) -> "Box":
+        """Returns the box with this much more on every side."""
+        return Box(*np.add(self, (-margin_px, -margin_px, margin_px, margin_px)).tolist())
+
     def within(self, other: "Box") -> "Box | None":
         """Returns the part that lies in the other box, if any."""
         part = Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))

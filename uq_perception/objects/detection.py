@@ -1,6 +1,5 @@
 """Finds the vehicles, people and unknown objects on the road in one frame."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,8 @@ NEEDS = ("depth", "anomaly", "classes", "class_confidence")
 NAMES = {classes.VEHICLE: "vehicle", classes.PERSON: "person", UNKNOWN: "unknown"}
 MAX_PIXELS = 60_000
 MAX_OBJECTS = 64
-MIN_SCORE = 0.4  # of an instance
+WEAK_SCORE = 0.3  # of an instance that may keep a track going
+MIN_SCORE = 0.4  # of one that counts by itself
 SURE_SCORE = 0.55  # under which it gives way to an anomaly, as it may be an animal
 SAME_OVERLAP = 0.3  # from which on the two are one thing
 MIN_CLASS_SHARE = 0.3  # of an instance's box, for its class to outline it
@@ -35,11 +35,15 @@ class Detection(NamedTuple):
     mask: np.ndarray  # bool, stretched over the box
     ranged: RangeEstimate
     size_m: tuple[float, ...] | None = None  # length, height and width, from an object head
-    yaw_rad: float | None = None  # likewise, as a `Cuboid`'s
+    alpha_rad: float | None = None  # likewise, as a `Cuboid`'s
 
 
 def find_objects(
-    maps: Maps, error: ErrorBudget, sized: SizedObjects | None, camera: Camera
+    maps: Maps,
+    error: ErrorBudget,
+    sized: SizedObjects | None,
+    camera: Camera,
+    min_score: float = MIN_SCORE,
 ) -> list[Detection]:
     """Returns the nearest objects, nearest first. `camera` is the maps'.
 
@@ -54,8 +58,8 @@ def find_objects(
         found = [_of_blob(blob, maps, error, step) for blob in blobs]
     else:
         instances = sized.on_grid(image_size(maps.depth))
-        likely = (one for one in instances if one.instance.score > MIN_SCORE)
-        found = [_of_instance(one, maps, error, camera) for one in likely]
+        likely = (one for one in instances if one.instance.score > min_score)
+        found = [_of_instance(one, maps, error) for one in likely]
         sure = [one for one in found if one.score > SURE_SCORE]
         boxed = np.zeros_like(is_known)
         for one in sure:
@@ -71,14 +75,13 @@ def _apart(these: list[Detection], others: list[Detection]) -> list[Detection]:
     return [a for a in these if all(a.box.overlap(b.box) < SAME_OVERLAP for b in others)]
 
 
-def _of_instance(sized: Sized, maps: Maps, error: ErrorBudget, camera: Camera) -> Detection:
+def _of_instance(sized: Sized, maps: Maps, error: ErrorBudget) -> Detection:
     instance, box, by_size, size_m = sized
     mask = maps.classes[_window(box, 1)] == instance.kind
     if not mask.size or mask.mean() < MIN_CLASS_SHARE:
         mask = np.ones((1, 1), bool)
     ranged = range_by_both(maps, error, box, by_size)
-    yaw_rad = math.remainder(instance.alpha_rad + math.atan(box.ray(camera)[0]), math.tau)
-    return Detection(instance.kind, instance.score, box, mask, ranged, size_m, yaw_rad)
+    return Detection(instance.kind, instance.score, box, mask, ranged, size_m, instance.alpha_rad)
 
 
 def _of_blob(blob: Blob, maps: Maps, error: ErrorBudget, step: int) -> Detection:

@@ -1,6 +1,7 @@
 """Looming: how an object moved and grew between two pictures, which needs no depth."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -23,8 +24,13 @@ class Looming(NamedTuple):
     sigma: float
 
 
-def follow(before: np.ndarray, now: np.ndarray, box: Box, mask: np.ndarray) -> Looming | None:
-    """Follows corners on an object's mask from one grey picture to the next, if enough hold."""
+def follow(
+    before: np.ndarray, now: np.ndarray, box: Box, mask: np.ndarray, nearer: Sequence[Box]
+) -> Looming | None:
+    """Follows corners on an object's mask from one grey picture to another, if enough hold.
+
+    Those in the `nearer` boxes are another object's.
+    """
     width, height = box.size
     x, y = box.centre
     zoom = min(2.0, PATCH_PX / math.sqrt(width * height))
@@ -38,6 +44,9 @@ def follow(before: np.ndarray, now: np.ndarray, box: Box, mask: np.ndarray) -> L
     on_it = cv2.warpAffine(
         mask.view(np.uint8), zoom * stretch, old.shape[::-1], flags=cv2.INTER_NEAREST
     )
+    for other in nearer:
+        corners = (np.reshape(other, (2, 2)) - (left, top)) * zoom
+        cv2.rectangle(on_it, *corners.round().astype(int).tolist(), (0,), cv2.FILLED)
     # A corner on the outline is half background.
     on_it = cv2.erode(on_it, np.ones((7, 7), np.uint8))
     starts = cv2.goodFeaturesToTrack(old, CORNERS, 0.02, 4, mask=on_it)

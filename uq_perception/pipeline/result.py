@@ -18,7 +18,8 @@ from uq_perception.geometry.mount import UNKNOWN_MOUNT
 from uq_perception.model.outputs import NetworkOutput
 from uq_perception.model.prior import ModelPrior
 from uq_perception.objects.sized import SizedObjects
-from uq_perception.objects.tracker import TrackedObject, TrackState
+from uq_perception.objects.tracked import TrackedObject, TrackState, described
+from uq_perception.odometry.own_motion import OwnMotion
 from uq_perception.pipeline.checks.road import Road
 from uq_perception.pipeline.prediction import Prediction
 from uq_perception.pipeline.settings import StreamSettings
@@ -39,6 +40,7 @@ class Result:
     maps: Maps
     road: Road
     scale: ScaleEstimate
+    own_motion: OwnMotion
     calibration: CalibrationReport
     sized: SizedObjects | None  # None from a model with no object head
     tracks: tuple[TrackState, ...]
@@ -80,7 +82,7 @@ class Result:
     def objects(self) -> tuple[TrackedObject, ...]:
         """Nearest first, if they were asked for."""
         confidence = self.settings.confidence
-        return tuple(track.described(confidence, trusted=self.trusted) for track in self.tracks)
+        return tuple(described(track, confidence, trusted=self.trusted) for track in self.tracks)
 
     @cached_property
     def prediction(self) -> Prediction:

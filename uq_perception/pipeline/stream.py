@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+import cv2
+
 from uq_perception.calibration.calibrator import OnlineCalibrator
 from uq_perception.calibration.saved import SavedCalibration
 from uq_perception.core.depth_field import DepthField
@@ -13,7 +15,7 @@ from uq_perception.core.view import Bonnet, View, rectify
 from uq_perception.depth.bars import place_bars
 from uq_perception.depth.fusion import fuse
 from uq_perception.depth.initial import initial_depth
-from uq_perception.depth.motion import MotionMatcher
+from uq_perception.depth.motion import MotionMatcher, seen_step
 from uq_perception.depth.scale import estimate_scale, scaled
 from uq_perception.depth.uncertainty import apply_check
 from uq_perception.geometry.camera import Size, resized
@@ -22,7 +24,10 @@ from uq_perception.geometry.limits import MIN_SIDE_PX
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.objects import detection
 from uq_perception.objects.sized import SizedObjects
-from uq_perception.objects.tracker import ObjectTracker, TrackState
+from uq_perception.objects.track import Shot
+from uq_perception.objects.tracked import TrackState
+from uq_perception.objects.tracker import ObjectTracker
+from uq_perception.odometry.own_motion import OwnMotion, OwnMotionFilter
 from uq_perception.pipeline.checks.history import CameraHistory
 from uq_perception.pipeline.checks.picture import check_picture
 from uq_perception.pipeline.checks.road import find_road
@@ -53,6 +58,7 @@ class CameraStream:
         self._history = CameraHistory()
         self._motion = MotionMatcher()
         self._calibrator: OnlineCalibrator | None = None
+        self._own_motion = OwnMotionFilter()
         self._tracker = ObjectTracker()
 
     def process(
@@ -80,12 +86,14 @@ class CameraStream:
         road = find_road(depth, output, view, prior)
         faults += check_scene(output, view, road, prior) + check_sliver(depth, road.plane)
 
-        motion, driving = calibrator.learn_mount(view, self._motion.match(frame, depth, faults))
+        matched = self._motion.match(frame, depth, faults)
+        motion, driving = calibrator.learn_mount(view, matched)
         known = calibrator.scale_prior(frame, output, depth, road.up, faults)
         scale = estimate_scale(known, road.scale, driving)
         depth = fuse(scaled(depth, scale), motion, scale)
         road = road.in_metres(scale, motion)
         self._motion.keep(depth, road.plane, scale, motion)
+        own = self._own_motion.update(frame, road.up, matched and seen_step(frame, matched, scale))
 
         calibration = calibrator.learn_errors(view, depth, motion, scale, faults)
         depth = place_bars(apply_check(depth, calibration.intervals), output, road.plane)
@@ -96,7 +104,7 @@ class CameraStream:
         sized = None
         if output.instances:
             sized = SizedObjects(output.instances, view.size, calibrator.size_gap(depth))
-        tracks = self._track(view, maps, depth, sized, faults) if OBJECTS in names else ()
+        tracks = self._track(view, maps, depth, sized, own, faults) if OBJECTS in names else ()
         watch.lap("maps")
         return Result(
             view,
@@ -106,6 +114,7 @@ class CameraStream:
             maps,
             road,
             scale,
+            own,
             calibration,
             sized,
             tracks,
@@ -143,15 +152,23 @@ class CameraStream:
         return width, height
 
     def _track(
-        self, view: View, maps: Maps, depth: DepthField, sized: SizedObjects | None, faults: Faults
+        self,
+        view: View,
+        maps: Maps,
+        depth: DepthField,
+        sized: SizedObjects | None,
+        own: OwnMotion,
+        faults: Faults,
     ) -> tuple[TrackState, ...]:
         if not faults.image_is_live:
             return ()
         size = image_size(maps.depth)
         camera = resized(view.camera, view.size, size)
-        found = detection.find_objects(maps, depth.error, sized, camera)
-        rgb = resize_image(view.rgb, size)
-        return self._tracker.update(found, rgb, view.frame.stamp_ns, trusted=faults.trusted)
+        found = detection.find_objects(maps, depth.error, sized, camera, detection.WEAK_SCORE)
+        grey = cv2.cvtColor(resize_image(view.rgb, size), cv2.COLOR_RGB2GRAY)
+        return self._tracker.update(
+            found, Shot(view.frame.time_s, grey, camera, own, faults.trusted)
+        )
 
 
 def _maps_for(names: Collection[str]) -> Collection[str]:

@@ -1,9 +1,13 @@
 """Point clouds for planners, in the optical frame that the image's header names."""
 
+from functools import cached_property
+
 import numpy as np
 
 from uq_perception.geometry.limits import MAX_DEPTH_M
 from uq_perception.pipeline.result import Result
+from uq_perception.planning.blind_zone import BlindZone, Remembered
+from uq_perception.planning.clusters import thinned_for_clustering
 from uq_perception.planning.ground import Ground
 
 # `rgb` is PCL's packing, which RViz reads: the bytes blue, green, red, 0 seen as one float32.
@@ -16,8 +20,14 @@ PULL_SHARES = np.array([1, 0.5, 0], np.float32)
 class Clouds:
     """Makes the three clouds of one result, as arrays of `POINT`, from a regular grid of pixels."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Result, blind_zone: BlindZone | None = None) -> None:
         self.ground = Ground(result)
+        self._blind_zone = blind_zone
+
+    @cached_property
+    def remembered(self) -> Remembered:
+        """The obstacles in the camera's blind zone, which takes this frame when first asked."""
+        return self._blind_zone.update(self.ground) if self._blind_zone else Remembered()
 
     def points(self) -> np.ndarray:
         """Returns every surface, without the false ramps that interpolation draws across edges.
@@ -45,7 +55,18 @@ class Clouds:
         rows, columns = (np.arange(count, dtype=np.int16) for count in ground.depth_m.shape)
         pulls = PULL_SHARES[np.add.outer(rows, columns) % len(PULL_SHARES)]
         depth_m = ground.depth_m + pulls * (ground.cautious_m - ground.depth_m)
-        return self._cloud(depth_m, ground.obstacle)
+        points_m, sigmas = self.remembered
+        remembered = self._placed(points_m)
+        remembered["uncertainty"] = sigmas * np.linalg.norm(points_m, axis=1)
+        return np.concatenate([self._cloud(depth_m, ground.obstacle), remembered])
+
+    def obstacles_for_clustering(self) -> np.ndarray:
+        """Returns the obstacles, thinned to about as many as a LiDAR would have."""
+        cloud = self.obstacles()
+        axes = self.ground.axes @ self.ground.result.view.lens.rotation_matrix
+        level_m = np.column_stack([cloud[axis] for axis in "xyz"]) @ axes.T
+        heights_m = level_m[:, 2] + self.ground.camera_height_m
+        return cloud[thinned_for_clustering(level_m[:, :2], heights_m)]
 
     def free_space(self) -> np.ndarray:
         """Returns the free road, at the lower bound of its depth."""
@@ -54,14 +75,16 @@ class Clouds:
     def _cloud(self, depth_m: np.ndarray, keep: np.ndarray) -> np.ndarray:
         ground = self.ground
         chosen = np.flatnonzero(keep)
-        cloud = np.zeros(len(chosen), POINT)
-        rectified_m = (
-            ground.rays.reshape(-1, 3).take(chosen, axis=0) * depth_m.take(chosen)[:, None]
-        )
-        unrectify = ground.result.view.lens.rotation_matrix.astype(np.float32)
-        cloud["x"], cloud["y"], cloud["z"] = (rectified_m @ unrectify).T
+        rays = ground.rays.reshape(-1, 3).take(chosen, axis=0)
+        cloud = self._placed(rays * depth_m.take(chosen)[:, None])
         packed = np.zeros((len(cloud), 4), np.uint8)
         packed[:, 2::-1] = ground.result.rgb[ground.every].reshape(-1, 3).take(chosen, axis=0)
         cloud["rgb"] = packed.view("<f4")[:, 0]
         cloud["uncertainty"] = ground.sigma_m[keep]
+        return cloud
+
+    def _placed(self, rectified_m: np.ndarray) -> np.ndarray:
+        cloud = np.zeros(len(rectified_m), POINT)
+        unrectify = self.ground.result.view.lens.rotation_matrix.astype(np.float32)
+        cloud["x"], cloud["y"], cloud["z"] = (rectified_m @ unrectify).T
         return cloud

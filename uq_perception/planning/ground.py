@@ -16,6 +16,7 @@ from uq_perception.geometry.camera import Camera, pixel_rays
 from uq_perception.geometry.images import image_size, resize_map
 from uq_perception.geometry.planar_pose import road_from_camera
 from uq_perception.geometry.road import RoadPlane
+from uq_perception.odometry.own_motion import ground_axes
 from uq_perception.pipeline.result import Result
 
 
@@ -23,9 +24,7 @@ from uq_perception.pipeline.result import Result
 class GroundLimits:
     """All guessed."""
 
-    obstacle_range_m: float = 40.0
     free_range_m: float = 25.0
-    obstacle_heights_m: tuple[float, float] = (0.25, 3.0)
     flat_m: float = 0.15
     certainly_flat_m: float = 0.4  # also at the lower bound of its depth
     max_grade: float = 0.2
@@ -41,7 +40,7 @@ BEAM_RAD = math.radians(0.5)  # unless the pixels are further apart
 NEAREST_M = 0.15
 SPECK = np.ones((5, 9), np.uint8)  # the rows and columns that one spans at most
 RING_STEP = 0.025  # of log range
-RINGS = math.ceil(math.log(60 / NEAREST_M) / RING_STEP)  # the last holds all that is further
+RINGS = math.ceil(math.log(90 / NEAREST_M) / RING_STEP)  # the last holds all that is further
 
 
 class Ground:
@@ -52,6 +51,7 @@ class Ground:
 
     def __init__(self, result: Result) -> None:
         self.result = result
+        self.range_m = result.settings.obstacle_range
         width, height = result.size
         step = thinning_step(result.size, MAX_PIXELS)
         first = step // 2
@@ -73,6 +73,8 @@ class Ground:
         plane = self._plane or RoadPlane(result.road.up, 0)
         forward = result.view.lens.rotation_matrix[:, 2]
         self.road_from_rectified = road_from_camera(plane.up, forward, plane.camera_height_m)
+        self.axes = ground_axes(plane.up)
+        self.camera_height_m = plane.camera_height_m
         self._rise = self.rays @ plane.up.astype(np.float32)  # for a metre of depth
         pixel_rad = 1 / min(self.camera.fx, self.camera.fy)
         self.beam_count = round(math.tau / max(BEAM_RAD, 1.05 * pixel_rad))
@@ -94,8 +96,9 @@ class Ground:
     @cached_property
     def obstacle(self) -> np.ndarray:
         """What stands above the road or is anomalous, but for a hill and for stray pixels."""
-        low_m, high_m = LIMITS.obstacle_heights_m
-        in_range = self.cautious_m < LIMITS.obstacle_range_m
+        low_m = self.result.settings.obstacle_min_height
+        high_m = self.result.settings.obstacle_max_height
+        in_range = self.cautious_m < self.range_m
         if self._plane is None:  # it may lie anywhere below the camera
             return in_range & (self._rise * self.cautious_m < high_m)
         # Overhead only if it is so at both ranges: uncertainty never removes an obstacle.
@@ -106,7 +109,7 @@ class Ground:
     @cached_property
     def unanswered(self) -> np.ndarray:
         """Where ground in range should show, but the network gave no depth."""
-        missing = np.isnan(self.depth_m) & (self.ground_depth_m < LIMITS.obstacle_range_m)
+        missing = np.isnan(self.depth_m) & (self.ground_depth_m < self.range_m)
         return missing & self._in_view
 
     @cached_property
@@ -140,6 +143,12 @@ class Ground:
         height_m = self._plane.camera_height_m if self._plane else np.inf
         return height_m / (-self._rise).clip(min=1e-6)
 
+    def is_in_view(self, places_m: np.ndarray) -> np.ndarray:
+        """Whether each of N x 2 places, to the right and ahead, lies in a beam that has pixels."""
+        turns = np.arctan2(-places_m[:, 0], places_m[:, 1]) / math.tau + 0.5
+        first, last = self._beams_in_view
+        return (turns * self.beam_count > first - 1) & (turns * self.beam_count < last + 1)
+
     def _surely_road(self) -> np.ndarray:
         result = self.result
         # A plane that was fitted to the depth shares all but its local error, so only that can lift
@@ -157,7 +166,8 @@ class Ground:
         output = result.output
         doubtful = cv2.resize(output.anomaly_score, size) > output.suspect_threshold
         doubtful |= self._anomaly | (self._classes == classes.PERSON)
-        return drivable & flat & (self.depth_m < LIMITS.free_range_m) & ~doubtful
+        in_range = self.depth_m < min(LIMITS.free_range_m, self.range_m)
+        return drivable & flat & in_range & ~doubtful
 
     def _without_hills(self, raised: np.ndarray) -> np.ndarray:
         """Leaves out road that climbs gently from the last flat road in its beam.
@@ -208,9 +218,8 @@ class Ground:
     @cached_property
     def _level(self) -> tuple[np.ndarray, ...]:
         """The metres ahead and to the left that a metre of depth goes."""
-        up = self._plane.up if self._plane else self.result.road.up
-        axes = road_from_camera(up, np.array([0, 0, 1.0]), 0)[:2, :3].astype(np.float32)
-        return tuple(self.rays @ axis for axis in axes)
+        right, ahead, _ = self.axes.astype(np.float32)
+        return self.rays @ ahead, self.rays @ -right
 
     @cached_property
     def _spread(self) -> np.ndarray:

@@ -12,7 +12,6 @@ from uq_perception.geometry.planar_pose import PlanarPose
 from uq_perception.geometry.poses import transformed
 from uq_perception.pipeline.result import Result
 from uq_perception.planning.clouds import Clouds
-from uq_perception.planning.ground import LIMITS
 
 NEAREST_M = 0.3
 CELL_M = 0.2
@@ -30,7 +29,8 @@ BEHIND_M = (0.4, 1.5)
 BEHIND_SHARE = 0.1
 BESIDE_CELLS = 5
 CLEAR_M = 20.0  # a beam has no return only if it crosses free road this far away
-RINGS_M = NEAREST_M * np.exp(np.arange(0, math.log(50 / NEAREST_M), RING_STEP, dtype=np.float32))
+CLEAR_SHARE = 0.8  # or at this share of a shorter `obstacle_range`
+RINGS_M = NEAREST_M * np.exp(np.arange(0, math.log(60 / NEAREST_M), RING_STEP, dtype=np.float32))
 PHASES = 8  # the steps within a ring at which a surface may lie
 SIGMAS = np.geomspace(0.002, 2, 128)
 
@@ -68,6 +68,7 @@ class TopDownView:
     def __init__(self, result: Result, clouds: Clouds) -> None:
         self._result = result
         self._ground = ground = clouds.ground
+        self._clouds = clouds
         self._place = result.view.frame.place or PlanarPose()
         self._beam_count = ground.beam_count
         self._beam_rad = math.tau / self._beam_count
@@ -87,14 +88,15 @@ class TopDownView:
         if not self._result.trusted:
             return None
         angles_rad = np.arange(self._beam_count) * self._beam_rad - math.pi
-        crossed_m = np.arange(CLEAR_M, LIMITS.obstacle_range_m - 1, 1.0)[:, None]
+        range_m = self._ground.range_m
+        crossed_m = np.arange(min(CLEAR_M, CLEAR_SHARE * range_m), -_FIRST_M - 1, 1.0)[:, None]
         clear = self._free[_cells(crossed_m, angles_rad)].any(axis=0)
         ranges_m = np.where(clear, np.inf, np.nan).astype(np.float32)
         surfaces = self._surfaces(self.base_from_rectified)
         beams, nearest = np.unique(surfaces.beams, return_index=True)
         ranges_m[beams] = surfaces.ranges_m[nearest]
         self._end_at_unanswered(ranges_m)
-        ranges_m[np.isfinite(ranges_m) & (ranges_m > LIMITS.obstacle_range_m)] = np.nan
+        ranges_m[np.isfinite(ranges_m) & (ranges_m > range_m)] = np.nan
         ranges_m[ranges_m < NEAREST_M] = -np.inf
         in_view = self._beams_in_view()
         first_rad = in_view[0] * self._beam_rad - math.pi
@@ -160,7 +162,9 @@ class TopDownView:
         chosen = np.flatnonzero(ground.obstacle)
         depth_m = ground.depth_m.take(chosen)
         points_m = ground.rays.reshape(-1, 3).take(chosen, axis=0) * depth_m[:, None]
-        return points_m, ground.sigma_m[ground.obstacle] / depth_m
+        sigmas = ground.sigma_m[ground.obstacle] / depth_m
+        remembered = self._clouds.remembered
+        return np.vstack([points_m, remembered.points_m]), np.append(sigmas, remembered.sigmas)
 
     def _polar_percent(self) -> np.ndarray:
         """Returns int8 beams x rings around the camera."""
@@ -212,7 +216,7 @@ class TopDownView:
         )
         edges_rad = np.arctan2(left, ahead)
         rays_rad = np.linspace(edges_rad.min(), edges_rad.max(), 9)
-        view_m = np.array([[NEAREST_M], [LIMITS.obstacle_range_m]]) * np.exp(1j * rays_rad)
+        view_m = np.array([[NEAREST_M], [self._ground.range_m]]) * np.exp(1j * rays_rad)
         x_m, y_m, yaw_deg = self._place
         bearings_rad = np.angle(view_m + complex(x_m, y_m) * np.exp(-1j * math.radians(yaw_deg)))
         tens = (bearings_rad + math.radians(yaw_deg) + math.pi) / self._beam_rad / 10

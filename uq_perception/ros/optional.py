@@ -15,10 +15,13 @@ def installed(name: str) -> Any:
 tf2_ros = installed("tf2_ros")
 vision = installed("vision_msgs.msg")
 visualization = installed("visualization_msgs.msg")
+autoware = installed("autoware_perception_msgs.msg")
+AUTOWARE_OBJECTS = "autoware/objects"
 PACKAGES = {
     "objects": "vision_msgs",
     "ranged_detections": "vision_msgs",
     "object_markers": "visualization_msgs",
+    AUTOWARE_OBJECTS: "autoware_perception_msgs",
 }
 
 

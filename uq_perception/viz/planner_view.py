@@ -61,13 +61,13 @@ def _labelled(result: Result) -> np.ndarray:
     indent = (tile.shape[1] - width) // 2
     margin = HEIGHT_PX - height
     tile[margin:, indent : indent + width] = resize_image(result.rgb, (width, height))
-    for number, tracked in enumerate(result.objects):
-        edges = np.round(tracked.box.resized(result.size, (width, height))).astype(int)
+    for number, tracked in enumerate(one for one in result.objects if one.track.seen_m):
+        edges = np.round(tracked.track.box.resized(result.size, (width, height))).astype(int)
         left, top, right, bottom = np.add(edges, (indent, margin) * 2).tolist()
-        rgb = OBJECT_RGB[tracked.kind]
+        rgb = OBJECT_RGB[tracked.track.kind]
         cv2.rectangle(tile, (left, top), (right, bottom), rgb, 2 if number < MAX_LABELS else 1)
         if number < MAX_LABELS:  # each on a line of its own, so that none hides another
-            text = f"#{tracked.id} {tracked.label}"
+            text = f"#{tracked.track.id} {tracked.label}"
             (length, _), _ = cv2.getTextSize(text, *FONT, 1)
             x, y = min(left, tile.shape[1] - length), 14 + 17 * number
             cv2.line(tile, (left, y), (left, top), rgb)
@@ -94,10 +94,10 @@ def _from_above(result: Result, ground: TopDownView) -> np.ndarray:
             x, y = (page_from_base @ (x_m, y_m, 0, 1)).round().astype(int).tolist()
             cv2.circle(tile, (x, y), 1, SCAN_RGB, cv2.FILLED)
     for tracked in result.objects:
-        ray = tracked.box.ray(result.camera)
+        ray = tracked.track.face_m / tracked.range_m.value
         near, far = (
             (page_from_rectified @ (*(ray * one), 1)).round().astype(int).tolist()
             for one in tracked.range_m[1:]
         )
-        cv2.line(tile, near, far, OBJECT_RGB[tracked.kind], 2)
+        cv2.line(tile, near, far, OBJECT_RGB[tracked.track.kind], 2)
     return tile

@@ -29,13 +29,13 @@ from uq_perception.tools.replay.lidar_relay import XYZ
 FRAMES, START_S = 3, 120
 
 
-def _include(name, **arguments):
+def include(name, **arguments):
     path = Path(get_package_share_directory("uq_perception"), "launch", f"{name}.launch.py")
     given = {key: str(value) for key, value in arguments.items()}.items()
-    include = IncludeLaunchDescription(
+    action = IncludeLaunchDescription(
         PythonLaunchDescriptionSource(str(path)), launch_arguments=given
     )
-    return GroupAction([include])
+    return GroupAction([action])
 
 
 def description(folder, tiny_model):
@@ -44,14 +44,14 @@ def description(folder, tiny_model):
     (folder / "front.yaml").write_text(yaml.safe_dump({"/**": {"ros__parameters": parameters}}))
     return LaunchDescription(
         [
-            _include(
+            include(
                 "perception",
                 namespace="front",
                 image="/wide/rect",
                 lidar="/roof/points",
                 params_file=folder / "front.yaml",
             ),
-            _include(
+            include(
                 "perception",
                 namespace="rear",
                 image="/back/image/compressed",
@@ -59,8 +59,8 @@ def description(folder, tiny_model):
                 model=tiny_model,
                 backend="cpu",
             ),
-            _include("surround", namespace="rig", images="/cam/{}/rect", model=tiny_model),
-            _include(
+            include("surround", namespace="rig", images="/cam/{}/rect", model=tiny_model),
+            include(
                 "replay",
                 namespace="replay",
                 bag=folder / "bag",

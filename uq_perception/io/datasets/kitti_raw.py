@@ -40,7 +40,7 @@ def read_camera(day: Path, number: int = 2) -> Camera:
     return mounted(Camera(p[0, 0], p[1, 1], p[0, 2], p[1, 2]), MOUNT)
 
 
-def _camera_from_lidar(day: Path) -> np.ndarray:
+def read_lidar_pose(day: Path) -> np.ndarray:
     """Reads the LiDAR's pose. It includes camera 2's offset, so its P must have none."""
     cameras = day / "calib_cam_to_cam.txt"
     lidar = day / "calib_velo_to_cam.txt"
@@ -89,7 +89,7 @@ def read_frame(drive: Path, image: Path, stamp_ns: int | None = None) -> Sample:
     camera = read_camera(drive.parent)
     sample = Sample(f"{name}_{image.stem}", read_rgb(image), camera, name, stamp_ns, kitti=True)
     scan = drive / "velodyne_points" / "data" / f"{image.stem}.bin"
-    return with_scan(sample, scan, _camera_from_lidar(drive.parent)) if scan.is_file() else sample
+    return with_scan(sample, scan, read_lidar_pose(drive.parent)) if scan.is_file() else sample
 
 
 def open_drive(drive: Path) -> Recording:

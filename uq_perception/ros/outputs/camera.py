@@ -12,6 +12,7 @@ from std_msgs.msg import Header
 
 from uq_perception.core.faults import Faults
 from uq_perception.pipeline.result import Result
+from uq_perception.planning.blind_zone import BlindZone
 from uq_perception.ros.diagnostics import Health
 from uq_perception.ros.inputs.transforms import Transforms
 from uq_perception.ros.optional import vision
@@ -56,6 +57,7 @@ class CameraOutputs:
         self.lidar = LidarCheck(tf, node.get_clock())
         self.ranger = DetectionRanger(publishers.get("ranged_detections"), health)
         self._parameters = parameters
+        self._blind_zone = BlindZone()
         self._publishers = publishers
         self._tf = tf
         self._health = health
@@ -77,7 +79,7 @@ class CameraOutputs:
 
     def publish(self, header: Header, result: Result, topics: Collection[str]) -> list[str]:
         """Publishes a frame, and returns the topics that had a message for it."""
-        answer = Answer(header, result, self._parameters)
+        answer = Answer(header, result, self._parameters, self._blind_zone)
         if not result.view.frame.place and any(name in topics for name in FROM_ABOVE):
             road_frame = answer.top_down_header.frame_id
             self._tf.announce(header, road_frame, answer.top_down.camera_from_road)

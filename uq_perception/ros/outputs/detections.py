@@ -9,7 +9,7 @@ from uq_perception.geometry.box import Box, rectified_box
 from uq_perception.geometry.camera import resized
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.projection import MAX_SKEW_S
-from uq_perception.objects.box3d import box3d_of
+from uq_perception.objects.box3d import box_of_picture, unrectified
 from uq_perception.objects.ranging import NEEDS
 from uq_perception.objects.sized import range_of_box
 from uq_perception.pipeline.result import Result
@@ -79,7 +79,7 @@ def _ranged(message: Any, frame: ServedFrame) -> Any:
         ranged = range_of_box(frame.maps, frame.error, frame.sized, box)
         if math.isfinite(ranged.range_m):
             ranged = ranged if frame.trusted else ranged.untrusted()
-            box3d = box3d_of(box, ranged, camera, frame.lens)
+            box3d = unrectified(box_of_picture(box, ranged, camera), frame.lens)
             hypotheses = [one.hypothesis for one in given.results] or [vision.ObjectHypothesis()]
             answer.detections.append(detection(answer.header, given.id, hypotheses, box3d))
     return answer

@@ -17,18 +17,19 @@ from uq_perception.io.messages.depth_image import in_millimetres
 from uq_perception.pipeline.result import Result
 from uq_perception.pipeline.stream import OBJECTS
 from uq_perception.planning import clouds
+from uq_perception.planning.blind_zone import BlindZone
 from uq_perception.planning.clouds import Clouds
-from uq_perception.planning.ground import LIMITS
 from uq_perception.planning.top_down import CELL_M, NEAREST_M, TopDownView
 from uq_perception.ros import conversions
-from uq_perception.ros.optional import vision, visualization
+from uq_perception.ros.optional import AUTOWARE_OBJECTS, autoware, vision, visualization
+from uq_perception.ros.outputs.autoware import tracked_objects_message
 from uq_perception.ros.outputs.objects import detections_message, markers_message, tracks_message
 from uq_perception.ros.parameters import Parameters
 from uq_perception.viz.planner_view import planner_view
 from uq_perception.viz.preview import preview
 
 ROAD_SUFFIX = "_road"
-FROM_ABOVE = ("scan", "occupancy")
+FROM_ABOVE = ("scan", "occupancy", AUTOWARE_OBJECTS)
 
 
 @dataclass
@@ -38,10 +39,11 @@ class Answer:
     header: Header
     result: Result
     parameters: Parameters
+    blind_zone: BlindZone
 
     @cached_property
     def clouds(self) -> Clouds:
-        return Clouds(self.result)
+        return Clouds(self.result, self.blind_zone)
 
     @cached_property
     def top_down(self) -> TopDownView:
@@ -81,13 +83,19 @@ def _depth(answer: Answer) -> np.ndarray:
     return in_millimetres(depth_m) if answer.parameters.depth_encoding == "16UC1" else depth_m
 
 
-def _cloud(needs: tuple[str, ...], points: Callable[[Clouds], np.ndarray]) -> Output:
+def _cloud(points: Callable[[Answer], np.ndarray]) -> Output:
     def message(answer: Answer) -> Any:
-        found = points(answer.clouds)
+        found = points(answer)
         found = as_xyzirc(found) if answer.parameters.point_type == "xyzirc" else found
         return conversions.cloud_message(answer.header, found)
 
-    return Output(PointCloud2, needs, message)
+    return Output(PointCloud2, clouds.NEEDS, message)
+
+
+def _obstacles(answer: Answer) -> np.ndarray:
+    if answer.parameters.point_type == "xyzirc":
+        return answer.clouds.obstacles_for_clustering()
+    return answer.clouds.obstacles()
 
 
 def _camera_info(answer: Answer) -> Any:
@@ -105,7 +113,7 @@ def _scan(answer: Answer) -> LaserScan | None:
         angle_max=scan.first_rad + (len(scan.ranges_m) - 1) * scan.step_rad,
         angle_increment=scan.step_rad,
         range_min=NEAREST_M,
-        range_max=LIMITS.obstacle_range_m,
+        range_max=answer.result.settings.obstacle_range,
     )
     message.ranges.frombytes(scan.ranges_m.tobytes())
     return message
@@ -126,6 +134,11 @@ def _objects(kind: Any, message: Callable[[Header, Result], Any], **options: boo
     return Output(kind, (OBJECTS,), lambda one: message(one.header, one.result), **options)
 
 
+def _autoware_objects(answer: Answer) -> Any:
+    from_rectified = answer.top_down.base_from_rectified
+    return tracked_objects_message(answer.top_down_header, answer.result, from_rectified)
+
+
 _BOUNDS = ("depth", "uncertainty")
 OUTPUTS = {
     "camera_info": Output(CameraInfo, (), _camera_info),
@@ -142,9 +155,9 @@ OUTPUTS = {
     "class_confidence": _image(
         ("class_confidence",), lambda answer: answer.result.prediction.class_confidence
     ),
-    "obstacles": _cloud(clouds.NEEDS, Clouds.obstacles)._replace(needs_sight=True),
-    "free_space": _cloud(clouds.NEEDS, Clouds.free_space),
-    "points": _cloud(clouds.NEEDS, Clouds.points),
+    "obstacles": _cloud(_obstacles)._replace(needs_sight=True),
+    "free_space": _cloud(lambda answer: answer.clouds.free_space()),
+    "points": _cloud(lambda answer: answer.clouds.points()),
     "scan": Output(LaserScan, clouds.NEEDS, _scan),
     "occupancy": Output(OccupancyGrid, clouds.NEEDS, _occupancy),
     "tracks": _objects(PointCloud2, tracks_message, needs_sight=True),
@@ -159,3 +172,7 @@ if vision:
     OUTPUTS["objects"] = _objects(vision.Detection3DArray, detections_message, needs_sight=True)
 if visualization:
     OUTPUTS["object_markers"] = _objects(visualization.MarkerArray, markers_message)
+if autoware:
+    OUTPUTS[AUTOWARE_OBJECTS] = Output(
+        autoware.TrackedObjects, (OBJECTS, *clouds.NEEDS), _autoware_objects, needs_sight=True
+    )

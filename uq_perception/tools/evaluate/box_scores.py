@@ -75,9 +75,9 @@ def _compared(found: Detection | None, label: BoxLabel) -> Row:
     if found:
         bounded = found.ranged.bounded(CONFIDENCE)
         row |= dict(zip(("range_m", "lower_m", "upper_m"), bounded, strict=True))
-    if found and label.cuboid and found.size_m and found.yaw_rad is not None:
+    if found and label.cuboid and found.size_m and found.alpha_rad is not None:
         row["size_error"] = float(np.abs(np.divide(found.size_m, label.cuboid.size_m) - 1).mean())
-        turn_rad = math.remainder(found.yaw_rad - label.cuboid.yaw_rad, math.tau)
+        turn_rad = math.remainder(found.alpha_rad - label.cuboid.alpha_rad, math.tau)
         row["heading_error_deg"] = abs(math.degrees(turn_rad))
     return row
 

@@ -24,7 +24,7 @@ from uq_perception.io.sources import within
 from uq_perception.ros.conversions import status_values
 from uq_perception.ros.inputs.subscription import name_of
 from uq_perception.ros.node import NAME
-from uq_perception.ros.optional import missing_topics
+from uq_perception.ros.optional import AUTOWARE_OBJECTS, missing_topics
 from uq_perception.ros.outputs import OUTPUTS
 from uq_perception.ros.parameters import Parameters
 from uq_perception.ros.process import ros_context
@@ -33,7 +33,7 @@ from uq_perception.tools.replay.lidar_relay import LidarRelay
 from uq_perception.tools.replay.node_process import check_alive, isolate, node_process
 from uq_perception.tools.replay.player import Player
 
-KINDS = {name: name_of(output.kind) for name, output in OUTPUTS.items()}
+KINDS = {name: name_of(one.kind) for name, one in OUTPUTS.items() if name != AUTOWARE_OBJECTS}
 KINDS["status"] = "diagnostic_msgs/msg/DiagnosticArray"
 LARGE_KINDS = (IMAGE, COMPRESSED, CLOUD)
 
