@@ -118,11 +118,18 @@ class ScaleSources:
         return ScalePrior(self.log_offset, self._prior.max_scale_sigma, sigma, source, by_sizes)
 
     def size_gap(self, depth: DepthField) -> ScaleMeasurement:
-        """Returns the log of the metres in use over those by the sizes of cars and people."""
-        apparent = self._sizes.apparent
+        """Returns the log of the metres in use over those by the sizes of cars and people.
+
+        Its sigma is all that a range by size shares with the rest of the frame.
+        """
         if self.source in (ScaleSource.NONE, ScaleSource.OBJECTS):
-            return ScaleMeasurement(0.0, 0.0)
-        return ScaleMeasurement(math.log(self._in_use_m(depth) / apparent.height_m), apparent.sigma)
+            return ScaleMeasurement(0.0, depth.error.scale)
+        in_use_m = self._in_use_m(depth)
+        apparent = self._sizes.apparent
+        gap = math.log(in_use_m / apparent.height_m)
+        share = 1 - self._sizes.chance_of_agreeing(in_use_m)
+        variance = share * (apparent.sigma**2 + depth.error.scale**2 + (1 - share) * gap**2)
+        return ScaleMeasurement(share * gap, math.sqrt(variance))
 
     def faults(self, depth: DepthField, *, confirmed: bool) -> Faults:
         """Says that there is no source, or what speaks against the one in use."""

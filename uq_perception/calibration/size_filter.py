@@ -27,6 +27,7 @@ class SizeTuning:
     veto_odds: float = 3000.0  # against the vetoed height
     veto_objects: int = 3  # as two children would look like two adults far away
     agreeing_odds: float = 0.05
+    true_sizes: float = 0.6  # the chance that sizes and a known height give the same metres
     kept_objects: int = 100
     period_s: float = 0.19
     ample_objects: int = 6  # from which on it looks a third as often
@@ -115,6 +116,12 @@ class SizeFilter:
         far = TUNING.veto_factor**1.5
         near = np.interp(math.log(height_m), LOG_HEIGHTS, self._likelihood) > TUNING.agreeing_odds
         return bool(near and self.vetoes(height_m * far) and self.vetoes(height_m / far))
+
+    def chance_of_agreeing(self, height_m: float) -> float:
+        """Returns the chance that all their gap to this height is the road's error under them."""
+        agreeing = TUNING.true_sizes * np.interp(math.log(height_m), LOG_HEIGHTS, self._likelihood)
+        differing = (1 - TUNING.true_sizes) * np.average(self._likelihood, weights=self._prior)
+        return float(agreeing / (agreeing + differing))
 
     def _fit(self) -> None:
         gaps = LOG_HEIGHTS - np.array([[one.log_height] for one in self._objects])

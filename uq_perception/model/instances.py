@@ -19,7 +19,8 @@ MAX_VOTES = 1500
 MAX_INSTANCES = 64
 SAME_OVERLAP = 0.6  # from which on two cells vote for one object
 RIVAL_OVERLAP = 0.4  # and a weaker box of the same kind is taken for a poor vote for it
-ON_IT = 1.6  # so is one from a cell in an ellipse of this many times its inscribed one's area
+# So is one from a cell in an ellipse of this many times its inscribed one's area, for each kind.
+ON_IT = (1.6, 2.2)
 
 
 class Channel(IntEnum):
@@ -88,7 +89,7 @@ def read_instances(votes: np.ndarray, size: Size, focal_px: float) -> list[Insta
             cues = _cues(mean, scores[best], np.abs(deviations) @ weights, box, size)
             found.append(_instance(mean, float(scores[best]), box, focal_px, cues))
         reach = np.square(2 * (places - centres[:, best, None]) / sides[:, best, None]).sum(axis=0)
-        is_rival = (overlaps > RIVAL_OVERLAP) | (reach < ON_IT)
+        is_rival = (overlaps > RIVAL_OVERLAP) | (reach < ON_IT[kinds[best]])
         left &= ~same & ~(is_rival & (kinds == kinds[best]))
     shares = _hidden_shares(np.reshape([one.box for one in found], (-1, 4)))
     return [one._replace(cues=np.append(one.cues, s)) for one, s in zip(found, shares, strict=True)]

@@ -76,11 +76,11 @@ def _apart(these: list[Detection], others: list[Detection]) -> list[Detection]:
 
 
 def _of_instance(sized: Sized, maps: Maps, error: ErrorBudget) -> Detection:
-    instance, box, by_size, size_m = sized
+    instance, box, *_, size_m = sized
     mask = maps.classes[_window(box, 1)] == instance.kind
     if not mask.size or mask.mean() < MIN_CLASS_SHARE:
         mask = np.ones((1, 1), bool)
-    ranged = range_by_both(maps, error, box, by_size)
+    ranged = range_by_both(maps, error, sized)
     return Detection(instance.kind, instance.score, box, mask, ranged, size_m, instance.alpha_rad)
 
 

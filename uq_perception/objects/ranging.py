@@ -77,14 +77,29 @@ class Cues(NamedTuple):
     spread: float  # of log depth over the middle of the box, at most 1
 
 
+class DepthRange(NamedTuple):
+    """A range by the depth, with the sigmas of its log apart."""
+
+    range_m: float
+    own_sigma: float
+    camera_sigma: float  # which every range in that part of the picture has
+
+
 def range_in(
     maps: Maps, error: ErrorBudget, box: Box, mask: np.ndarray | None = None
 ) -> RangeEstimate:
     """Ranges the object in a box of the maps, or just the part of the box that a mask covers."""
+    range_m, *sigmas = range_by_depth(maps, error, box, mask)
+    return RangeEstimate(range_m, math.hypot(*sigmas, error.scale))
+
+
+def range_by_depth(
+    maps: Maps, error: ErrorBudget, box: Box, mask: np.ndarray | None = None
+) -> DepthRange:
     cues = cues_in(maps, error, box, mask)
     if cues is None:
         sky = np.isposinf(maps.depth[_samples(box, maps)]).any()
-        return RangeEstimate(math.inf if sky else math.nan, math.nan)
+        return DepthRange(math.inf if sky else math.nan, math.nan, math.nan)
     log_range = cues.log_body
     foot_gap = ERRORS.unseen_foot_gap
     if cues.log_foot is not None:
@@ -93,19 +108,15 @@ def range_in(
         log_range += foot_gap * (SLIM_FOOT_WEIGHT if slim else FOOT_WEIGHT)
     if error.averages_out:
         local = max(cues.local_sigma, ERRORS.min_local_sigma)
-        shared = ERRORS.camera_factor * cues.camera_sigma
+        lasting = math.sqrt(ERRORS.camera_factor**2 - 1) * cues.camera_sigma
     else:  # nothing has shown that this model places objects better than their pixels
         local = ERRORS.min_local_sigma
-        shared = math.hypot(cues.local_sigma, cues.camera_sigma)
+        lasting = cues.local_sigma
     widening = math.exp(ERRORS.per_foot_gap * abs(foot_gap) + ERRORS.per_spread * cues.spread)
     own = ERRORS.factor * local**ERRORS.power * widening
-    return RangeEstimate(math.exp(log_range), math.hypot(own, shared, error.scale, ERRORS.floor))
-
-
-def shared_sigma(error: ErrorBudget, box: Box) -> float:
-    """Returns the error that every range in a box of the budget's own grid has in common."""
-    camera = interpolate(error.camera, np.array([box.centre]))[0]
-    return math.hypot(camera, error.scale)
+    return DepthRange(
+        math.exp(log_range), math.hypot(own, lasting, ERRORS.floor), cues.camera_sigma
+    )
 
 
 def cues_in(

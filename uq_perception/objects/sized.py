@@ -17,11 +17,13 @@ from uq_perception.geometry.box import Box
 from uq_perception.geometry.camera import Size
 from uq_perception.geometry.images import image_size
 from uq_perception.model.instances import Instance
-from uq_perception.objects.ranging import RangeEstimate, range_in, shared_sigma
+from uq_perception.objects.ranging import RangeEstimate, range_by_depth, range_in
 
 SAME_OVERLAP = 0.5  # from which on a user's box is an instance's
 AGREEING_SIGMAS = 2.0
-CORRELATION = 0.5  # of the two errors, on held-out drives
+# On held-out drives, for the objects that the head finds.
+CORRELATION = 0.6  # of the two errors
+DEPTH_FACTOR = 0.75  # on the depth's sigma, which is that of any box
 
 
 class Sized(NamedTuple):
@@ -29,7 +31,8 @@ class Sized(NamedTuple):
 
     instance: Instance
     box: Box
-    by_size: RangeEstimate  # without the error of the frame's scale
+    by_size: RangeEstimate  # with the instance's own error alone
+    gap_sigma: float
     size_m: tuple[float, ...]  # length, height and width
 
 
@@ -51,7 +54,8 @@ class SizedObjects:
             Sized(
                 one,
                 one.box.resized(self.size, size),
-                RangeEstimate(one.range_m * factor, math.hypot(one.sigma, self.gap.sigma)),
+                RangeEstimate(one.range_m * factor, one.sigma),
+                self.gap.sigma,
                 tuple(side_m * factor for side_m in one.size_m),
             )
             for one in self.instances()
@@ -66,18 +70,16 @@ def range_of_box(
     best = max(found, key=lambda one: box.overlap(one.box), default=None)
     if best is None or box.overlap(best.box) < SAME_OVERLAP:
         return range_in(maps, error, box)
-    return range_by_both(maps, error, box, best.by_size)
+    return range_by_both(maps, error, best._replace(box=box))
 
 
-def range_by_both(
-    maps: Maps, error: ErrorBudget, box: Box, by_size: RangeEstimate
-) -> RangeEstimate:
+def range_by_both(maps: Maps, error: ErrorBudget, sized: Sized) -> RangeEstimate:
     """Weighs the range by size against that by the depth. Where they disagree, it widens."""
-    by_depth = range_in(maps, error, box)
+    by_size = sized.by_size
+    by_depth = range_by_depth(maps, error, sized.box)
     if not math.isfinite(by_depth.range_m):
-        return by_depth
-    shared = shared_sigma(error, box.resized(image_size(maps.depth), image_size(error.local)))
-    of_depth = math.sqrt(max(by_depth.sigma**2 - shared**2, 1e-4))
+        return RangeEstimate(by_depth.range_m, math.nan)
+    of_depth = DEPTH_FACTOR * by_depth.own_sigma
     own = by_size.sigma**2
     common = CORRELATION * by_size.sigma * of_depth
     of_gap = own + of_depth**2 - 2 * common
@@ -87,4 +89,6 @@ def range_by_both(
     # Past what their errors explain, one of the two is wrong, and the interval grows to hold both.
     unexplained = max(0, gap**2 - AGREEING_SIGMAS**2 * of_gap)
     variance += max(weight, 1 - weight) ** 2 * unexplained / 2
-    return RangeEstimate(by_size.range_m * math.exp(weight * gap), math.sqrt(variance + shared**2))
+    of_scale = (1 - weight) * sized.gap_sigma + weight * error.scale
+    sigma = math.hypot(math.sqrt(variance), of_scale, by_depth.camera_sigma)
+    return RangeEstimate(by_size.range_m * math.exp(weight * gap), sigma)

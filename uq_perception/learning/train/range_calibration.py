@@ -12,13 +12,17 @@ from uq_perception.depth.conformal import CONFIDENCE
 from uq_perception.geometry.box import Box
 from uq_perception.learning.train.augment.box_targets import Target
 from uq_perception.learning.train.cache import View, load_batch
+from uq_perception.learning.train.views import CANONICAL_FOCAL_PX
 from uq_perception.model.instances import CUES, read_instances
 from uq_perception.nets.encoder import Encoder, normalise
 from uq_perception.nets.objects import ObjectHead
 from uq_perception.objects.ranging import RangeEstimate
 
 MIN_OVERLAP = 0.5
-MIN_OBJECTS = 50  # of a kind, for it to be calibrated on its own
+REACH_M = 40.0
+MIN_HIDDEN = 0.3  # of a box, for the head to take it for hard
+MIN_OBJECTS = 50
+MIN_GROUP = 30  # of objects, for it to be calibrated on its own
 INTERVAL_SIGMAS = math.log(RangeEstimate(1, 1).bounded(CONFIDENCE)[2])
 RIDGE = 1.0  # on weights of standardised cues, in units of one object's likelihood
 
@@ -26,6 +30,7 @@ RIDGE = 1.0  # on weights of standardised cues, in units of one object's likelih
 class RangeError(NamedTuple):
     error: float  # log(truth / range)
     cues: np.ndarray
+    is_plain: bool = True  # it is within REACH_M, and little of it is hidden or cut off
 
 
 @torch.no_grad()
@@ -47,14 +52,16 @@ def range_errors(
             error = true.log_metres_a_row - math.log(found.range_m)
             is_on_it = found.box.overlap(Box(*true[1:5])) > MIN_OVERLAP and true.kind == found.kind
             if is_on_it and math.isfinite(error):
-                errors.append(RangeError(error, found.cues))
+                is_near = CANONICAL_FOCAL_PX * math.exp(true.log_metres_a_row) < REACH_M
+                errors.append(RangeError(error, found.cues, is_near and bool(true.is_clear)))
     return errors
 
 
 def range_weights(errors: Sequence[RangeError]) -> dict[str, float]:
     """Returns each cue's weight in the log sigma of a range.
 
-    The Laplace likelihood gives the weights. The conformal factor of each kind is then added.
+    The Laplace likelihood gives the weights. Each kind's plain objects then get their conformal
+    factor, and what looks cut or hidden gets as much more as it needs.
     """
     sizes = np.abs([one.error for one in errors])
     cues = np.array([one.cues for one in errors])
@@ -66,17 +73,21 @@ def range_weights(errors: Sequence[RangeError]) -> dict[str, float]:
         return float(np.sum(log_scale + sizes * np.exp(-log_scale)) + penalty) / len(sizes)
 
     weights = dict(zip(CUES, minimize(misfit, np.zeros(len(CUES))).x, strict=True))
-    ratios = sizes / np.exp(cues @ list(weights.values()))
-    is_person = cues[:, CUES.index("person")] > 0
-    vehicle, person = (
-        math.log(
-            np.quantile(ratios[own] if own.sum() >= MIN_OBJECTS else ratios, CONFIDENCE)
-            / INTERVAL_SIGMAS
-        )
-        for own in (~is_person, is_person)
-    )
+
+    def shortfall(chosen: np.ndarray) -> float:
+        """Returns the log factor at which these objects' intervals hold, or all if they are few."""
+        ratios = sizes / np.exp(cues @ list(weights.values()))
+        ratios = ratios[chosen] if chosen.sum() >= MIN_GROUP else ratios
+        return math.log(np.quantile(ratios, CONFIDENCE) / INTERVAL_SIGMAS)
+
+    column = dict(zip(CUES, cues.T, strict=True))
+    is_plain = np.array([one.is_plain for one in errors])
+    vehicle, person = (shortfall(is_plain & (column["person"] == kind)) for kind in (0, 1))
     weights["constant"] += vehicle
     weights["person"] += person - vehicle
+    for name, least in (("cut", 1), ("hidden", MIN_HIDDEN)):
+        if (hard := column[name] >= least).sum() >= MIN_GROUP:
+            weights[name] += max(0, shortfall(hard)) / np.median(column[name][hard])
     return {name: round(float(weight), 4) for name, weight in weights.items()}
 
 
