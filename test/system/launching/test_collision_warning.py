@@ -17,14 +17,15 @@ from std_msgs.msg import Bool
 from support.rig import Rig, image, info, until
 from system.launching.scenario import START_S, include
 from uq_perception.ros.process import ros_context
+from uq_perception.tools.demo.drive import leafy_street
 from uq_perception.tools.demo.solids import Sedan
-from uq_perception.tools.demo.street import CAMERA, HEIGHT, WIDTH, Street, holding
+from uq_perception.tools.demo.street import CAMERA, HEIGHT, WIDTH, holding
 
 pytestmark = pytest.mark.launch_ros
 EXAMPLE = Path(__file__).parents[3] / "examples/collision_warning.py"
 SPEED_M_S = 6.0
 STEP_S = 0.25
-PARKED_M = 30.0  # so it is reached at 5 s, and other cars are passed 3.6 m to each side
+PARKED_M = 27.0  # so it is reached at 4.5 s, after other cars that stand to each side
 WARNING_S = 2.5
 
 
@@ -50,16 +51,15 @@ def test_it_warns_in_time_of_a_parked_car_and_of_a_blind_camera_and_of_nothing_e
         driven.add_done_callback(lambda _: service.shutdown())
         service.run()
     warnings, when_blind = driven.result()
-    print(warnings)
     first_s = min(time_s for time_s, warned in warnings.items() if warned)
-    assert WARNING_S <= PARKED_M / SPEED_M_S - first_s <= WARNING_S + 0.75
+    assert WARNING_S <= PARKED_M / SPEED_M_S - first_s <= WARNING_S + 0.75, warnings
     assert all(warned for time_s, warned in warnings.items() if time_s >= first_s)
     assert when_blind
 
 
 def _warnings():
     """The example's answer to each frame by its time, and then to a black one."""
-    street = Street(1, 110, [holding(Sedan((120, 28, 26)), 0, PARKED_M)], blotches=True)
+    street = leafy_street([holding(Sedan((120, 28, 26)), 0, PARKED_M)])
     with ros_context([]):
         rig = Rig(None, ["tracks"], namespace="/car")
         try:
@@ -92,7 +92,7 @@ def _drive(rig, street):
         return heard[-1]
 
     warnings = {}
-    for number in range(14):
+    for number in range(11):
         time_s = number * STEP_S
         rgb = street.sample(time_s, SPEED_M_S * time_s).rgb
         warnings[time_s] = answer(time_s, rgb)

@@ -13,7 +13,7 @@ from uq_perception.geometry.mount import UNKNOWN_MOUNT, Mount
 from uq_perception.io.recording import Recording
 from uq_perception.io.sample import Sample
 from uq_perception.tools.demo.solids import Calf, Hedge, House, Sedan, Tree, noise
-from uq_perception.tools.demo.street import CAMERA, FRAME_S, Street, holding
+from uq_perception.tools.demo.street import CAMERA, FRAME_S, Box, Street, holding
 
 FRAMES = 60
 LENGTH_M = 156
@@ -35,10 +35,10 @@ class _Weathered(Street):
         return wear * (1 - 0.4 * (2 * leaves).clip(0, 1))
 
 
-def _street() -> Street:
+def leafy_street(traffic: Sequence[Box]) -> Street:
+    """Returns a street of houses, trees and parked cars, with this traffic on it."""
     boxes = [
-        holding(Sedan(PAINTS[0]), 0.5, 13, speed_m_s=9),
-        holding(Calf(), -1.6, 46),
+        *traffic,
         *(holding(Sedan(PAINTS[n % 5]), 3.7, z_m) for n, z_m in enumerate((14, 25, 31, 47, 66), 1)),
         *(holding(Sedan(PAINTS[n]), -3.8, z_m) for n, z_m in enumerate((19, 33, 72), 2)),
         *(holding(Tree(z_m), (-6.4, 6.4)[z_m % 2], z_m) for z_m in range(8, LENGTH_M, 7)),
@@ -58,8 +58,9 @@ def _sample(street: Street, time_s: float) -> Sample:
 
 
 def _load(numbers: Sequence[int]) -> Iterator[tuple[int, Sample]]:
+    street = leafy_street([holding(Sedan(PAINTS[0]), 0.5, 13, 9), holding(Calf(), -1.6, 46)])
     with ThreadPoolExecutor(THREADS) as threads:
-        samples = threads.map(partial(_sample, _street()), [FRAME_S * n for n in numbers])
+        samples = threads.map(partial(_sample, street), [FRAME_S * n for n in numbers])
         yield from zip(numbers, samples, strict=True)
 
 
