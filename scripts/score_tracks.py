@@ -2,20 +2,22 @@
 
     python scripts/score_tracks.py 2011_09_26/2011_09_26_drive_000{1,5}_sync
 
-It prints how often the 90 % bounds hold the truth, and their median width. `FilterTuning`'s
-calibrated values are the least at which they hold it nine times in ten.
+It prints how often the 90 % bounds hold the truth, and their median width. The filter's calibrated
+values were raised until those of the closing speed held it nine times in ten.
 """
 
 import argparse
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from uq_perception.core import classes
 from uq_perception.geometry.cuboid import Cuboid
@@ -37,6 +39,9 @@ class Truth(NamedTuple):
     kind: int
     face_m: np.ndarray
     closing_m_s: float
+
+
+Pair = tuple[TrackedObject, Truth]
 
 
 def read_truths(drive: Path) -> dict[int, list[Truth]]:
@@ -62,24 +67,29 @@ def read_truths(drive: Path) -> dict[int, list[Truth]]:
     return truths
 
 
-def followed(drive: Path, model: LoadedModel, *, speed: bool) -> Iterator[Iterable[TrackedObject]]:
+def followed(drive: Path, model: LoadedModel, *, speed: bool) -> Iterator[Sequence[TrackedObject]]:
     stream = CameraStream(model)
     for sample in open_drive(drive):
         frame = sample.frame() if speed else replace(sample.frame(), speed_m_s=None)
         yield stream.process(frame, [OBJECTS]).objects
 
 
-def compared(found: TrackedObject, truths: list[Truth]) -> dict[str, float] | None:
-    """Scores a track against the truth of its kind in its direction, if there is one."""
-    face_m = found.track.face_m
+def paired(objects: Sequence[TrackedObject], truths: list[Truth]) -> list[Pair]:
+    """Gives each truth within reach at most one track, of its kind and in its place."""
 
-    def misfit(truth: Truth) -> float:
-        aside_m = truth.face_m[0] - face_m[0] * truth.face_m[2] / face_m[2]
-        return math.hypot(aside_m / 1.5, (face_m[2] / truth.face_m[2] - 1) / 0.3)
+    def misfit(found: TrackedObject, truth: Truth) -> float:
+        x_m, _, z_m = found.track.face_m
+        aside_m = truth.face_m[0] - x_m * truth.face_m[2] / z_m
+        gap = math.hypot(aside_m / 1.5, (z_m / truth.face_m[2] - 1) / 0.3)
+        return min(gap, 1) if truth.kind == found.track.kind else 1
 
-    truth = min((one for one in truths if one.kind == found.track.kind), key=misfit, default=None)
-    if truth is None or misfit(truth) > 1 or not 0 < truth.face_m[2] < REACH_M:
-        return None
+    near = [truth for truth in truths if 0 < truth.face_m[2] < REACH_M]
+    costs = np.reshape([misfit(*two) for two in product(objects, near)], (len(objects), len(near)))
+    pairs = zip(*linear_sum_assignment(costs), strict=True)
+    return [(objects[row], near[column]) for row, column in pairs if costs[row, column] < 1]
+
+
+def compared(found: TrackedObject, truth: Truth) -> dict[str, float]:
     range_m = truth.face_m[2]
     seconds = range_m / truth.closing_m_s if truth.closing_m_s > 0 else math.inf
     closing, time = found.closing_m_s, found.time_to_collision_s
@@ -94,14 +104,13 @@ def compared(found: TrackedObject, truths: list[Truth]) -> dict[str, float] | No
     }
 
 
-def report(pairs: Iterable[tuple[TrackedObject, list[Truth]]]) -> None:
+def report(pairs: Sequence[Pair]) -> None:
     groups = defaultdict(list)
-    for found, truths in pairs:
-        if row := compared(found, truths):
-            age = "young" if found.track.age_s < YOUNG_S else "old"
-            sight = "seen" if found.track.seen_m else "coasting"
-            for group in ("all", classes.NAMES[found.track.kind], age, sight):
-                groups[group].append(row)
+    for found, truth in pairs:
+        age = "young" if found.track.age_s < YOUNG_S else "old"
+        sight = "seen" if found.track.seen_m else "coasting"
+        for group in ("all", classes.NAMES[found.track.kind], age, sight):
+            groups[group].append(compared(found, truth))
     for group, rows in sorted(groups.items()):
         columns = {name: [row[name] for row in rows] for name in rows[0]}
         figures = (
@@ -122,7 +131,7 @@ def main() -> None:
     for drive in arguments.drives:
         truths = read_truths(drive.resolve())
         for number, objects in enumerate(followed(drive, model, speed=not arguments.no_speed)):
-            pairs += [(found, truths[number]) for found in objects]
+            pairs += paired(objects, truths[number])
     report(pairs)
 
 

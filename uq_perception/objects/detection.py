@@ -32,7 +32,7 @@ class Detection(NamedTuple):
     kind: int  # a key of NAMES
     score: float  # from 0 to 1; 0.5 for an unknown object
     box: Box  # in the maps' pixels
-    mask: np.ndarray  # bool, stretched over the box
+    mask: np.ndarray  # bool, stretched over the box; 1 x 1 where no outline is known
     ranged: RangeEstimate
     size_m: tuple[float, ...] | None = None  # length, height and width, from an object head
     alpha_rad: float | None = None  # likewise, as a `Cuboid`'s

@@ -176,8 +176,11 @@ class GroundFilter:
         ]
 
     def _slip_m_s(self, closing_m_s: float) -> float:
-        own_m_s = self._own.velocity_m_s
-        speed_m_s = TUNING.own_speed_m_s if own_m_s is None else own_m_s[1] - closing_m_s
+        """Corners of the background make a thing seem to stand, so its known speed counts too."""
+        speed_m_s = TUNING.own_speed_m_s
+        if (own_m_s := self._own.velocity_m_s) is not None:
+            speeds_m_s = own_m_s[1] + np.array([-closing_m_s, self._state[VELOCITY][1]])
+            speed_m_s = np.abs(speeds_m_s).max()
         shares = TUNING.slip_share * closing_m_s, self._habit.slip_share * speed_m_s
         return math.hypot(TUNING.slip_m_s, *shares)
 

@@ -15,7 +15,7 @@ SPEED_SIGMAS_M_S = {VEHICLE: 7.0, PERSON: 3.0, UNKNOWN: 2.0}
 SIDEWAYS_SHARE = 0.3  # of a vehicle's speed
 TRAFFIC_SHARE = 0.6  # of our own speed, at which a vehicle that moves is expected to
 # Calibrated by `scripts/score_tracks.py`.
-SLIP_SHARES = {VEHICLE: 0.04, PERSON: 0.4, UNKNOWN: 0.4}
+SLIP_SHARES = {VEHICLE: 0.04, PERSON: 0.5, UNKNOWN: 0.5}
 
 
 class Habit(NamedTuple):

@@ -45,8 +45,8 @@ def follow(
         mask.view(np.uint8), zoom * stretch, old.shape[::-1], flags=cv2.INTER_NEAREST
     )
     for other in nearer:
-        corners = (np.reshape(other, (2, 2)) - (left, top)) * zoom
-        cv2.rectangle(on_it, *corners.round().astype(int).tolist(), (0,), cv2.FILLED)
+        start, end = ((np.reshape(other, (2, 2)) - (left, top)) * zoom).astype(int).tolist()
+        cv2.rectangle(on_it, start, end, (0,), cv2.FILLED)
     # A corner on the outline is half background.
     on_it = cv2.erode(on_it, np.ones((7, 7), np.uint8))
     starts = cv2.goodFeaturesToTrack(old, CORNERS, 0.02, 4, mask=on_it)

@@ -2,20 +2,20 @@
 
 import cmath
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from uq_perception.core import classes
 from uq_perception.geometry.box import Box
 from uq_perception.geometry.camera import Camera, to_pixels
 from uq_perception.geometry.images import image_size
-from uq_perception.objects.detection import MIN_SCORE, SURE_SCORE, UNKNOWN, Detection
+from uq_perception.objects.detection import MIN_SCORE, NAMES, SURE_SCORE, UNKNOWN, Detection
 from uq_perception.objects.ground_filter import MIN_DEPTH_M, PLACE, Fix, GroundFilter
 from uq_perception.objects.habits import habit_of
-from uq_perception.objects.looming import follow
+from uq_perception.objects.looming import Looming, follow
 from uq_perception.objects.tracked import Body, TrackState
 from uq_perception.odometry.own_motion import OwnMotion
 
@@ -59,7 +59,7 @@ class Track:
         self.box = seen.box  # where it should be in the latest frame
         self._born_s = shot.time_s
         self._frames = 0  # in which it was seen
-        self._kinds: dict[int, float] = Counter()
+        self._kinds = dict.fromkeys(NAMES, 0.0)  # votes
         self._size_m: np.ndarray | None = None
         self._facing = 0j  # the mean of its headings, with the real axis to the right
         self._axis = 0j  # and of their squares, in which front and back are alike
@@ -112,9 +112,7 @@ class Track:
 
     def advance(self, before: Shot, shot: Shot, nearer: Sequence[Box]) -> None:
         """Moves on to the next frame, by its own corners unless a `nearer` box has them."""
-        looming = None
-        if self.is_seen:
-            looming = follow(before.grey, shot.grey, self.box, self._seen.mask, nearer)
+        looming = self._looming(before, shot, nearer)
         was_m = self._face_m(before)
         seconds = shot.time_s - before.time_s
         has_grown = self._filter.advance(seconds, shot.own, self._rise_m, looming and looming[1:])
@@ -129,7 +127,7 @@ class Track:
 
     def look_back(self, before: Shot, shot: Shot, nearer: Sequence[Box]) -> None:
         """Gives a new track its speed at once, by how it has grown since the frame before."""
-        if looming := follow(shot.grey, before.grey, self.box, self._seen.mask, nearer):
+        if looming := self._looming(shot, before, nearer):
             seconds = before.time_s - shot.time_s
             self._filter.grow(seconds, self._rise_m, looming.log_growth, looming.sigma)
 
@@ -184,7 +182,7 @@ class Track:
         self._score += (1 - kept) * (seen.score - self._score)
         # Following an object does not narrow its range.
         self._sigma = max(seen.ranged.sigma, (self._sigma + seen.ranged.sigma) / 2)
-        self._kinds = Counter({kind: kept * votes for kind, votes in self._kinds.items()})
+        self._kinds = {kind: kept * votes for kind, votes in self._kinds.items()}
         self._kinds[seen.kind] += (1 - kept) * seen.score
         if seen.size_m and seen.alpha_rad is not None:
             before_m = seen.size_m if self._size_m is None else self._size_m
@@ -192,6 +190,13 @@ class Track:
             heading = cmath.exp(-1j * (seen.alpha_rad + math.atan2(right, ahead)))
             self._facing = kept * self._facing + heading
             self._axis = kept * self._axis + heading**2
+
+    def _looming(self, start: Shot, end: Shot, nearer: Sequence[Box]) -> Looming | None:
+        """A person with no outline has a box that is mostly background, and so shows no growth."""
+        mask = self._seen.mask
+        if not self.is_seen or (self._seen.kind == classes.PERSON and mask.size == 1):
+            return None
+        return follow(start.grey, end.grey, self.box, mask, nearer)
 
     def _heading(self) -> np.ndarray | None:
         if self.kind == UNKNOWN or not self._axis:
