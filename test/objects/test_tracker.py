@@ -126,6 +126,24 @@ def test_a_parked_car_coasts_behind_one_that_crosses_and_never_seems_to_recede()
     assert thing.track.seen_m
 
 
+def test_a_parked_car_is_not_taken_for_one_that_draws_away_past_it():
+    def scene(time_s):
+        plates = Plate(24 - 10 * time_s, -0.3), Plate(9 + 4 * time_s, 1.6 - 1.2 * time_s)
+        return result_of(*sorted(plates, key=lambda one: -one.ahead_m))
+
+    frames = followed(map(scene, np.arange(0, 1.9, 0.1)), speed_m_s=10)[2:]
+    closing = [[one.track.id for one in f.objects if one.closing_m_s.lower > 5] for f in frames]
+    assert closing == [closing[0]] * len(frames) != [[]] * len(frames)
+
+
+def test_the_bounds_follow_a_car_that_brakes_hard():
+    braked_s = (np.arange(25) * 0.1 - 1).clip(min=0)
+    frames = followed((result_of(Plate(20 - 4 * t**2)) for t in braked_s), speed_m_s=20)
+    assert ids(frames)[2:] == [[1]] * 23
+    for time_s, frame in list(zip(braked_s, frames, strict=True))[2:]:
+        assert frame.objects[0].closing_m_s.upper > 8 * time_s - 0.5
+
+
 def test_a_track_that_is_missed_in_plain_view_says_so_and_soon_ends():
     frames = followed([result_of(Plate(15))] * 3 + [NOTHING] * 5)
     assert ids(frames)[2:] == [[1]] * 4 + [[]] * 2

@@ -271,7 +271,7 @@ def test_a_vehicle_and_a_person_are_classed_and_become_objects(model):
     rgb[91:147, 420:441] = PERSON_RGB
     result = process(model, rgb, LEVEL, names=("classes", OBJECTS))
     assert result.prediction.classes[120, [175, 430, 322]].tolist() == [3, 4, 1]
-    assert sorted(one.kind for one in result.objects) == [3, 4]
+    assert sorted(one.kind for one in result.tracks) == [3, 4]
 
 
 def test_dirt_on_the_lens_blinds_the_camera_unless_it_is_masked(model):

@@ -106,6 +106,13 @@ def test_road_seen_over_an_obstacle_is_not_free():
     assert free["z"][~ahead].max() > 20
 
 
+def test_one_unsure_pixel_of_an_obstacle_does_not_take_all_the_road_before_it():
+    result = clouds().ground.result
+    result.maps.uncertainty[80, 200] = 30
+    free = Clouds(result).free_space()
+    assert 5.5 < free["z"][np.abs(free["x"] / free["z"]) < 0.01].max() < 6.7
+
+
 def test_road_right_beside_an_obstacle_is_not_free():
     free = clouds().free_space()
     behind = free[free["z"] > 10]

@@ -13,10 +13,10 @@ from uq_perception.odometry.own_motion import OwnMotion
 @dataclass(frozen=True)
 class FilterTuning:
     # Guessed.
-    drift_m_s: float = 1.5  # of the thing's own velocity, in one second
-    own_drift_m_s: float = 2.0  # of the camera's, where that is not known
+    own_drift_m_s: float = 2.0  # of the camera's velocity in one second, where that is not known
     own_speed_m_s: float = 10.0  # the sigma of a speed that is not known
     own_turn_rad_s: float = 0.1  # and of a turn
+    surprise_m_s: float = 2.0  # more doubt of its speed, after a growth that misfits
     gate_sigmas: float = 4.0
     still_m_s: float = 0.15  # under which a thing stands
     # Calibrated by `scripts/score_tracks.py`.
@@ -94,7 +94,7 @@ class GroundFilter:
         step = np.eye(STATES)
         step[PLACE, PLACE] = turned
         step[PLACE, VELOCITY] = turned * seconds
-        drift = TUNING.drift_m_s**2 * seconds
+        drift = np.square(self._habit.drift_m_s) * seconds
         change_m_s = np.zeros(2)
         if own.velocity_m_s is None or self._own.velocity_m_s is None:
             drift += TUNING.own_drift_m_s**2 * seconds
@@ -102,8 +102,10 @@ class GroundFilter:
             step[VELOCITY, VELOCITY] = turned
             change_m_s = own.velocity_m_s - turned @ self._own.velocity_m_s
         self._own = own
-        self._covariance[VELOCITY, VELOCITY] += drift * np.eye(2)
+        self._covariance[VELOCITY, VELOCITY] += np.diag(drift)
         has_grown = growth is not None and self.grow(seconds, rise_m, *growth)
+        if growth and not has_grown:  # so that it is believed if it comes again
+            self._covariance[VELOCITY, VELOCITY] += np.diag([0, TUNING.surprise_m_s**2])
 
         right, ahead = step[PLACE] @ self._state
         ratio = max(math.hypot(right, ahead), MIN_DEPTH_M) / math.hypot(*self.place_m)
@@ -144,6 +146,11 @@ class GroundFilter:
         reads, gap, sigma = self._of_range(fix)
         spread = math.sqrt(reads @ self._covariance @ reads + sigma**2)
         return abs(gap) / spread / TUNING.gate_sigmas
+
+    def keeps_pace_with(self, other: "GroundFilter") -> bool:
+        gap_m_s = (self._state - other._state)[VELOCITY]
+        spread = (self._covariance + other._covariance)[VELOCITY, VELOCITY]
+        return bool(gap_m_s @ np.linalg.solve(spread, gap_m_s) < TUNING.gate_sigmas**2)
 
     def update(self, fix: Fix) -> None:
         self._measure(*self._of_range(fix))

@@ -30,6 +30,7 @@ class TrackTuning:
     missed_s: float = 0.35  # for which it coasts in plain view
     hidden_s: float = 1.5  # and behind a nearer object, or under the picture's edge
     hidden_share: float = 0.4  # of its box
+    doubted_share: float = 0.4  # of a likeness, for another kind or a growth that misfits
     twin_overlap: float = 0.5
     centre_sigma: float = 0.06  # of a box's middle, in its own widths
     cut_centre_sigma: float = 0.3  # where a part of it does not show
@@ -58,6 +59,7 @@ class Track:
         self.id: int | None = None  # until it is confirmed
         self.box = seen.box  # where it should be in the latest frame
         self._born_s = shot.time_s
+        self._is_contradicted = False  # what lay in its box has not grown as it would have
         self._frames = 0  # in which it was seen
         self._kinds = dict.fromkeys(NAMES, 0.0)  # votes
         self._size_m: np.ndarray | None = None
@@ -83,11 +85,10 @@ class Track:
         return math.hypot(*self._filter.place_m)
 
     def is_twin_of(self, other: "Track") -> bool:
-        """Whether the two are in one place."""
+        """Whether the two are in one place, and go the same way."""
         gap = abs(math.log(self.distance_m / other.distance_m))
-        return (
-            gap < self._sigma + other._sigma and self.box.overlap(other.box) > TUNING.twin_overlap
-        )
+        is_level = gap < self._sigma + other._sigma and self._filter.keeps_pace_with(other._filter)
+        return is_level and self.box.overlap(other.box) > TUNING.twin_overlap
 
     def is_convincing(self, shot: Shot) -> bool:
         seen = self._seen
@@ -104,7 +105,8 @@ class Track:
             return True
         if self._misses <= 1:
             return False
-        nearer = [one.box for one in detections if one.ranged.range_m < depth_m]
+        farthest_m = depth_m * math.exp(2 * self._sigma)
+        nearer = [one.box for one in detections if one.ranged.range_m < farthest_m]
         width, height = image_size(shot.grey)
         under = Box(0, height - 1, width, math.inf)
         is_hidden = self.id and covered_share(self.box, [*nearer, under]) > TUNING.hidden_share
@@ -120,6 +122,7 @@ class Track:
         self._facing *= turn
         self._axis *= turn**2
         self._misses += 1
+        self._is_contradicted = bool(looming) and not has_grown
         if looming and has_grown:
             self.box = looming.box
         else:
@@ -141,7 +144,8 @@ class Track:
         if not overlap:
             return 0.0
         misfit = self._filter.misfit(_fix_of(seen, shot, 0.0))
-        return overlap * max(0, 1 - misfit**2) * (1 if seen.kind == self.kind else 0.5)
+        doubts = (seen.kind != self.kind) + self._is_contradicted
+        return overlap * max(0, 1 - misfit**2) ** 2 * TUNING.doubted_share**doubts
 
     def update(self, seen: Detection, shot: Shot, others: Sequence[Box]) -> None:
         self._learn(seen, shot)

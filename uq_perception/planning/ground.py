@@ -30,6 +30,7 @@ class GroundLimits:
     max_grade: float = 0.2
     min_surface_m: float = 0.1  # of height, across a whole beam; less is a stray pixel
     max_pull: float = 0.1  # of its range, by which uncertainty may bring an obstacle nearer
+    max_free_pull: float = 0.33  # and end free space before it: an outline's bound is near zero
     near_pull_m: float = 0.6  # at any range: an object whose foot is out of view is hard to place
     beside_rad: float = 0.02  # of an obstacle, whose outline the network blurs
 
@@ -132,7 +133,9 @@ class Ground:
         """Free road that lies before the lower bound of every obstacle in or beside its beam."""
         if not self.free.any():
             return self.free
-        ends = self._nearest(_rings(self.lower_m * self._spread), self.obstacle)
+        least_m = np.minimum(self.cautious_m, (1 - LIMITS.max_free_pull) * self.depth_m)
+        nearest_m = np.maximum(self.lower_m, least_m)
+        ends = self._nearest(_rings(nearest_m * self._spread), self.obstacle)
         beside = round(LIMITS.beside_rad / math.tau * self.beam_count)
         ends = cv2.erode(ends[None], np.ones((1, 2 * beside + 1), np.uint8))[0]
         return self.free & (self._rings < ends[self._beams])

@@ -211,7 +211,8 @@ def test_kitti_a_car_that_draws_away_is_followed(data, real_model, tmp_path):
     options = ("--model", real_model, "--base-frame", "base_link", "--out", tmp_path / "result")
     run("replay", tmp_path / "bag", *options, "--outputs", "tracks", "object_markers")
     topics = messages_of(tmp_path / "result")
-    frames = [cloud.data.view(TRACK) for cloud in topics["tracks"]]
+    frames = [cloud.data.view(TRACK) for cloud in topics["tracks"]][2:]  # once confirmed
+    samples = samples[2:]
     number = next(one["id"] for one in frames[0] if 8 < one["range"] < 13)
     track = np.concatenate([tracks[tracks["id"] == number] for tracks in frames])
     assert (len(track), set(track["class"])) == (len(samples), {3})
@@ -229,7 +230,7 @@ def test_kitti_a_car_that_draws_away_is_followed(data, real_model, tmp_path):
     jumps = np.abs(np.diff(np.log(track["range"] / (start_m + speed_m_s * times_s))))
     covered = (track["range_lower"] < truths_m) & (truths_m < track["range_upper"])
     print(f"{jumps.max()=:.3f} {covered.mean()=:.2f} {speed_m_s=:.2f} {track[-1]=}")
-    assert jumps[2:].max() < 0.02
+    assert jumps.max() < 0.02
     assert covered.mean() > 0.8
     assert track["closing_speed_lower"][-1] < -speed_m_s < track["closing_speed_upper"][-1] < 0
     assert track["time_to_collision_lower"][-1] == np.inf

@@ -39,15 +39,17 @@ class KMeansConfig:
 
 @dataclass(frozen=True)
 class StageShares:
-    """Each stage's steps, over the depth decoder's. The first three are run for every fold."""
+    """Each stage's steps, over the depth decoder's. The first four are run for every fold."""
 
     fold_depth: float = 0.25
+    fold_taught_depth: float = 0.1
     fold_orientation: float = 0.1
     errors: float = 0.3
     objects: float = 0.9
     all_objects: float = 0.25  # after its calibration
     obstacles: float = 0.4
     continued_depth: float = 0.4  # where it goes on from a base model's
+    taught_depth: float = 0.25  # with its own labels
     sky: float = 0.25
     classes: float = 0.4
     orientation: float = 0.5

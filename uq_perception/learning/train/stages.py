@@ -20,6 +20,7 @@ from uq_perception.learning.train.object_stage import train_objects
 from uq_perception.learning.train.obstacle_stage import train_obstacles
 from uq_perception.learning.train.prototypes import k_means, sample_features
 from uq_perception.learning.train.scene_stage import train_classes, train_mask, train_orientation
+from uq_perception.learning.train.teacher import Teacher, wants_labels
 from uq_perception.model.folder import WEIGHTS, ModelFolder
 from uq_perception.model.manifest import PROTOTYPES
 from uq_perception.nets.anomaly import Anomaly
@@ -90,7 +91,9 @@ class Stages:
         run = self.run
         for number, (seen, held_out) in enumerate(self.folds):
             steps = self._steps("fold_depth")
-            net = train_depth(run, f"depth_fold{number}", self.method, seen, steps)
+            stage = f"depth_fold{number}"
+            net = train_depth(run, stage, self.method, seen, steps)
+            net = self._taught(stage, net, seen, self._steps("fold_taught_depth"))
             self._depths("held_out").predict(net, held_out, run.device)
             steps = self._steps("fold_orientation")
             orientation = train_orientation(run, f"orientation_fold{number}", seen, steps)
@@ -99,7 +102,8 @@ class Stages:
 
     def depth(self) -> nn.Module:
         if self.base is None:
-            return train_depth(self.run, "depth", self.method, self.views, self.steps)
+            net = train_depth(self.run, "depth", self.method, self.views, self.steps)
+            return self._taught("depth", net, self.views, self._steps("taught_depth"))
         stage = f"depth_from_{self.base.manifest.checksums[WEIGHTS][:16]}"
         start = self._head_of(self.base, "depth")
         steps = self._steps("continued_depth")
@@ -107,7 +111,16 @@ class Stages:
         # Halfway back to the base, the weights read other vehicles' cameras better than either end.
         before = self._head_of(self.base, "depth").state_dict()
         net.load_state_dict({k: (v + before[k]) / 2 for k, v in net.state_dict().items()})
-        return net
+        return self._taught(stage, net, self.views, self._steps("taught_depth"))
+
+    def _taught(self, stage: str, net: nn.Module, views: list[View], steps: int) -> nn.Module:
+        """Lets a decoder go on with its own labels too, where the views have any to be made."""
+        if not (pupils := [view for view in views if wants_labels(view)]):
+            return net
+        labelled = Teacher(self.run, self.sky).label(
+            f"{stage}_labels_{self.method.name}", net, pupils
+        )
+        return train_depth(self.run, f"{stage}_taught", self.method, views + labelled, steps, net)
 
     def fitted(self, stage: str, seen: list[View]) -> Fitted:
         # DIDO alone has no part in the calibration.
@@ -168,6 +181,7 @@ class Stages:
             return self._borrow(self.lender, "objects", "objects"), weights
         return None, None
 
+    @cached_property
     def sky(self) -> MaskHead:
         if self.base:
             return self._head_of(self.base, "sky")

@@ -88,7 +88,7 @@ def train_model(
     heads.errors = stages.error_heads("all", views, train=True)
     calibration.calibrate_epistemic(heads.errors, results)
     heads.anomaly = stages.anomaly(views)
-    heads.sky = stages.sky()
+    heads.sky = stages.sky
     heads.objects, range_weights = stages.objects()
 
     notes = [GUESSED[name] for name in guessed]
