@@ -7,7 +7,7 @@ from support.recordings import MS, defined, header, lens, opened, packed, record
 from support.videos import packets, shows, write_video
 from uq_perception import PerceptionError
 from uq_perception.io.bags import pictures
-from uq_perception.io.bags.kinds import VIDEO_FIELDS
+from uq_perception.io.bags.kinds import FIELDS
 from uq_perception.io.messages.video import FFMPEG_PACKET, FOXGLOVE_VIDEO
 from uq_perception.io.recording import Span
 
@@ -15,13 +15,13 @@ TEN_HZ = range(0, 1200, 100)
 
 
 def as_ffmpeg(ms, data, codec):
-    kind = defined(FFMPEG_PACKET, *VIDEO_FIELDS[FFMPEG_PACKET])
+    kind = defined(FFMPEG_PACKET, *FIELDS[FFMPEG_PACKET])
     data = np.frombuffer(data, np.uint8)
     return kind(header(ms), 320, 96, f"{codec};yuv420p;bgr8;bgr8", ms, 0, False, data)
 
 
 def as_foxglove(ms, data, codec):
-    kind = defined(FOXGLOVE_VIDEO, *VIDEO_FIELDS[FOXGLOVE_VIDEO])
+    kind = defined(FOXGLOVE_VIDEO, *FIELDS[FOXGLOVE_VIDEO])
     return kind(header(ms).stamp, "eye", np.frombuffer(data, np.uint8), codec)
 
 

@@ -274,6 +274,13 @@ def test_a_vehicle_and_a_person_are_classed_and_become_objects(model):
     assert sorted(one.kind for one in result.tracks) == [3, 4]
 
 
+def test_an_absurd_focal_length_is_not_trusted(model):
+    long = replace(LENS.source, fx=9000, fy=9000)
+    result = process(model, road.road_frame(LEVEL), LEVEL, Lens(long, long))
+    assert not result.trusted
+    assert "a focal length of 9000" in result.prediction.faults["unfamiliar"]
+
+
 def test_dirt_on_the_lens_blinds_the_camera_unless_it_is_masked(model):
     rgb = road.road_frame(LEVEL)
     rgb[147:, :322] = DIRT_RGB

@@ -1,6 +1,7 @@
 """The node's `odometry` input and its saved calibration, over real DDS."""
 
 import json
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -39,6 +40,23 @@ def test_either_kind_of_speed_starts_the_self_calibration(rig, kind):
     assert "self_calibration" not in values(one.connect().status(image(scene(0)), info()))
     until(lambda: "stamped -100" in status_with_speed(one, publisher, -100).message)
     until(lambda: values(status_with_speed(one, publisher)).get("self_calibration"))
+
+
+def test_an_odometrys_poses_alone_give_the_speed(rig):
+    one = rig().connect()
+    publisher = one.probe.create_publisher(Odometry, "odometry", 5)
+    speeds = one.node._workers[0].inputs.speeds
+
+    def speed_m_s():
+        now = one.probe.get_clock().now()
+        message = Odometry()
+        message.header.stamp = now.to_msg()
+        message.pose.pose.position.x = 7 * (now.nanoseconds % 10**15) / 1e9
+        publisher.publish(message)
+        time.sleep(0.02)
+        return speeds.at(now.nanoseconds, replayed=False)
+
+    assert until(speed_m_s) == pytest.approx(7, rel=1e-3)
 
 
 def test_a_saved_mount_is_picked_up(rig, tmp_path):

@@ -14,7 +14,7 @@ from uq_perception.io.bags.topics import NO_ODOMETRY, UNNAMED, Topics, truth_top
 from uq_perception.io.bags.truth import with_sensor_truth
 from uq_perception.io.bags.writer import TRUTH_TOPICS
 from uq_perception.io.camera_flags import CameraFlags
-from uq_perception.io.datasets import kitti_depth, kitti_odometry, kitti_raw, muad
+from uq_perception.io.datasets import kitti_depth, kitti_objects, kitti_odometry, kitti_raw, muad
 from uq_perception.io.datasets.images import images_in, open_images
 from uq_perception.io.datasets.index_csv import open_index
 from uq_perception.io.datasets.video_file import VIDEO_SUFFIXES, open_video
@@ -106,6 +106,8 @@ def _reader_of(folder: Path, flags: CameraFlags) -> Callable[[], Recording] | No
         return partial(kitti_raw.open_drive, folder)
     if (folder / "leftImg8bit").is_dir():
         return partial(muad.open_split, folder, flags)
+    if kitti_objects.is_split(folder):
+        return partial(kitti_objects.open_split, folder)
     if kitti_odometry.is_sequence(folder):
         return partial(kitti_odometry.open_sequence, folder)
     if (folder / "image").is_dir() and (folder / "intrinsics").is_dir():

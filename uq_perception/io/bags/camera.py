@@ -26,7 +26,7 @@ from uq_perception.io.camera_flags import CameraFlags
 from uq_perception.io.messages.camera_info import CameraInfo, camera_info_of
 from uq_perception.io.messages.header import cdr_stamp_ns, frame_id, stamp_ns
 from uq_perception.io.messages.image import image_array
-from uq_perception.io.messages.odometry import speed_m_s
+from uq_perception.io.messages.odometry import SpeedReader
 from uq_perception.io.recording import WHOLE, Loaded, Recording, Span, attempt
 from uq_perception.io.sample import Sample
 from uq_perception.pipeline.checks.history import DRIVER_BUFFERS
@@ -79,6 +79,7 @@ class BagCamera:
         recorded_ns = array.array("q")
         stamps_ns = array.array("q")
         speeds = []
+        speed_reader = SpeedReader()
         infos = None if self._flags.has_intrinsics else self.info_topic
         for record in bag.records([t for t in (self.topic, infos, self.odometry_topic) if t]):
             past = recorded_ns and record.time_ns - recorded_ns[0] > span.stop_ns + MARGIN_NS
@@ -90,7 +91,7 @@ class BagCamera:
             elif (message := bag.decoded(record)) is None:
                 continue
             elif record.topic != infos:
-                speeds.append((stamp_ns(message), speed_m_s(message)))
+                speeds.append(speed_reader.read(message))
             elif not (info := CameraInfo.from_message(message)).is_blank:
                 if not self._changes or info != self._changes[-1][1]:
                     self._changes.append((record.time_ns, info))

@@ -10,6 +10,7 @@ from rosbags.typesys.store import Typestore
 
 from uq_perception.io.bags.salvage import Channel
 from uq_perception.io.messages.cloud import XYZ, cloud_fields
+from uq_perception.io.messages.odometry import VELOCITY_REPORTS
 from uq_perception.io.messages.video import FFMPEG_PACKET, FOXGLOVE_VIDEO, packet_header
 
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
@@ -17,9 +18,15 @@ IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED = "sensor_msgs/msg/CompressedImage"
 INFO = "sensor_msgs/msg/CameraInfo"
 CLOUD = "sensor_msgs/msg/PointCloud2"
+TWIST = "geometry_msgs/msg/TwistStamped"
 TF = "tf2_msgs/msg/TFMessage"
 
-VIDEO_FIELDS = {  # for Humble's bags, which hold no definitions
+REPORT_FIELDS = (
+    *("std_msgs/Header header", "float32 longitudinal_velocity", "float32 lateral_velocity"),
+    "float32 heading_rate",
+)
+FIELDS = {  # for Humble's bags, which hold no definitions
+    **dict.fromkeys(VELOCITY_REPORTS, REPORT_FIELDS),
     FFMPEG_PACKET: (
         *("std_msgs/Header header", "int32 width", "int32 height", "string encoding"),
         *("uint64 pts", "uint8 flags", "bool is_bigendian", "uint8[] data"),
@@ -48,13 +55,19 @@ def standard_kind(kind: str) -> str | None:
         return kind
     if kind.startswith("livox") and kind.endswith("/CustomMsg"):
         return CLOUD
-    return COMPRESSED if kind in VIDEO_FIELDS else None
+    if kind in VELOCITY_REPORTS:
+        return TWIST
+    return COMPRESSED if kind in FIELDS else None
 
 
 def standard_cdr(channel: Channel, data: bytes, *, ros1: bool) -> bytes:
     """Returns a stored message as the ROS 2 bytes of its standard kind."""
-    if channel.kind in VIDEO_FIELDS:
-        return serialised(_compressed_image(channel, data, ros1=ros1))
+    if channel.kind in FIELDS:
+        store = _own_types(channel.kind, channel.definition, ros1)
+        message = (store.deserialize_ros1 if ros1 else store.deserialize_cdr)(data, channel.kind)
+        return serialised(
+            (_twist if channel.kind in VELOCITY_REPORTS else _compressed_image)(message)
+        )
     if channel.kind not in TYPES.types:
         return serialised(_livox_cloud(data, ros1=ros1))
     if not ros1:
@@ -66,21 +79,28 @@ def standard_cdr(channel: Channel, data: bytes, *, ros1: bool) -> bytes:
 
 
 @cache
-def _video_types(kind: str, definition: str, ros1: bool) -> Typestore:
+def _own_types(kind: str, definition: str, ros1: bool) -> Typestore:
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
     is_msg = definition and "IDL:" not in definition
-    found = get_types_from_msg(definition if is_msg else "\n".join(VIDEO_FIELDS[kind]), kind)
+    found = get_types_from_msg(definition if is_msg else "\n".join(FIELDS[kind]), kind)
     store.register({kind: found[kind]})
     return store
 
 
-def _compressed_image(channel: Channel, data: bytes, *, ros1: bool) -> Any:
-    store = _video_types(channel.kind, channel.definition, ros1)
-    packet: Any = (store.deserialize_ros1 if ros1 else store.deserialize_cdr)(data, channel.kind)
-    stamp, frame = packet_header(packet)
-    header = new("std_msgs/Header", new("builtin_interfaces/Time", stamp.sec, stamp.nanosec), frame)
-    codec = packet.encoding if channel.kind == FFMPEG_PACKET else packet.format
-    return new(COMPRESSED, header, codec.partition(";")[0], packet.data)
+def _header(message: Any) -> Any:
+    stamp, frame = packet_header(message)
+    return new("std_msgs/Header", new("builtin_interfaces/Time", stamp.sec, stamp.nanosec), frame)
+
+
+def _compressed_image(packet: Any) -> Any:
+    codec = packet.encoding if packet.__msgtype__ == FFMPEG_PACKET else packet.format
+    return new(COMPRESSED, _header(packet), codec.partition(";")[0], packet.data)
+
+
+def _twist(report: Any) -> Any:
+    linear = new("geometry_msgs/Vector3", report.longitudinal_velocity, report.lateral_velocity, 0)
+    angular = new("geometry_msgs/Vector3", 0, 0, report.heading_rate)
+    return new(TWIST, _header(report), new("geometry_msgs/Twist", linear, angular))
 
 
 def _livox_cloud(data: bytes, *, ros1: bool) -> Any:

@@ -59,6 +59,8 @@ def walk(
             continue
         number += 1
         if is_video and lead <= number <= last:
+            if number in wanted:
+                video.last_wanted = number, record
             yield record
             yield from _chosen(video.put(number, record), wanted)
         elif number in wanted:
@@ -101,9 +103,23 @@ class _VideoDecoder:
     def __init__(self, bag: Bag) -> None:
         self._bag = bag
         self._decoder = PacketDecoder[Picture]()
-        self.finish = self._decoder.finish
+        self.last_wanted: tuple[int, Record] | None = None
+        self._has_answered = False
 
     def put(self, number: int, record: Record) -> list[tuple[Picture, Any]]:
+        found = self._decoded(number, record)
+        self._has_answered |= bool(found)
+        return found
+
+    def finish(self) -> list[tuple[Picture, Any]]:
+        """Returns the frames that were held back, or says why there was none at all."""
+        found = self._decoder.finish()
+        if found or self._has_answered or self.last_wanted is None:
+            return found
+        cause = "its video has no key frame up to here; start the recorder before the encoder"
+        return [(_failed(self._bag, *self.last_wanted, PerceptionError(cause)), None)]
+
+    def _decoded(self, number: int, record: Record) -> list[tuple[Picture, Any]]:
         try:
             message = record.message()
             if (codec := codec_of(message)) is None:

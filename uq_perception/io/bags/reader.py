@@ -46,6 +46,7 @@ class Bag:
         files, self.declared = layout_of(self.path)
         self._parts = _opened(files)
         self.kinds: dict[str, str] = {}
+        self.unread: dict[str, str] = {}  # the kinds of the other topics
         self.counts: Counter[str] = Counter()
         self._channels: list[Channel] = []
         for channel, count in (entry for part in self._parts for entry in part.counts.items()):
@@ -54,6 +55,8 @@ class Bag:
             if count and kind and self.kinds.setdefault(topic, kind) == kind:
                 self.counts[topic] += count
                 self._channels.append(channel)
+            elif count:
+                self.unread[topic] = channel.kind
         if short := [topic for topic in self.kinds if self.counts[topic] < self.declared[topic]]:
             warn_once(
                 f"{self.path} is incomplete: {short[0]} has {self.counts[short[0]]} of its "

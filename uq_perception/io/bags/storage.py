@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from mcap.reader import make_reader
 from rosbags import rosbag1
 from rosbags.rosbag2.storage_mcap import McapReader
 from rosbags.rosbag2.storage_sqlite3 import Sqlite3Reader
@@ -51,6 +53,8 @@ class Storage:
         except Exception:  # whatever rosbags, SQLite or struct raise
             self.close()
             self.counts = _salvaged_counts(self._file, version, path)
+            if not self.counts:
+                _refuse_if_foreign(self._file, path)
             warn_once(
                 f"{path} was not closed, or is damaged: "
                 f"reading its {self.counts.total()} whole messages"
@@ -69,6 +73,8 @@ class Storage:
         for connection in reader.connections:
             if getattr(connection.ext, "serialization_format", "cdr") == "cdr":
                 self.counts[_channel(connection)] += connection.msgcount
+        if reader.connections and not self.counts:
+            raise ValueError("no topic is in ROS 2's encoding")
 
     def close(self) -> None:
         if self._reader:
@@ -100,6 +106,19 @@ class Storage:
 
 def _channel(connection: Any) -> Channel:
     return Channel(connection.topic, connection.msgtype, connection.msgdef.data)
+
+
+def _refuse_if_foreign(file: Path, shown: Path) -> None:
+    """An MCAP file may hold messages in any encoding, and only ROS 2's are read."""
+    encodings = set()
+    with suppress(Exception), file.open("rb") as stream:  # if it cannot be read, it is damaged
+        for _, channel, _ in islice(make_reader(stream).iter_messages(log_time_order=False), 1000):
+            encodings.add(channel.message_encoding)
+    if encodings and "cdr" not in encodings:
+        raise PerceptionError(
+            f"{shown} holds messages in {' and '.join(sorted(encodings)):.60}, not ROS 2's cdr; "
+            "convert it to a ROS 2 bag"
+        )
 
 
 def _salvaged_rows(file: Path, shown: Path) -> Iterator[Row]:

@@ -17,6 +17,9 @@ from uq_perception.io.messages.transports import TRANSPORTS, base_topic, sibling
 OUTPUT_TOPICS = "/uq_perception/"
 OWN_TOPICS = ("/ground_truth/", OUTPUT_TOPICS)
 NO_TRUTH = NO_ODOMETRY = "none"
+PACKETS = re.compile(
+    r"(velodyne|pandar|hesai|rslidar|robosense|ouster|nebula|lidar).*(scan|packet)", re.I
+)
 REALSENSE_STREAM = re.compile(r"(/device_\d+/sensor_\d+/([A-Za-z]+)_\d+)/image/data")
 
 log = logging.getLogger(__name__)
@@ -45,6 +48,8 @@ def _named(bag: Bag, asked: str, choices: Sequence[str], what: str) -> str:
     for choice in (topic, *(f"{topic}/{transport}" for transport in TRANSPORTS)):
         if choice in choices:
             return choice
+    if kind := bag.unread.get(topic):
+        raise PerceptionError(f"{topic} of {bag.path} is a {kind:.80}, which is not read as {what}")
     listed = ", ".join(choices) or "none"
     raise PerceptionError(f"{bag.path} has no {what} on {asked}; it has {listed}")
 
@@ -150,4 +155,7 @@ def truth_topic(bag: Bag, asked: str | None, image: str) -> str | None:
         choices = cloud_topics(bag) + _depth_topics(bag, image)
         return _named(bag, asked, choices, "point clouds or depth images")
     choices = cloud_topics(bag) or _best_transports(bag, _depth_topics(bag, image))
+    if not choices and (packets := [t for t, kind in bag.unread.items() if PACKETS.search(kind)]):
+        text = "%s seems to hold a LiDAR's packets; have its driver turn them into a PointCloud2"
+        log.warning(text, packets[0])
     return _only(bag, choices, "sources of depth", "--truth-topic")

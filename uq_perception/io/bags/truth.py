@@ -12,11 +12,15 @@ from uq_perception.core.faults import DroppedFrameError, Fault
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import pixel_rays
-from uq_perception.geometry.projection import MAX_SKEW_S
+from uq_perception.geometry.images import image_size
+from uq_perception.geometry.mount import BODY_FROM_OPTICAL
+from uq_perception.geometry.poses import transformed
+from uq_perception.geometry.projection import MAX_SKEW_S, in_frame
 from uq_perception.io.bags.camera import MARGIN_NS, NO_STAMP, BagCamera
 from uq_perception.io.bags.kinds import CLOUD
 from uq_perception.io.bags.pictures import Picture, around, walk
 from uq_perception.io.bags.reader import Bag, Record
+from uq_perception.io.bags.storage import warn_once
 from uq_perception.io.messages.camera_info import CameraInfo
 from uq_perception.io.messages.cloud import cloud_xyz
 from uq_perception.io.messages.depth_image import image_depth_m
@@ -24,6 +28,9 @@ from uq_perception.io.messages.header import cdr_stamp_ns, frame_id, stamp_ns
 from uq_perception.io.messages.transports import sibling_info
 from uq_perception.io.recording import Loaded, Recording, attempt
 from uq_perception.io.sample import LidarSweep, Sample
+
+MIN_SEEN_POINTS = 100
+BODY_ODDS = 20  # times as many points in view, as a body frame's z looks at the empty sky
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +79,8 @@ class _DepthSensor:
         except PerceptionError as error:
             cause = f"{error}; or do without, by --truth-topic none"
             raise DroppedFrameError(Fault.NO_TRANSFORM, cause) from None
+        if self._is_cloud and "optical" not in own:
+            transform = _into_view(sample, xyz_m, transform, own)
         return replace(sample, scan=LidarSweep(np.pad(xyz_m, ((0, 0), (0, 1))), transform))
 
     def _back_projected(self, depth_m: np.ndarray) -> np.ndarray:
@@ -83,6 +92,22 @@ class _DepthSensor:
         camera = self._info.lens((width, height), rectified=True).pinhole
         rays = pixel_rays(camera, np.arange(width), np.arange(height))
         return (rays * depth_m[..., None])[depth_m > 0]
+
+
+def _into_view(sample: Sample, xyz_m: np.ndarray, transform: np.ndarray, frame: str) -> np.ndarray:
+    """Turns the LiDAR's pose where the scan shows that the camera's frame has x forward."""
+    if sample.camera is None:
+        return transform
+    turned = np.eye(4)
+    turned[:3] = BODY_FROM_OPTICAL.T @ transform[:3]
+    size = image_size(sample.rgb)
+    as_optical, as_body = (
+        len(in_frame(transformed(xyz_m, one), sample.camera, size)) for one in (transform, turned)
+    )
+    if as_body < MIN_SEEN_POINTS or as_body < BODY_ODDS * as_optical:
+        return transform
+    warn_once(f"{frame} is no optical frame, and TF has none below it; taking its x for forward")
+    return turned
 
 
 def _paired(bag: Bag, camera: BagCamera, topic: str) -> dict[int, tuple[int, int]]:

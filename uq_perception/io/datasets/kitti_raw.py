@@ -23,7 +23,11 @@ OXTS_VELOCITY = slice(8, 11)  # vf, vl and vu
 
 def calibration_entry(path: Path, key: str, shape: tuple[int, int]) -> np.ndarray:
     if not path.is_file():
-        own = "the day's calibration beside the drive" if path.stem != "calib" else "it there"
+        own = (
+            "the day's calibration beside the drive"
+            if path.stem.startswith("calib_")
+            else "it there"
+        )
         raise PerceptionError(f"{path} is missing: unpack {own}")
     for line in read_text(path).splitlines():
         name, _, values = line.partition(":")

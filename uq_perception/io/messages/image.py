@@ -19,6 +19,7 @@ SEMI_PLANAR = {  # a plane of luma, then one of chroma pairs
 COLOUR_ENCODINGS = {*ENCODINGMAP, *SEMI_PLANAR}
 # cv_bridge's labels for a picture that was given no encoding, which is then in OpenCV's order.
 GENERIC = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8", "16UC3": "bgr16", "16UC4": "bgra16"}
+MIN_LUMA_SPREAD = 8.0  # levels
 UNSUPPORTED = "the image encoding {!r:.40} is not supported"
 
 
@@ -66,7 +67,23 @@ def _to_rgb(pixels: np.ndarray, encoding: str) -> np.ndarray:
         encoding = encoding.replace("16", "8")
     if pixels.shape[2:] == (2,) and pixels.shape[1] % 2:
         raise PerceptionError(f"a {encoding} image must have an even width")
+    if pixels.shape[2:] == (2,):
+        _check_byte_order(pixels, encoding)
     return np.asarray(convert_color(pixels, encoding, "rgb8"))
+
+
+def _check_byte_order(pixels: np.ndarray, encoding: str) -> None:
+    """Refuses YUV 4:2:2 whose two chromas vary alike and widely, as neighbouring lumas do."""
+    is_yuyv = "yuy" in encoding
+    groups = pixels[:: 1 + len(pixels) // 32].reshape(-1, 2, 2)[::3].astype(np.float32)
+    luma, chroma = np.moveaxis(groups, 2, 0)[:: 1 if is_yuyv else -1]
+    spread = chroma.std(axis=0).min()
+    if spread > max(MIN_LUMA_SPREAD, 1.5 * luma.std(axis=0).max(), 2 * np.diff(chroma).std()):
+        said, other = ("YUYV", "yuv422") if is_yuyv else ("UYVY", "yuv422_yuy2")
+        raise PerceptionError(
+            f"the encoding {encoding} means {said}, but luma and chroma are the other way round; "
+            f"have the driver send {other}"
+        )
 
 
 def _semi_planar_rgb(message: Any, encoding: str) -> np.ndarray:

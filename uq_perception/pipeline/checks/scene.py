@@ -1,9 +1,12 @@
 """Finds the faults that the network's own outputs show."""
 
+import math
+
 import numpy as np
 
 from uq_perception.core.faults import NO_FAULTS, Fault, Faults
 from uq_perception.core.view import View
+from uq_perception.geometry.camera import view_angles_rad
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.mount import quarter_turns
 from uq_perception.model.graph import MIN_AGREEMENT
@@ -16,13 +19,14 @@ MAX_SOILED_SHARE = 0.08
 MAX_BLANK_GROUND_SHARE = 0.02  # of the frame, that hides the nearest road straight ahead
 MIN_SIDE_PX = 32
 MAX_ASPECT = 8
+MIN_VIEW_DEG = 6.0  # along the longer side
 BLANK_SIZE = (64, 64)
 
 
 def check_scene(output: NetworkOutput, view: View, road: Road, prior: ModelPrior) -> Faults:
     """Returns the road's faults, and those of dirt, orientation, novelty and a relative net."""
     faults = road.faults + _dirt(output, view) + _orientation(output) + _alignment(output, road)
-    faults += _shape(view) + _blank_ground(view, road)
+    faults += _shape(view) + _field_of_view(view) + _blank_ground(view, road)
     if output.novelty > prior.novelty_threshold:
         faults += Fault.UNFAMILIAR.because(f"the scene's novelty is {output.novelty:.2f}")
     return faults
@@ -35,6 +39,17 @@ def _shape(view: View) -> Faults:
         return NO_FAULTS
     width, height = view.size
     return Fault.UNFAMILIAR.because(f"a picture of {width} x {height} shows too little")
+
+
+def _field_of_view(view: View) -> Faults:
+    """Depth grows with the focal length, so one that is absurd gives a street that looks sound."""
+    left, above, right, below = view_angles_rad(view.camera, *view.size)
+    if (view_deg := math.degrees(max(left + right, above + below))) >= MIN_VIEW_DEG:
+        return NO_FAULTS
+    return Fault.UNFAMILIAR.because(
+        f"a focal length of {view.camera.fx:g} pixels leaves a view of {view_deg:.1f} degrees; "
+        "check the intrinsics"
+    )
 
 
 def _blank_ground(view: View, road: Road) -> Faults:

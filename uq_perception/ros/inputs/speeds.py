@@ -10,11 +10,15 @@ from rclpy.node import Node
 from uq_perception.core.faults import NO_FAULTS, Fault, Faults
 from uq_perception.core.frame import NS_PER_S
 from uq_perception.core.speeds import SpeedLog
-from uq_perception.io.messages.header import stamp_ns
-from uq_perception.io.messages.odometry import speed_m_s
+from uq_perception.io.messages.odometry import VELOCITY_REPORTS, SpeedReader
 from uq_perception.ros.inputs.stamped_log import StampedLog
+from uq_perception.ros.optional import installed
 
-SPEED_KINDS = (Odometry, TwistWithCovarianceStamped, TwistStamped)
+_AUTOWARE = filter(None, (installed(kind.split("/")[0] + ".msg") for kind in VELOCITY_REPORTS))
+SPEED_KINDS = (
+    *(Odometry, TwistWithCovarianceStamped, TwistStamped),
+    *(messages.VelocityReport for messages in _AUTOWARE),
+)
 KEPT = 400
 OWN_SPEED_WAIT_S = 2.0
 FAR_OFF_S = 1.0
@@ -26,10 +30,11 @@ class Speeds:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._topic = node.resolve_topic_name("odometry")
+        self._reader = SpeedReader()
         self._log = StampedLog[float](KEPT)
 
     def put(self, message: Any) -> None:
-        self._log.put(stamp_ns(message), speed_m_s(message))
+        self._log.put(*self._reader.read(message))
 
     def at(self, frame_ns: int, *, replayed: bool) -> float | None:
         """Returns the speed at a frame's stamp. A live frame never waits for it.
