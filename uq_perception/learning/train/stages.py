@@ -2,6 +2,9 @@
 
 import logging
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -105,13 +108,14 @@ class Stages:
             net = train_depth(self.run, "depth", self.method, self.views, self.steps)
             return self._taught("depth", net, self.views, self._steps("taught_depth"))
         stage = f"depth_from_{self.base.manifest.checksums[WEIGHTS][:16]}"
-        start = self._head_of(self.base, "depth")
-        steps = self._steps("continued_depth")
-        net = train_depth(self.run, stage, self.method, self.views, steps, start)
-        # Halfway back to the base, the weights read other vehicles' cameras better than either end.
-        before = self._head_of(self.base, "depth").state_dict()
-        net.load_state_dict({k: (v + before[k]) / 2 for k, v in net.state_dict().items()})
-        return self._taught(stage, net, self.views, self._steps("taught_depth"))
+        net = self._head_of(self.base, "depth")
+        with _halfway(net):
+            train_depth(
+                self.run, stage, self.method, self.views, self._steps("continued_depth"), net
+            )
+        with _halfway(net):
+            self._taught(stage, net, self.views, self._steps("taught_depth"))
+        return net
 
     def _taught(self, stage: str, net: nn.Module, views: list[View], steps: int) -> nn.Module:
         """Lets a decoder go on with its own labels too, where the views have any to be made."""
@@ -209,6 +213,14 @@ class Stages:
         else:
             scene.soil = self._stand_in("dirt", "scene.soil", soil_head())
         return scene.to(run.device).eval()
+
+
+@contextmanager
+def _halfway(net: nn.Module) -> Iterator[None]:
+    """Takes a net that is trained in place halfway back, which suits other vehicles' cameras."""
+    before = deepcopy(net.state_dict())
+    yield
+    net.load_state_dict({name: (now + before[name]) / 2 for name, now in net.state_dict().items()})
 
 
 def _measures_range(view: View) -> bool:
