@@ -82,6 +82,12 @@ def test_a_crate_outlasts_a_missed_frame_and_a_fault_and_goes_once_its_place_sho
     assert approach.go(6, -3).marks(CRATE) == 0
 
 
+def test_nothing_is_remembered_over_a_long_gap_unless_the_vehicle_stands():
+    approach = Approach().go(10, 3, CRATE)
+    assert len(approach.go(1, 0, step_s=10).clouds.remembered.points_m)
+    assert not len(approach.go(1, 0.01, step_s=10).clouds.remembered.points_m)
+
+
 def test_a_remembered_crate_moves_to_the_right_in_a_turn_to_the_left():
     zone = BlindZone()
     for number, ahead_m in enumerate((5, 4, 3)):

@@ -17,6 +17,7 @@ CELL_M = 0.1
 SAME_THING_M = 0.5  # cells this near to a high one are its feet
 MARGIN_RAD = 0.05  # above the picture's edge, in which the network may miss a sliver
 DOUBT_S = 0.35  # for which a thing that should show, and does not, may be only missed
+MAX_GAP_S = 2.0  # between frames, over which a vehicle that moves cannot be followed
 REACH_M = 12.0
 SIDE = 2 * round(REACH_M / CELL_M) + 2  # in cells, of a grid around the camera
 HEIGHT_SHARES = (0.25, 0.5, 0.75, 1.0)  # at which a column gets a point
@@ -56,7 +57,9 @@ class BlindZone:
         time_s = result.view.frame.time_s
         seconds = time_s - self._time_s
         self._time_s = time_s
-        if seconds < 0:
+        velocity_m_s = result.own_motion.velocity_m_s
+        stands = velocity_m_s is not None and not velocity_m_s.any()
+        if seconds < 0 or (seconds > MAX_GAP_S and not stands):
             self._columns = NO_COLUMNS
         columns = _moved(self._columns, ground, seconds)
         in_front, should_show, is_bare = _judge(columns, ground)
