@@ -136,6 +136,16 @@ def test_a_parked_car_is_not_taken_for_one_that_draws_away_past_it():
     assert closing == [closing[0]] * len(frames) != [[]] * len(frames)
 
 
+def test_a_thing_that_was_first_placed_far_too_far_soon_has_its_true_range():
+    times_s = np.arange(0, 1.4, 0.1)
+    results = (
+        result_of(Plate(22 - 7 * t), sigma=0.2, error=1.6 if t < 0.6 else 1) for t in times_s
+    )
+    frames = followed(results, speed_m_s=7)
+    for time_s, frame in list(zip(times_s, frames, strict=True))[8:]:
+        assert frame.objects[0].range_m.value == pytest.approx(22 - 7 * time_s, rel=0.08)
+
+
 def test_the_bounds_follow_a_car_that_brakes_hard():
     braked_s = (np.arange(25) * 0.1 - 1).clip(min=0)
     frames = followed((result_of(Plate(20 - 4 * t**2)) for t in braked_s), speed_m_s=20)

@@ -17,6 +17,7 @@ class FilterTuning:
     own_speed_m_s: float = 10.0  # the sigma of a speed that is not known
     own_turn_rad_s: float = 0.1  # and of a turn
     surprise_m_s: float = 2.0  # more doubt of its speed, after a growth that misfits
+    stray_sigmas: float = 1.5  # of a fix from the filter's range
     gate_sigmas: float = 4.0
     still_m_s: float = 0.15  # under which a thing stands
     # Calibrated by `scripts/score_tracks.py`.
@@ -63,6 +64,7 @@ class GroundFilter:
 
     def __init__(self, fix: Fix, habit: Habit, own: OwnMotion) -> None:
         self._habit = habit
+        self._side = 0  # to which the last fix strayed, if it did
         self._own = own
         self._state = _vector(fix.place_m)
         right, ahead = fix.place_m
@@ -153,6 +155,12 @@ class GroundFilter:
         return bool(gap_m_s @ np.linalg.solve(spread, gap_m_s) < TUNING.gate_sigmas**2)
 
     def update(self, fix: Fix) -> None:
+        """Takes a fix. Two in a row that lie well to one side show that the filter is what errs."""
+        gap = math.log(math.hypot(*fix.place_m) / math.hypot(*self.place_m))
+        side = int(math.copysign(abs(gap) > TUNING.stray_sigmas * fix.sigma, gap))
+        if side and side == self._side:
+            self._rescale(math.exp(gap), fix.sigma)
+        self._side = side
         self._measure(*self._of_range(fix))
         right, ahead = self.place_m
         reads = _vector(np.array([ahead, -right]) / (right**2 + ahead**2))
@@ -181,6 +189,13 @@ class GroundFilter:
             Belief(1 - chance, state, covariance),
             Belief(chance, state + gain @ gap_m_s, covariance - gain @ covariance[VELOCITY]),
         ]
+
+    def _rescale(self, factor: float, sigma: float) -> None:
+        """Moves it along its line of sight, at the same time to collision."""
+        gains = _vector(factor, factor, error=0, slip=1)
+        self._state *= gains
+        lasting = _vector(-sigma * self.place_m, -sigma * self._state[VELOCITY], error=1)
+        self._covariance = self._covariance * np.outer(gains, gains) + np.outer(lasting, lasting)
 
     def _slip_m_s(self, closing_m_s: float) -> float:
         """Corners of the background make a thing seem to stand, so its known speed counts too."""
