@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 import pytest
-from mcap.writer import Writer
+from mcap.writer import CompressionType, Writer
 from scipy.spatial.transform import Rotation
 
 from support.datasets import write_image
@@ -90,7 +90,7 @@ def test_a_topic_of_an_unread_kind_is_named_with_it_and_so_are_a_lidars_packets(
 
 def test_a_whole_mcap_file_in_another_encoding_is_not_called_damaged(tmp_path, caplog):
     with (tmp_path / "scene.mcap").open("wb") as file:
-        writer = Writer(file)
+        writer = Writer(file, compression=CompressionType.NONE)
         writer.start()
         schema = writer.register_schema("foxglove.CompressedImage", "jsonschema", b"{}")
         writer.add_message(writer.register_channel("/cam", "json", schema), 1, b"{}", 1)

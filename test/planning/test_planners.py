@@ -135,7 +135,7 @@ def test_on_a_drive_nav2_keeps_the_box_that_it_can_no_longer_see_and_the_lane_cl
     in_lane_m = ahead_m[np.abs(left_m) < 1.5]
     assert len(street[-1][1].remembered.points_m) > 0
     assert len(in_lane_m) >= 3
-    assert in_lane_m == pytest.approx(14.6, abs=1)
+    assert in_lane_m == pytest.approx(14.8, abs=1)  # of its centre
 
 
 def lost_share(clouds, cloud, base_from_camera, *, voxels):

@@ -20,6 +20,7 @@ from uq_perception.model.outputs import NetworkOutput
 from uq_perception.model.prior import ModelPrior
 
 OFFSET_FRAMES = 30  # tuned on training drives
+ROAD_GAP = 0.13  # guessed; a larger gap to the sizes is never the road's error, and is followed
 UNKNOWN = (
     "nothing gives the scale yet; give the camera's height or the vehicle's speed, "
     "or wait until cars or people are in view"
@@ -127,7 +128,8 @@ class ScaleSources:
         in_use_m = self._in_use_m(depth)
         apparent = self._sizes.apparent
         gap = math.log(in_use_m / apparent.height_m)
-        share = 1 - self._sizes.chance_of_agreeing(in_use_m)
+        explained = math.exp(-((gap / ROAD_GAP) ** 4))
+        share = 1 - explained * self._sizes.chance_of_agreeing(in_use_m)
         variance = share * (apparent.sigma**2 + depth.error.scale**2 + (1 - share) * gap**2)
         return ScaleMeasurement(share * gap, math.sqrt(variance))
 

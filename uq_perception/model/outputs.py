@@ -34,6 +34,7 @@ ABSENT_OUTPUTS: Tensors = {
 # By architecture. On training drives, one clean frame in eight has a suspect speck on its road, and
 # 29 of 30 people who were pasted lying down are suspect over most of their length.
 SUSPECT_MARGINS = {3: 0.08}
+CLEAR_PEAK = 0.22  # over the threshold, from which on an anomaly is whole as it is
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +67,17 @@ class NetworkOutput:
 
     @cached_property
     def anomaly_level(self) -> np.ndarray:
-        """Over 0 on an anomaly: a suspect patch, some of which is past the anomaly threshold."""
+        """Over 0 on an anomaly. One that barely passes the threshold takes in what is suspect."""
         level = self.anomaly_score - np.float32(self.anomaly_threshold)
         if not (certain := level > 0).any():
             return level
-        suspicion = self.anomaly_score - np.float32(self.suspect_threshold)
-        count, patches = cv2.connectedComponents((suspicion > 0).view(np.uint8))
-        is_anomaly = np.bincount(patches[certain], minlength=count) > 0
-        return np.where(is_anomaly[patches] | (patches == 0), suspicion, level)
+        suspect = self.anomaly_score > self.suspect_threshold
+        count, patches = cv2.connectedComponents(suspect.view(np.uint8))
+        peaks = np.zeros(count, np.float32)
+        np.maximum.at(peaks, patches[certain], level[certain])
+        margin = self.anomaly_threshold - self.suspect_threshold
+        lifts = (CLEAR_PEAK - peaks).clip(0, margin) * (peaks > 0)
+        return np.asarray(level + lifts[patches])
 
 
 def network_output(

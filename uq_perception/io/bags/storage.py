@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -110,10 +109,12 @@ def _channel(connection: Any) -> Channel:
 
 def _refuse_if_foreign(file: Path, shown: Path) -> None:
     """An MCAP file may hold messages in any encoding, and only ROS 2's are read."""
-    encodings = set()
+    encodings: set[str] = set()
     with suppress(Exception), file.open("rb") as stream:  # if it cannot be read, it is damaged
-        for _, channel, _ in islice(make_reader(stream).iter_messages(log_time_order=False), 1000):
-            encodings.add(channel.message_encoding)
+        summary = make_reader(stream).get_summary()
+        encodings = (
+            {one.message_encoding for one in summary.channels.values()} if summary else set()
+        )
     if encodings and "cdr" not in encodings:
         raise PerceptionError(
             f"{shown} holds messages in {' and '.join(sorted(encodings)):.60}, not ROS 2's cdr; "
