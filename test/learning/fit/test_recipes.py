@@ -45,7 +45,7 @@ def fitted(cli, streets, tmp_path, monkeypatch):
 
     def run(name, *flags, fails=None):
         net = write_stand_in(name, bare_street(others[0]), others[0], tmp_path / "net.onnx")
-        flags = ("--depth-model", net, "--depth-preset", RECIPES[name], "--steps", 25, *flags)
+        flags = ("--depth-model", net, "--depth-preset", RECIPES[name], "--steps", 45, *flags)
         where = ("--model", base.path, "--out", tmp_path / "out")
         return cli("fit", "--data", data, *flags, *where, fails=fails)
 
