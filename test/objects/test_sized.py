@@ -14,17 +14,18 @@ from uq_perception.depth.sightings import sight_instances
 from uq_perception.geometry.box import Box
 from uq_perception.geometry.camera import mount_of, to_plane
 from uq_perception.geometry.levelling import levelling
-from uq_perception.model.instances import Instance
+from uq_perception.model.instances import CUES, Instance
 from uq_perception.objects.detection import NAMES, find_objects
 from uq_perception.objects.sized import SizedObjects
 
 
-def instance(plate, error=1.0):
+def instance(plate, error=1.0, sigma=0.04, **cues):
     box = Box(*box_of(plate))
     range_m = error * plate.ahead_m
     size_m = 4.0, plate.height_m, plate.width_m
     foot_px = box.centre[0], box.bottom
-    return Instance(plate.kind, 0.9, box, range_m, range_m, size_m, 0.0, None, foot_px, 0.04)
+    cues = np.array([cues.get(name, 0) for name in CUES])
+    return Instance(plate.kind, 0.9, box, range_m, range_m, size_m, 0.0, cues, foot_px, sigma)
 
 
 def seen(plates, instances, gap=0.0, **options):
@@ -73,6 +74,20 @@ def test_a_size_narrows_the_interval_of_its_own_box_unless_the_depth_contradicts
     assert bounds(other, instance(car)) == bounds(other)
     lower_m, upper_m = bounds(car, instance(car, error=2))
     assert lower_m < 20 < 40 < upper_m
+
+
+@pytest.mark.parametrize("cue", ["cut", "hidden"])
+def test_sure_pixels_do_not_narrow_the_range_of_what_is_not_in_plain_view(cue):
+    car = Plate(20)
+    plain, hard = (found(seen([car], [instance(car, 1, 0.25, **{cue: n})]))[0] for n in (0, 1))
+    assert plain.ranged.sigma < 0.15 < 0.22 < hard.ranged.sigma
+
+
+@pytest.mark.parametrize(("error", "range_m"), [(0.7, 7), (2.5, 10)])
+def test_a_car_cut_by_the_edge_is_at_the_nearer_of_its_two_ranges(error, range_m):
+    car = Plate(10)
+    (thing,) = found(seen([car], [instance(car, error, 0.25, cut=1)]))
+    assert thing.ranged.range_m == pytest.approx(range_m, rel=0.03)
 
 
 def test_a_prediction_can_be_sent_to_another_process():

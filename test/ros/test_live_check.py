@@ -32,11 +32,11 @@ def drive(rig, tiny_model):
         camera = resized(CAMERA, (320, 96), size)
         width, height = size
         for _ in range(frames):
-            now_ns = time.time_ns()
             rgb = scene(next(seeds), width, height)
             rows, columns = np.mgrid[:height:4, :width:8].reshape(2, -1)
             z = factor * estimator(rgb, camera).depth[rows, columns]
             xyz = [(columns - camera.cx) / camera.fx * z, (rows - camera.cy) / camera.fy * z, z]
+            now_ns = time.time_ns()
             header = Header(
                 stamp=Time(nanoseconds=now_ns + skew_ms * 10**6).to_msg(), frame_id=frame
             )

@@ -14,8 +14,7 @@ from uq_perception.ros.outputs import OUTPUTS
 def test_every_topic_equals_the_estimator_with_the_real_model(rig, real_model, estimator, street):
     sample = street[0]
     mount = {"camera_height": 1.65, "camera_pitch": 0}
-    patient = {"max_frame_age": 10.0}  # or a busy machine makes the frame stale
-    node = rig(OUTPUTS, model=str(real_model), confidence=0.8, **mount, **patient).connect()
+    node = rig(OUTPUTS, model=str(real_model), confidence=0.8, **mount).connect()
     answers = node.serve(image(sample.rgb), info(sample.camera, sample.rgb.shape[1::-1]))
 
     expected = estimator(sample.rgb, sample.camera)

@@ -22,6 +22,7 @@ from uq_perception.ros.conversions import camera_info_message
 from uq_perception.ros.node import PerceptionNode
 from uq_perception.ros.outputs import OUTPUTS
 
+PATIENT_S = 10.0  # or a busy machine makes frames stale
 _NUMBERS = itertools.count()
 
 
@@ -90,6 +91,7 @@ class Rig:
             self.start_node(parameters)
 
     def start_node(self, parameters):
+        parameters = {"max_frame_age": PATIENT_S} | parameters
         overrides = [Parameter(name, value=value) for name, value in parameters.items()]
         self.node = PerceptionNode(namespace=self.namespace, parameter_overrides=overrides)
         if self.node.settings.autostart:

@@ -15,6 +15,8 @@ KINDS = (classes.VEHICLE, classes.PERSON)
 CUES = ("constant", "person", "own_scale", "doubt", "disagreement", "smallness", "cut", "hidden")
 MIN_VOTE = 0.15
 MIN_SCORE = 0.3
+PLAIN_SCORE = 0.67
+MAX_PLAIN_HIDDEN = 0.15  # of a box
 MAX_VOTES = 1500
 MAX_INSTANCES = 64
 SAME_OVERLAP = 0.6  # from which on two cells vote for one object
@@ -60,6 +62,17 @@ class Instance(NamedTuple):
     cues: np.ndarray  # to its range's error: the values of CUES
     foot_px: tuple[float, float]  # the middle of its lower edge
     sigma: float = math.nan  # of its log range, once a manifest has weighed the cues
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether it reaches an edge of the picture."""
+        return bool(self.cues[CUES.index("cut")])
+
+    @property
+    def is_obscured(self) -> bool:
+        """Whether it is cut, stands behind another, or is hard for the head to make out."""
+        is_hidden = bool(self.cues[CUES.index("hidden")] > MAX_PLAIN_HIDDEN)
+        return self.is_cut or is_hidden or self.score < PLAIN_SCORE
 
 
 def read_instances(votes: np.ndarray, size: Size, focal_px: float) -> list[Instance]:

@@ -59,7 +59,7 @@ def find_objects(
     else:
         instances = sized.on_grid(image_size(maps.depth))
         likely = (one for one in instances if one.instance.score > min_score)
-        found = [_of_instance(one, maps, error) for one in likely]
+        found = [_of_instance(one, maps, error, sized.gap.sigma) for one in likely]
         sure = [one for one in found if one.score > SURE_SCORE]
         boxed = np.zeros_like(is_known)
         for one in sure:
@@ -75,12 +75,12 @@ def _apart(these: list[Detection], others: list[Detection]) -> list[Detection]:
     return [a for a in these if all(a.box.overlap(b.box) < SAME_OVERLAP for b in others)]
 
 
-def _of_instance(sized: Sized, maps: Maps, error: ErrorBudget) -> Detection:
+def _of_instance(sized: Sized, maps: Maps, error: ErrorBudget, gap_sigma: float) -> Detection:
     instance, box, *_, size_m = sized
     mask = maps.classes[_window(box, 1)] == instance.kind
     if not mask.size or mask.mean() < MIN_CLASS_SHARE:
         mask = np.ones((1, 1), bool)
-    ranged = range_by_both(maps, error, sized)
+    ranged = range_by_both(maps, error, sized, gap_sigma)
     return Detection(instance.kind, instance.score, box, mask, ranged, size_m, instance.alpha_rad)
 
 
