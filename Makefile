@@ -11,9 +11,11 @@ WORKERS := -n logical --maxprocesses 4 --dist worksteal
 
 # Through the environment, so that the shell never parses a path.
 override INPUT := $(value INPUT)
-export INPUT
+override KITTI := $(value KITTI)
+override MUAD := $(value MUAD)
+export INPUT KITTI MUAD
 
-.PHONY: demo test gpu venv vehicle
+.PHONY: demo test replay-test gpu venv vehicle
 
 demo: $(READY)
 	.venv/bin/python -m uq_perception demo $${INPUT:+"$$INPUT"} $(ARGS)
@@ -21,6 +23,9 @@ demo: $(READY)
 # A sourced ROS brings pytest plug-ins that need an older pytest.
 test: $(READY)
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/python -m pytest -p xdist $(WORKERS) $(ARGS)
+
+replay-test: $(READY)
+	.venv/bin/python scripts/replay_test.py $${KITTI:+--kitti "$$KITTI"} $${MUAD:+--muad "$$MUAD"} $(ARGS)
 
 gpu: $(READY)
 	.venv/bin/python scripts/install_vehicle.py --gpu-trial

@@ -52,6 +52,7 @@ setup(
             "torch>=2.9,<2.14",
             "transformers>=5",
         ],
+        "download": ["remotezip>=0.12"],
         "evaluate": ["imagecorruptions-imaug", "matplotlib", "scikit-learn"],
         "muad": ["OpenEXR>=3.3"],
         "ray": ["ray>=2.61"],

@@ -142,6 +142,7 @@ def test_the_depth_benchmarks_selection(tmp_path):
     )
     (sample,) = read(tmp_path)
     assert (sample.camera.cx, sample.depth_m[0, 0], sample.drive) == (596, 3, DRIVE[:-5])
+    assert not sample.kitti  # so it is scored whole, and not in the Eigen split's crop
 
 
 @pytest.mark.parametrize("camera", [0, 2])
@@ -171,7 +172,9 @@ def test_muad_depth_and_labels(tmp_path):
     assert sample.anomaly[0, :6].tolist() == [0, 1, 1, 255, 255, 0]
     np.testing.assert_allclose(sample.depth_m, depth_m, atol=1e-4)
     assert sample.camera.fx == pytest.approx(160)
-    shutil.rmtree(tmp_path / "test_OOD/leftDepth")
+    (tmp_path / "test_OOD/leftDepth").rename(tmp_path / "test_OOD_depth")
+    np.testing.assert_array_equal(read(tmp_path)[0].depth_m, sample.depth_m)
+    shutil.rmtree(tmp_path / "test_OOD_depth")
     assert read(tmp_path)[0].depth_m is None
 
 

@@ -112,7 +112,8 @@ def test_a_third_partys_transformer_is_rewritten(tmp_path):
     from uq_perception.learning.onnx_import.hub_net import export_hub_net
 
     hub_folder("depth_anything", tmp_path)
-    given = export_hub_net(str(tmp_path), (320, 96), Convention(), tmp_path / "net.onnx")
+    frames = [np.zeros((96, 320, 3), np.uint8)]
+    given = export_hub_net(str(tmp_path), frames, Convention(), tmp_path / "net.onnx")
     assert given.size == (126, 42)  # about as many pixels as its processor's 70 x 70
     model = onnx.load(tmp_path / "net.onnx")
     assert unsafe_forms(model) == (4, 4)

@@ -23,6 +23,19 @@ def hub_folder(kind, folder, **changes):
             **VIT, **NECK, intermediate_size=64, image_size=64, backbone_out_indices=[0, 1, 2, 3]
         )
         processor = hub.DPTImageProcessorPil(size={"height": 64, "width": 64})
+    elif kind == "zoedepth":
+        backbone = hub.BeitConfig(
+            **VIT,
+            intermediate_size=64,
+            image_size=64,
+            out_indices=[1, 2, 3, 4],
+            reshape_hidden_states=False,
+            use_relative_position_bias=True,
+        )
+        config = hub.ZoeDepthConfig(
+            backbone_config=backbone, bottleneck_features=16, bin_embedding_dim=8, **NECK
+        )
+        processor = hub.ZoeDepthImageProcessorPil(size={"height": 96, "width": 128})
     else:
         sizes = {"hidden_sizes": [8, 16, 20, 32], "depths": [1] * 4, "decoder_hidden_size": 8}
         config = hub.GLPNConfig(**sizes, initializer_range=0.12)

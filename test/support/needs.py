@@ -13,6 +13,7 @@ PACKAGES = {
     "tensorrt": ("tensorrt_rtx", "cuda"),
     "evaluate": ("sklearn", "matplotlib", "imagecorruptions"),
     "muad": ("OpenEXR",),
+    "download": ("remotezip",),
     "ray": ("ray",),
     "ros": ("rclpy", "std_msgs", "sensor_msgs", "diagnostic_msgs", "std_srvs"),
     "launch_ros": ("launch_ros",),

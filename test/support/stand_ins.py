@@ -42,6 +42,7 @@ EXPORTS = {
     "metric3d": Export("metric3d-v2", ("image",), ("pred_depth",), (1064, 616), 11),
     "unidepth": Export("unidepth-v2", ("rgbs",), POINTS, (630, 462), 14),
     "unidepth with rays": Export("unidepth-v2", ("rgbs", "rays"), POINTS, (630, 462), 14),
+    "yolo": Export("yolo26-depth", ("images",), ("output0",), (768, 768), 17),
 }
 
 
@@ -57,6 +58,8 @@ class StandIn(torch.nn.Module):
         name, (width, height) = self.name, EXPORTS[self.name].size
         zoom_x, zoom_y = width / self.frame[0], height / self.frame[1]
         colour = image / 255 if name == "metric3d" else image * STD + MEAN
+        if name == "yolo":
+            return self.core(image)
         if name in ("metric3d", "unidepth", "unidepth with rays"):
             rows = round(zoom_x * self.frame[1])  # the frame is wider than the input
             top = (height - rows) // 2

@@ -10,6 +10,7 @@ PROGRAM = "uq-perception"
 # Each command, with the options of the example that ends its help.
 COMMANDS = {
     "demo": "my.mp4 --fov 70",
+    "download": "kitti --out kitti",
     "node": "--ros-args -r image:=/front/image_rect -p camera_height:=1.4",
     "predict": "my.mp4 --fov 70 --camera-height 1.4 --every 1 --out maps",
     "to-bag": "my.mp4 --fov 70 --out new_bag",

@@ -122,6 +122,17 @@ class Manifest(BaseModel):
         return self.reads_the_scene and not (self.fast or self.fitted or self.depth_net_size)
 
     @property
+    def trained_drives(self) -> set[str]:
+        """The drives whose truth it learnt from, and its base models did, as far as recorded."""
+        drives: set[str] = set()
+        record: object = self.training
+        while isinstance(record, dict):
+            if isinstance(listed := record.get("drives"), list):
+                drives.update(map(str, listed))
+            record = record.get("base")
+        return drives
+
+    @property
     def has_features(self) -> bool:
         return graph.FEATURES in self.outputs
 

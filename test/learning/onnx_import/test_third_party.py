@@ -4,14 +4,21 @@ import numpy as np
 import onnx
 import pytest
 import torch
+import transformers
 
 from support.depth_nets import hub_folder
 from support.frames import scene
 from uq_perception import PerceptionError
+from uq_perception.geometry.images import resize_image
 from uq_perception.inference.onnx_graph import open_session
 from uq_perception.learning.onnx_import.convention import Convention
 from uq_perception.learning.onnx_import.hub_net import export_hub_net
 from uq_perception.learning.onnx_import.third_party import read_onnx, wrap
+
+
+def exported(folder, **given):
+    frames = [scene(0), scene(1) // 4]
+    return export_hub_net(str(folder), frames, Convention(**given), folder / "net.onnx")
 
 
 def wrapped(source, convention, rgb_of_size):
@@ -23,7 +30,7 @@ def wrapped(source, convention, rgb_of_size):
 @pytest.mark.parametrize("kind", ["depth_anything", "dpt", "glpn"])
 def test_a_hub_net_gives_what_its_own_pipeline_does(kind, tmp_path):
     net, processor = hub_folder(kind, tmp_path)
-    convention = export_hub_net(str(tmp_path), (320, 96), Convention(), tmp_path / "net.onnx")
+    convention = exported(tmp_path)
     rgb, depth_m = wrapped(tmp_path / "net.onnx", convention, lambda *size: scene(0, *size))
     with torch.no_grad():
         expected = net(
@@ -34,25 +41,57 @@ def test_a_hub_net_gives_what_its_own_pipeline_does(kind, tmp_path):
 
 
 def test_hub_nets_that_cannot_serve_are_refused_with_the_reason(tmp_path):
-    def export():
-        return export_hub_net(str(tmp_path), (320, 96), Convention(), tmp_path / "net.onnx")
-
     with pytest.raises(PerceptionError, match="not an ONNX file, or a Hugging Face"):
-        export()
+        exported(tmp_path)
     net, _ = hub_folder("depth_anything", tmp_path)
     (tmp_path / "preprocessor_config.json").unlink()
     with pytest.raises(PerceptionError, match="give --input-size"):
-        export()
+        exported(tmp_path)
     (tmp_path / "model.safetensors").unlink()
     torch.save(net.state_dict(), tmp_path / "pytorch_model.bin")
     with pytest.raises(PerceptionError, match="safetensors"):
-        export()
+        exported(tmp_path, size=(70, 70))
 
 
-def test_a_relative_hub_net_is_read_as_disparity(tmp_path):
+def test_a_relative_hub_net_is_read_as_disparity_unless_the_user_knows_better(tmp_path):
     hub_folder("depth_anything", tmp_path, depth_estimation_type="relative")
-    convention = export_hub_net(str(tmp_path), (320, 96), Convention(), tmp_path / "net.onnx")
-    assert convention.kind == "relative-inverse"
+    assert exported(tmp_path).kind == "relative-inverse"
+    hub_folder("dpt", tmp_path)
+    assert exported(tmp_path).kind == "relative-inverse"
+    assert exported(tmp_path, kind="depth").kind == "depth"
+
+
+def test_zoedepth_gets_the_border_and_the_size_of_its_own_processor(tmp_path):
+    net, processor = hub_folder("zoedepth", tmp_path)
+    ramps = np.dstack([*np.mgrid[:96, :320] * [[[2.6]], [[0.79]]], np.full((96, 320), 99)])
+    rgb = ramps.astype(np.uint8)
+    pixels = processor(images=rgb, ensure_multiple_of=32, return_tensors="pt")["pixel_values"]
+    assert pixels.shape[2:] == (96, 288)  # of 136 x 394 pixels with the border
+    with torch.no_grad():
+        expected = net(pixels).predicted_depth[0, 14:-14, 27:-27].numpy()
+    _, depth_m = wrapped(tmp_path / "net.onnx", exported(tmp_path), lambda *s: resize_image(rgb, s))
+    assert np.abs(depth_m[0, 0] - expected).mean() < 0.2 * expected.std()
+
+
+def test_a_net_whose_path_depends_on_the_picture_is_refused(tmp_path, monkeypatch):
+    net, _ = hub_folder("glpn", tmp_path)
+    forward = type(net).forward
+
+    def two_headed(self, pixel_values):
+        output = forward(self, pixel_values)
+        if pixel_values.mean() < 0.26:
+            output.predicted_depth = output.predicted_depth / 8
+        return output
+
+    monkeypatch.setattr(type(net), "forward", two_headed)
+    with pytest.raises(PerceptionError, match="takes another path for another frame"):
+        exported(tmp_path)
+
+
+def test_an_architecture_that_we_cannot_serve_is_refused_by_its_configuration_alone(tmp_path):
+    transformers.DepthProConfig().save_pretrained(tmp_path)
+    with pytest.raises(PerceptionError, match=r"is a depth_pro, .* we can serve depth_anything"):
+        exported(tmp_path)
 
 
 def first_channel(folder, image="float[1, 3, 8, 12]", axis=1, opset=13, more=""):

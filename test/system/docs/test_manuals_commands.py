@@ -62,8 +62,8 @@ def as_ours(line):
 
 
 def runs_here(line):
-    """The rest never end, take minutes or need a cluster, and are only parsed here."""
-    return line.split()[0] not in ("node", "benchmark") and "--ray" not in line
+    """The rest never end, take minutes or need other machines, and are only parsed here."""
+    return line.split()[0] not in ("node", "benchmark", "download") and "--ray" not in line
 
 
 SCRIPTS = dict(scripts())

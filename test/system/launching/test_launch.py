@@ -1,4 +1,4 @@
-"""Runs the scenario under launch, and checks that every process ends cleanly."""
+"""Runs the scenario with no launch_pytest, and checks that every process ends cleanly."""
 
 from concurrent.futures import ThreadPoolExecutor
 

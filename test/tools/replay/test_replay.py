@@ -1,11 +1,9 @@
 """Real drives through the real node in its own process, scored on what it published."""
 
-import os
 import subprocess
 import sys
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,7 +11,6 @@ import pytest
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from support.datasets import write_muad
 from support.frames import CAMERA, scene, stamped
 from support.replays import messages_of, run
 from support.rig import values, xyz
@@ -26,8 +23,6 @@ from uq_perception.io.sample import Sample
 from uq_perception.io.sources import open_source
 from uq_perception.ros.outputs import OUTPUTS
 from uq_perception.ros.outputs.objects import TRACK
-
-ANIMAL = 0  # which frame of road_anomaly_val
 
 
 def replayed(folder, source, model, frames, *options):
@@ -45,7 +40,6 @@ def replayed(folder, source, model, frames, *options):
 
 
 def assert_accurate(topics, truths_m):
-    """The same bar for every data set."""
     scores = []
     for number, truth_m in enumerate(truths_m):
         measured = (truth_m > 0) & (truth_m < 80)
@@ -236,58 +230,6 @@ def test_kitti_a_car_that_draws_away_is_followed(data, real_model, tmp_path):
     assert track["time_to_collision_lower"][-1] == np.inf
     labels = {m.id: m.text for m in topics["object_markers"][-1].markers if m.ns == "label"}
     assert labels[number].startswith(f"vehicle {track['range'][-1]:.1f} m (")
-
-
-def muad_stand_in(data):
-    """KITTI frames that have both depth and sky labels, each with an animal pasted on the road."""
-    skies = {
-        sample.name: sample.sky for sample in open_source(data / "kitti_sky_test", CameraFlags())
-    }
-    animal = next(islice(open_source(data / "road_anomaly_val", CameraFlags()), ANIMAL, None))
-    window = cv2.boundingRect(np.uint8(animal.anomaly == 1))
-    cut = np.s_[window[1] : window[1] + window[3], window[0] : window[0] + window[2]]
-    fur, outline = (
-        cv2.resize(a[cut], (150, 110)) for a in (animal.rgb, np.uint8(animal.anomaly == 1))
-    )
-    for sample in open_source(data / "kitti_test", CameraFlags()):
-        sky = skies.get(sample.name.removeprefix("stereo2015_")[:9])
-        if sky is not None and sky.shape == (375, 1242) and (sky == 1).mean() > 0.02:
-            pasted = np.zeros(sky.shape, bool)
-            pasted[210:320, 540:690] = outline > 0
-            rgb = sample.rgb.copy()
-            rgb[pasted] = fur[outline > 0]
-            labels = np.select([pasted, sky == 1, sky == 255], [19, 10, 255], 0).astype(np.uint8)
-            yield rgb, np.where(pasted, 0, sample.depth_m), labels
-
-
-@pytest.mark.muad
-def test_muad(request, tmp_path, real_model):
-    """On the split that UQ_MUAD names; otherwise on a stand-in in MUAD's layout and encodings."""
-    split = tmp_path / "split"
-    options = ("--camera-height", 1.65)
-    if "UQ_MUAD" in os.environ:
-        real = Path(os.environ["UQ_MUAD"])
-        real = real if (real / "leftImg8bit").is_dir() else real / "val"
-        for folder in ("leftImg8bit", "leftLabel", "leftDepth"):
-            (split / folder).mkdir(parents=True)
-            for path in sorted((real / folder).iterdir())[:4]:
-                (split / folder / path.name).symlink_to(path.resolve())
-    else:
-        write_muad(split, islice(muad_stand_in(request.getfixturevalue("data")), 4))
-        options += ("--camera-info", Path(__file__).parents[3] / "config" / "example_camera.yaml")
-    topics = replayed(tmp_path, split, real_model, 4, *options)
-    assert_accurate(topics, [image_array(message) for message in topics["/ground_truth/depth"]])
-    for name, least_precision in (("sky", 0.8), ("anomaly", 0.3)):
-        predicted, truth = (
-            np.array([image_array(m) for m in topics[t]])
-            for t in (f"{name}_mask", f"/ground_truth/{name}")
-        )
-        predicted = (predicted > 0)[truth != 255]
-        true = truth[truth != 255] == 1
-        assert (predicted == true).mean() > 0.95
-        if true.any() or "UQ_MUAD" not in os.environ:  # MUAD's val has no anomalies
-            assert predicted[true].mean() > 0.8
-            assert true[predicted].mean() > least_precision
 
 
 def test_a_ros1_bag_of_compressed_images(data, tiny_model, tmp_path):

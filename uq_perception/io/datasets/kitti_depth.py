@@ -27,7 +27,10 @@ log = logging.getLogger(__name__)
 
 
 def open_selection(folder: Path) -> Recording:
-    """Opens the benchmark's val_selection_cropped: image/, groundtruth_depth/, intrinsics/."""
+    """Opens the benchmark's val_selection_cropped: image/, groundtruth_depth/, intrinsics/.
+
+    Its frames are scored whole, as the benchmark does.
+    """
     images = sorted((folder / "image").glob("[!.]*.png"))
     return of_items(folder.name, images, lambda path: _selected(folder, path))
 
@@ -48,7 +51,6 @@ def _selected(folder: Path, image: Path) -> Sample:
         drive[0] if drive else folder.name,
         depth_m=read_depth_m(truth, rgb.shape) if truth.parent.is_dir() else None,
         truth="lidar_accumulated",
-        kitti=True,
     )
 
 

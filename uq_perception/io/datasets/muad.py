@@ -19,7 +19,7 @@ VOID = (21, 255)
 # The Cityscapes label id of each of MUAD's first 19 classes.
 LABEL_IDS = np.full(256, IGNORE, np.uint8)
 LABEL_IDS[:19] = 7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33
-SIZE = (2048, 1024)
+ASPECT = 2  # its frames are 2048 x 1024, or scaled copies
 FOV_DEG = 90.0  # a guess
 
 log = logging.getLogger(__name__)
@@ -29,17 +29,19 @@ def open_split(split: Path, flags: CameraFlags) -> Recording:
     split = split.resolve()
     images = sorted((split / "leftImg8bit").glob("[!.]*.png"))
     labels = _paired(split / "leftLabel", "png", images)
-    depths = _paired(split / "leftDepth", "exr", images)
+    apart = split.with_name(f"{split.name}_depth")  # where the training split's archive unpacks
+    depths = _paired(split / "leftDepth", "exr", images) or _paired(apart, "exr", images)
     if not flags.has_intrinsics:
         log.warning("MUAD publishes no intrinsics: taking %g degrees across; see --fov", FOV_DEG)
 
     def read(image: Path) -> Sample:
         rgb = read_rgb(image)
+        height, width = rgb.shape[:2]
         classes = read_map(labels[image], np.uint8, rgb.shape) if labels else None
         return Sample(
             image.stem,
             rgb,
-            camera_from_fov(FOV_DEG, *SIZE) if rgb.shape[1::-1] == SIZE else None,
+            camera_from_fov(FOV_DEG, width, height) if width == ASPECT * height else None,
             drive=f"muad_{split.name}_{image.stem}",  # its frames are separate scenes
             depth_m=_depth_m(depths[image], rgb.shape) if depths else None,
             truth="rendered",

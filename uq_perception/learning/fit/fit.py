@@ -30,7 +30,7 @@ from uq_perception.learning.onnx_import.convention import PRESETS, Convention
 from uq_perception.learning.onnx_import.hub_net import export_hub_net
 from uq_perception.learning.onnx_import.third_party import read_onnx, wrap
 from uq_perception.learning.train import licence
-from uq_perception.learning.train.cache import Order, View, ViewCache
+from uq_perception.learning.train.cache import Order, View, ViewCache, drives_of
 from uq_perception.learning.train.config import (
     DEFAULT_CONFIG,
     TrainingConfig,
@@ -50,6 +50,7 @@ from uq_perception.system.staging import keep, new_folder
 MIN_FRAMES = 10
 AMPLE_FRAMES = 100
 OVERLAY_FRAMES = 3
+TRACED_FRAMES = 3  # one to trace a hub net on, and the rest to check that
 POOR_D1 = 0.6
 REPEATS_NOTE = (
     "Warning: the frames repeat one another (different scenes: {}). The held-out stretches are "
@@ -121,7 +122,12 @@ def fit_model(
             "after": means(refit.after(judged)),
         }
         data = [{"name": source.name, "frames": len(source)} for source in sources]
-        training = {"data": data, "held_out": report["after"], "base": start.training}
+        training: dict[str, Any] = {
+            "data": data,
+            "drives": drives_of(views),
+            "held_out": report["after"],
+        }
+        training["base"] = start.training
         manifest = refit.finish(results).changed(training=options.record | training)
         manifest = licence.derived(manifest, base.manifest, _depth_net_terms(options))
         caveats = [REPEATS_NOTE.format(refit.scenes)] if refit.scenes < STRETCHES else []
@@ -241,7 +247,8 @@ def _depth_net(
             raise PerceptionError(f"--depth-preset is for an ONNX file, and {name} is none")
         source = str(path) if path.exists() else name
         path = scratch / "hub.onnx"
-        convention = export_hub_net(source, frame, convention, path)
+        frames = [as_network_sees(one).rgb for one in sources[0].thinned(TRACED_FRAMES)]
+        convention = export_hub_net(source, frames, convention, path)
     return wrap(read_onnx(path), convention, frame, folder / DEPTH_NET)
 
 

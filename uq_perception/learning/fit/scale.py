@@ -48,18 +48,20 @@ def check_metric(frames: Sequence[Agreement], *, corrected: bool) -> None:
     if slope < -CLEAR_SLOPE:
         raise PerceptionError(
             "the depth net's output falls as the truth rises, so it is probably disparity; give "
-            "a --depth-preset, --output-kind relative-inverse, or inverse for one over metres"
+            "--output-kind relative-inverse, or inverse for one over metres, or an ONNX file's "
+            "--depth-preset"
         )
     if slope > CLEAR_SLOPE and scatter > MAX_SCATTER:
         raise PerceptionError(
             f"the depth net's scale varies by {scatter:.0%} between frames, so it gives relative "
-            "depth; give a --depth-preset, or --output-kind relative-depth or relative-inverse"
+            "depth; give --output-kind relative-depth or relative-inverse, or an ONNX file's "
+            "--depth-preset"
         )
     if slope > CLEAR_SLOPE and abs(middle) > math.log(MAX_FACTOR) and not corrected:
         raise PerceptionError(
             f"the truth is {math.exp(middle):.3g} times the depth net's output, which is therefore "
-            "not in metres; give a --depth-preset, --canonical-focal, --metres-per-unit or "
-            "--correct-scale"
+            "not in metres; give --canonical-focal, --metres-per-unit, --correct-scale or an ONNX "
+            "file's --depth-preset"
         )
 
 

@@ -25,7 +25,7 @@ class Convention:
     bgr: bool = False
     letterbox: bool = False  # the frame keeps its shape, between bars of ImageNet's mean colour
     output: str | None = None
-    kind: str = "depth"  # one of KINDS
+    kind: str | None = None  # one of KINDS; depth, unless the net says otherwise
     metres_per_unit: float = 1.0
     focal_px: float | None = None  # of the canonical camera that the net answers for
     preset: str | None = None  # which the rest started from
@@ -40,7 +40,7 @@ class Convention:
         order = -1 if self.bgr else 1
         mean = IMAGENET_MEAN[::order] if imagenet else (0.0,) * 3
         std = IMAGENET_STD[::order] if imagenet else (1.0,) * 3
-        return replace(self, mean=self.mean or mean, std=self.std or std)
+        return replace(self, mean=self.mean or mean, std=self.std or std, kind=self.kind or "depth")
 
 
 class Preset(NamedTuple):
@@ -48,10 +48,11 @@ class Preset(NamedTuple):
     outputs: tuple[str, ...]  # the names that exporters give the one to read
     usual_size: Size
     licence: str  # as its makers' repository states it
+    keeps_shape: bool = True  # whether an export that takes any size is run at the frame's shape
 
     def size_for(self, frame: Size) -> Size:
         """Returns the size at which to run an export that takes any."""
-        if self.convention.letterbox:
+        if self.convention.letterbox or not self.keeps_shape:
             return self.usual_size
         patches_per_px = math.sqrt(math.prod(self.usual_size) / math.prod(frame)) / PATCH_PX
         width, height = (PATCH_PX * max(1, round(side * patches_per_px)) for side in frame)
@@ -85,5 +86,12 @@ PRESETS = {
         ("pts_3d",),
         (630, 462),
         "CC BY-NC 4.0 (non-commercial)",
+    ),
+    "yolo26-depth": Preset(
+        Convention(mean=(0.0, 0.0, 0.0), std=(1.0, 1.0, 1.0)),
+        ("output0",),
+        (768, 768),
+        "AGPL-3.0, unless you have Ultralytics' enterprise licence",
+        keeps_shape=False,
     ),
 }

@@ -21,6 +21,7 @@ from uq_perception.nets.export import OPSET, at_opset
 
 MAX_BYTES = 1_800_000_000  # with ours, it must fit in one ONNX file
 PREFIX = "third_party/"
+TO_METRES: dict[str | None, str] = {"inverse": "Reciprocal", "log": "Exp"}
 
 log = logging.getLogger(__name__)
 
@@ -160,7 +161,7 @@ class _Wrapper:
 
     def _metres(self, output: gs.Tensor) -> gs.Tensor:
         """Converts the net's output to metres. A relative net's stays in its own units."""
-        if operator := {"inverse": "Reciprocal", "log": "Exp"}.get(self.convention.kind):
+        if operator := TO_METRES.get(self.convention.kind):
             output = self._add(operator, output)
         if focal_px := self.convention.focal_px:
             mean_focal = _real([[0.5], [0.5], [0], [0]]) / _real(focal_px)
@@ -188,7 +189,9 @@ def wrap(net: onnx.ModelProto, convention: Convention, frame: Size, path: Path) 
     log.info(
         "feeding the depth net %d x %d %s as (0 to %g - %s) / %s, and reading %s",
         *(*wrapper.size, "BGR" if given.bgr else "RGB", given.white, given.mean, given.std),
-        given.kind + (f" for a focal length of {given.focal_px:g} px" if given.focal_px else ""),
+        f"{given.kind} for a focal length of {given.focal_px:g} px"
+        if given.focal_px
+        else given.kind,
     )
     wrapper.write(path)
-    return DepthNetUse(wrapper.size, wrapper.takes_camera, RELATIVE_KINDS.get(given.kind))
+    return DepthNetUse(wrapper.size, wrapper.takes_camera, RELATIVE_KINDS.get(str(given.kind)))

@@ -147,6 +147,12 @@ class ViewCache:
             save_file({name: np.ascontiguousarray(v) for name, v in arrays.items()}, scratch)
 
 
+def drives_of(views: Iterable[View]) -> list[str]:
+    """Lists the drives with any truth, so that `evaluate` can warn of frames from them."""
+    with_truth = (view for view in views if view.has_depth or view.has_sky or view.has_cuboids)
+    return sorted({view.drive for view in with_truth} - {""})
+
+
 def digest(values: object, arrays: Iterable[np.ndarray] = ()) -> str:
     """Returns a short hexadecimal name that differs whenever the values or the arrays do."""
     hashed = hashlib.sha256(repr(values).encode())

@@ -16,7 +16,7 @@ from uq_perception.core import classes
 from uq_perception.errors import PerceptionError
 from uq_perception.io.sample import Source, evenly
 from uq_perception.learning.train import licence
-from uq_perception.learning.train.cache import View, load_batch
+from uq_perception.learning.train.cache import View, drives_of, load_batch
 from uq_perception.learning.train.calibration import ANOMALY_SHARE, SHIFT_QUANTILE
 from uq_perception.learning.train.config import (
     DEFAULT_CONFIG,
@@ -75,7 +75,7 @@ def distil_model(
     student = _train(run, stage, heads, seen, steps)
 
     data = [{"name": source.name, "frames": len(source)} for source in sources]
-    training = {**record, "data": data, "base": manifest.training}
+    training = {**record, "data": data, "drives": drives_of(views), "base": manifest.training}
     manifest = licence.derived(manifest.changed(fast=True, training=training), manifest)
     with new_folder(out) as folder:
         licence.copy_terms(manifest, folder, base)

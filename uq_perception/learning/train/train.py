@@ -9,7 +9,7 @@ from uq_perception.geometry.mount import median_mount
 from uq_perception.io.sample import Source
 from uq_perception.learning.train import calibration, licence
 from uq_perception.learning.train.augment.cutouts import Cutouts
-from uq_perception.learning.train.cache import View
+from uq_perception.learning.train.cache import View, drives_of
 from uq_perception.learning.train.config import (
     DEFAULT_CONFIG,
     TrainingConfig,
@@ -96,7 +96,8 @@ def train_model(
     if heads.objects is None:
         notes.append(NO_OBJECT_HEAD)
     data = [{"name": source.name, "frames": len(source)} for source in sources]
-    training: dict[str, object] = {**record, "data": data} | ({"notes": notes} if notes else {})
+    training: dict[str, object] = {**record, "data": data, "drives": drives_of(views)}
+    training |= {"notes": notes} if notes else {}
     training |= {"base": base.manifest.training} if base else {}
     manifest = _manifest(method, results, home_vehicle(views), config.sizes, range_weights)
     manifest = manifest.changed(training=training)

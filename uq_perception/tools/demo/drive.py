@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from uq_perception.core.frame import NS_PER_S
-from uq_perception.geometry.camera import mounted
+from uq_perception.geometry.camera import Size, mounted
 from uq_perception.geometry.mount import UNKNOWN_MOUNT, Mount
 from uq_perception.io.recording import Recording
 from uq_perception.io.sample import Sample
 from uq_perception.tools.demo.solids import Calf, Hedge, House, Sedan, Tree, noise
-from uq_perception.tools.demo.street import CAMERA, FRAME_S, Box, Street, holding
+from uq_perception.tools.demo.street import CAMERA, FRAME_S, HEIGHT, WIDTH, Box, Street, holding
 
 FRAMES = 60
 LENGTH_M = 156
@@ -35,7 +35,7 @@ class _Weathered(Street):
         return wear * (1 - 0.4 * (2 * leaves).clip(0, 1))
 
 
-def leafy_street(traffic: Sequence[Box]) -> Street:
+def leafy_street(traffic: Sequence[Box], size: Size = (WIDTH, HEIGHT)) -> Street:
     """Returns a street of houses, trees and parked cars, with this traffic on it."""
     boxes = [
         *traffic,
@@ -47,7 +47,7 @@ def leafy_street(traffic: Sequence[Box]) -> Street:
         side = (-1, 1)[number % 2]
         house = House(WALLS[number % 3], (10, 6.4 + number % 3 * 2.9, 11))
         boxes += [holding(house, side * 15, z_m), holding(Hedge(), side * 8, z_m)]
-    return _Weathered(traffic=boxes, built_up=False)
+    return _Weathered(traffic=boxes, built_up=False, size=size)
 
 
 def _sample(street: Street, time_s: float) -> Sample:

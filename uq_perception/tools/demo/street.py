@@ -8,7 +8,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from uq_perception.geometry.camera import Camera, mount_of, pixel_rays
+from uq_perception.geometry.camera import Camera, Size, mount_of, pixel_rays
 from uq_perception.io.sample import Sample, Source
 from uq_perception.tools.demo.solids import Solid
 
@@ -17,6 +17,7 @@ CAMERA = Camera(480, 480, 413.5, 115, height_m=1.65, pitch_deg=0, roll_deg=0)
 SPEED_M_S = 9.0
 FRAME_S = 0.1
 SEEN_M = 110
+MAX_SIDE_PX = 10**5
 SHADOW_M = 0.4 / 3  # beyond a solid's box
 # The street's x is right, y is down from the road, and z is along it. A body's are REP 103's.
 STREET_FROM_BODY = np.array([[0.0, -1, 0], [0, 0, -1], [1, 0, 0]])
@@ -67,10 +68,12 @@ class Street:
         *,
         blotches: bool = False,
         built_up: bool = True,
+        size: Size = (WIDTH, HEIGHT),
     ) -> None:
         rng = np.random.default_rng(seed)
         self._name = f"street_{seed}"
         self._blotches = blotches
+        self._size = size
         self._boxes = list(traffic)
         for side in (-1, 1) if built_up else ():
             for z_m in range(0, length_m, 12):
@@ -106,7 +109,8 @@ class Street:
     def _render(
         self, camera: Camera, time_s: float, rotation: np.ndarray, eye: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        rays = pixel_rays(camera, np.arange(WIDTH), np.arange(HEIGHT) + 0.01) @ rotation.T
+        width, height = self._size
+        rays = pixel_rays(camera, np.arange(width), np.arange(height) + 0.01) @ rotation.T
         rays = np.where(rays == 0, np.float32(1e-9), rays).transpose(2, 0, 1).copy()
         depth_m = np.where(rays[1] > 0.005, -float(eye[1]) / rays[1], np.inf)
         x, y, z = eye[:, None, None] + rays * np.minimum(depth_m, 1e3)
@@ -173,7 +177,7 @@ def _extent(
     """Returns the rows and columns in which a box may show."""
     corners = np.array(list(product(*zip(low, high, strict=True)))) @ rotation
     xy_px = corners[:, :2] / corners[:, 2:].clip(min=0.01) * (camera.fx, camera.fy)
-    xy_px = (xy_px + np.array([camera.cx, camera.cy])).clip(0, (WIDTH, HEIGHT)).astype(int)
+    xy_px = (xy_px + np.array([camera.cx, camera.cy])).clip(0, MAX_SIDE_PX).astype(int)
     columns, rows = map(slice, xy_px.min(axis=0), xy_px.max(axis=0) + 1)
     return rows, columns
 

@@ -25,6 +25,7 @@ class BoxTally:
     def __init__(self) -> None:
         self.frames = 0
         self.rows: list[Row] = []  # one for each such object, and for each false one
+        self._hard_covered: dict[str, list[bool]] = {name: [] for name in NAMES.values()}
         self._right = dict.fromkeys(NAMES.values(), 0)
 
     def add(self, frame: str, found: Sequence[Detection], labels: Sequence[BoxLabel]) -> None:
@@ -37,6 +38,10 @@ class BoxTally:
                 answer = found[matches[number]] if number in matches else None
                 row = {"frame": frame, "kind": NAMES[label.kind], "box": list(label.box)}
                 self.rows.append(row | _compared(answer, label))
+            elif label.kind and label.cuboid and number in matches:
+                _, lower_m, upper_m = found[matches[number]].ranged.bounded(CONFIDENCE)
+                covered = lower_m <= label.cuboid.face_m[2] <= upper_m
+                self._hard_covered[NAMES[label.kind]].append(covered)
         for number, one in enumerate(found):
             if one.ranged.range_m >= REACH_M:
                 continue
@@ -50,6 +55,8 @@ class BoxTally:
         figures: dict[str, float] = {}
         for kind in map(NAMES.__getitem__, KNOWN):
             own = _figures([row for row in self.rows if row["kind"] == kind], self._right[kind])
+            if hard := self._hard_covered[kind]:
+                own |= {"hard_count": len(hard), "hard_coverage90": float(np.mean(hard))}
             figures |= {f"{kind}_{name}": value for name, value in own.items()}
         return figures
 

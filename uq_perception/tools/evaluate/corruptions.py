@@ -52,11 +52,15 @@ OWN = {"dark": _dark, "color_quant": _colour_quantisation, "iso_noise": _iso_noi
 NAMES = (*IMAGENET_C, *OWN)
 
 
-def conditions(names: Sequence[str], severities: Sequence[int]) -> list[Condition]:
+def named(names: Sequence[str]) -> list[str]:
+    """Returns the corruptions that a user's words stand for."""
     if unknown := [name for name in names if name not in (*NAMES, "all")]:
         raise PerceptionError(f"unknown corruption {unknown[0]!r}; use all, or {', '.join(NAMES)}")
-    chosen = dict.fromkeys(NAMES if "all" in names else names)
-    return [(name, severity) for name in chosen for severity in dict.fromkeys(severities)]
+    return list(dict.fromkeys(NAMES if "all" in names else names))
+
+
+def conditions(names: Sequence[str], severities: Sequence[int]) -> list[Condition]:
+    return [(name, severity) for name in named(names) for severity in dict.fromkeys(severities)]
 
 
 def corrupt(rgb: np.ndarray, condition: Condition, seed: int) -> np.ndarray:

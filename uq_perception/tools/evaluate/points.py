@@ -6,8 +6,10 @@ import numpy as np
 
 from uq_perception.geometry.mount import Mount
 from uq_perception.geometry.road import fit_road
+from uq_perception.tools.evaluate.metrics import DELTA
 
 STANDING_M = 0.4
+MIN_STANDING = 100  # points
 
 
 class Points(NamedTuple):
@@ -18,6 +20,16 @@ class Points(NamedTuple):
     truth_m: np.ndarray
     covered: np.ndarray  # bool: the 90 % interval holds the truth
     standing: np.ndarray  # bool: see `find_standing`
+
+    def standing_figures(self) -> dict[str, float]:
+        """Returns d1 and the coverage on standing things, if enough of them were measured."""
+        if self.standing.sum() < MIN_STANDING:
+            return {}
+        ratios = (self.depth_m / self.truth_m)[self.standing]
+        return {
+            "standing_d1": float(np.mean(np.maximum(ratios, 1 / ratios) < DELTA)),
+            "standing_coverage90": float(self.covered[self.standing].mean()),
+        }
 
 
 def find_standing(

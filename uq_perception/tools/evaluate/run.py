@@ -71,7 +71,7 @@ def _mirrored_depth_m(model: LoadedModel, sample: Sample) -> np.ndarray:
     return CameraStream(model).process(frame, ["depth"]).prediction.depth[:, ::-1]
 
 
-def _apart(prefix: str, familiar: ArrayLike, strange: ArrayLike) -> dict[str, float]:
+def apart(prefix: str, familiar: ArrayLike, strange: ArrayLike) -> dict[str, float]:
     """Returns the AUROC and AUPR with which a score tells the two apart, if there are both."""
     is_strange = np.r_[np.zeros_like(familiar, bool), np.ones_like(strange, bool)]
     scores = separation(np.r_[familiar, strange], is_strange)
@@ -87,13 +87,13 @@ def out_of_distribution(tallies: Sequence[Tally]) -> dict[str, dict[str, float]]
     results = {}
     for tally in tallies:
         if "sky" in tally.pools and (sky := np.hstack(tally.pools["sky"])).size:
-            figures = _apart("epistemic", epistemic, sky[0]) | _apart("by_row", heights, sky[1])
+            figures = apart("epistemic", epistemic, sky[0]) | apart("by_row", heights, sky[1])
             figures["sky_all"] = float(np.mean((1 - sky[0]) ** 2))
             results[f"sky of {tally.name} against {home.name}"] = figures
         if not tally.labelled and tally.frames:
-            figures = _apart("epistemic_pixel", epistemic, np.hstack(tally.pools["all"])[0])
+            figures = apart("epistemic_pixel", epistemic, np.hstack(tally.pools["all"])[0])
             for key in ("epistemic", "novelty"):
                 ours, theirs = ([f["figures"][key] for f in t.frames] for t in (home, tally))
-                figures |= _apart(f"{key}_frame", ours, theirs)
+                figures |= apart(f"{key}_frame", ours, theirs)
             results[f"{tally.name} against {home.name}"] = figures
     return results

@@ -64,6 +64,7 @@ class Tally:
             self._objects += ranged_objects(prediction, sample.required_camera, truth_m)
             self._pool("measured", prediction, truth_m > 0)
             points = _points(sample.required_camera, truth_m[scored], scored, scores)
+            figures |= points.standing_figures()
         self.evidence.add(sample.name, sample.rgb, points, list(prediction.faults))
         self.has_height |= bool(sample.camera and sample.camera.height_m)
         self.has_speed |= sample.speed_m_s is not None
