@@ -40,7 +40,8 @@ class Sorn(CarHead):
         return value, logits.softmax(dim=-1)
 
     def loss(self, cells: Cells, target: Tensor) -> Tensor:
-        labels = (-(self.even_centres - target[..., None]).abs()).softmax(dim=-1)
+        # In bins: by the log distance itself a label spans the axis, and hides the error's spread.
+        labels = (-(self.even_centres - target[..., None]).abs() / self.step).softmax(dim=-1)
         log_probabilities = self.logits(cells).log_softmax(dim=-1).flatten(0, 1)
         return F.kl_div(log_probabilities, labels.flatten(0, 1), reduction="batchmean")
 

@@ -4,11 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from uq_perception.uq.interface import Axis, Cells, Head, PredictiveDistribution
+from uq_perception.uq.interface import Axis, Cells, Head, PredictiveDistribution, zero_linear
 
 PROTOTYPES = 5
 EXTRA_WEIGHT = 0.1
 ERROR_WEIGHT = 5.0
+UNCERTAINTY_WEIGHT = 5.0  # at EXTRA_WEIGHT, the depth's loss takes all five similarities for itself
+FIRST_LENGTH = 0.3  # of a prototype; a longer one turns too slowly
 
 
 def silog_loss(error: Tensor, share: float = 0.85) -> Tensor:
@@ -33,10 +35,18 @@ class PrototypeLayer(nn.Module):
 
     def extra_loss(self, similarity: Tensor, logit: Tensor, task_loss: Tensor) -> Tensor:
         """Returns LDU's three losses, summed: uncertainty, entropy and prototype dissimilarity."""
-        weight = logit.new_tensor(ERROR_WEIGHT)
-        misfit = F.binary_cross_entropy_with_logits(logit, task_loss.detach(), pos_weight=weight)
-        negative_entropy = (similarity.softmax(dim=1) * similarity.log_softmax(dim=1)).sum(dim=1)
-        return misfit + negative_entropy.mean() - torch.pdist(self.prototypes).mean()
+        return uncertainty_loss(logit, task_loss) + spread_loss(similarity, self.prototypes)
+
+
+def uncertainty_loss(logit: Tensor, task_loss: Tensor) -> Tensor:
+    weight = logit.new_tensor(ERROR_WEIGHT)
+    return F.binary_cross_entropy_with_logits(logit, task_loss.detach(), pos_weight=weight)
+
+
+def spread_loss(similarity: Tensor, prototypes: Tensor) -> Tensor:
+    """Is low where features lie near all prototypes alike, and those lie far apart."""
+    negative_entropy = (similarity.softmax(dim=1) * similarity.log_softmax(dim=1)).sum(dim=1)
+    return negative_entropy.mean() - torch.pdist(prototypes).mean()
 
 
 class Ldu(Head):
@@ -45,7 +55,25 @@ class Ldu(Head):
     def __init__(self, width: int, axis: Axis) -> None:
         super().__init__(width, axis)
         self.layer = PrototypeLayer(width + 1, PROTOTYPES)
-        self.value = nn.Linear(PROTOTYPES, 1)
+        self.value = zero_linear(PROTOTYPES, 1)
+        self._start_from_the_guess()
+
+    @torch.no_grad()
+    def _start_from_the_guess(self) -> None:
+        """Points the first prototype along the backbone's own guess, and reads the value from it.
+
+        From a random start that guess is one number in a cosine of dozens, and with it goes all
+        that the backbone knows of the camera. The second prototype starts the uncertainty.
+        """
+        prototypes = self.layer.prototypes
+        prototypes.copy_(FIRST_LENGTH * F.normalize(prototypes, dim=1))
+        prototypes[0] = 0
+        prototypes[:, -1] = 0
+        prototypes[0, -1] = -FIRST_LENGTH
+        self.value.weight[0, 0] = 0.6  # about the spread and the mean of a street's log depth
+        self.value.bias.fill_(0.3)
+        self.layer.doubt.weight.copy_(0.3 * torch.eye(PROTOTYPES)[1])
+        self.layer.doubt.bias.fill_(-0.2)
 
     def _read(self, cells: Cells) -> tuple[Tensor, Tensor, Tensor]:
         middle = (self.axis.low + self.axis.high) / 2
@@ -64,5 +92,7 @@ class Ldu(Head):
     def loss(self, cells: Cells, target: Tensor) -> Tensor:
         value, similarity, logit = self._read(cells)
         task_loss = (target - value).abs().clamp(max=1).flatten()
-        extra = self.layer.extra_loss(similarity, logit, task_loss)
-        return silog_loss(target - value) + EXTRA_WEIGHT * extra
+        # A cosine sees only directions, so lengths would grow for ever and tell nothing apart.
+        spread = spread_loss(similarity, F.normalize(self.layer.prototypes, dim=1))
+        uncertainty = uncertainty_loss(logit, task_loss)
+        return silog_loss(target - value) + UNCERTAINTY_WEIGHT * uncertainty + EXTRA_WEIGHT * spread

@@ -103,6 +103,7 @@ def files(tmp_path_factory, tiny_model):
         r"labelled/\w+": home / "set",
         r"my\.mp4": home / "my.mp4",
         r"my_bag|kitti/.*_sync": home / "short",
+        r"kitti/eigen_test\.txt": home / "set",
         r".*\.mcap|fleet/?": mcap,
         r"data/\w+|my_training_set": write_index(home / "set", drive[:1]),
         r"camera\.yaml": ROOT / "config" / "example_camera.yaml",

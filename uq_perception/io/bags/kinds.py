@@ -10,7 +10,7 @@ from rosbags.typesys.store import Typestore
 
 from uq_perception.io.bags.salvage import Channel
 from uq_perception.io.messages.cloud import XYZ, cloud_fields
-from uq_perception.io.messages.odometry import VELOCITY_REPORTS
+from uq_perception.io.messages.odometry import TWIST, VELOCITY_REPORTS
 from uq_perception.io.messages.video import FFMPEG_PACKET, FOXGLOVE_VIDEO, packet_header
 
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
@@ -18,7 +18,6 @@ IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED = "sensor_msgs/msg/CompressedImage"
 INFO = "sensor_msgs/msg/CameraInfo"
 CLOUD = "sensor_msgs/msg/PointCloud2"
-TWIST = "geometry_msgs/msg/TwistStamped"
 TF = "tf2_msgs/msg/TFMessage"
 
 REPORT_FIELDS = (

@@ -12,7 +12,8 @@ from uq_perception.core.speeds import MAX_GAP_NS, signed_speed
 from uq_perception.io.messages.header import stamp_ns
 
 ODOMETRY = "nav_msgs/msg/Odometry"
-TWISTS = ("geometry_msgs/msg/TwistWithCovarianceStamped", "geometry_msgs/msg/TwistStamped")
+TWIST = "geometry_msgs/msg/TwistStamped"
+TWISTS = ("geometry_msgs/msg/TwistWithCovarianceStamped", TWIST)
 VELOCITY_REPORTS = (
     "autoware_vehicle_msgs/msg/VelocityReport",
     "autoware_auto_vehicle_msgs/msg/VelocityReport",
