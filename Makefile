@@ -13,7 +13,8 @@ WORKERS := -n logical --maxprocesses 4 --dist worksteal
 override INPUT := $(value INPUT)
 override KITTI := $(value KITTI)
 override MUAD := $(value MUAD)
-export INPUT KITTI MUAD
+override MODEL := $(value MODEL)
+export INPUT KITTI MUAD MODEL
 
 .PHONY: demo test replay-test gpu venv vehicle
 
@@ -27,14 +28,20 @@ test: $(READY)
 replay-test: $(READY)
 	.venv/bin/python scripts/replay_test.py $${KITTI:+--kitti "$$KITTI"} $${MUAD:+--muad "$$MUAD"} $(ARGS)
 
+# With an exported model it needs only what `make vehicle` has installed, and no torch.
+ifeq ($(MODEL),)
 gpu: $(READY)
 	.venv/bin/python scripts/install_vehicle.py --gpu-trial
 	.venv/bin/python scripts/gpu_report.py $(ARGS)
+else
+gpu:
+	UQ_MODEL=$$MODEL $(ROS_PYTHON) scripts/gpu_report.py $(ARGS)
+endif
 
 venv: $(READY)
 
 vehicle:
-	$(ROS_PYTHON) scripts/install_vehicle.py
+	$(ROS_PYTHON) scripts/install_vehicle.py $(ARGS)
 
 $(READY): $(wildcard requirements/*.txt) setup.py
 	@echo "Setting up .venv; the first time takes a few minutes."

@@ -39,6 +39,8 @@
   <exec_depend>visualization_msgs</exec_depend>
 
   <test_depend>cv_bridge</test_depend>
+  <test_depend>launch_pytest</test_depend>
+  <test_depend>python3-psutil</test_depend>
   <test_depend>python3-pytest</test_depend>
   <test_depend>sensor_msgs_py</test_depend>
 

@@ -1,4 +1,4 @@
-# The environments of vehicle.sh and launch.sh.
+# The environments of vehicle.sh, launch.sh and kilted.sh.
 set -euo pipefail
 . .ci/common.sh
 
@@ -21,3 +21,6 @@ fi
 
 new_venv bridge /usr/bin/python3 "${runtime[@]}" -r requirements/ros_wheels.txt
 ln -s /usr/lib/python3/dist-packages/cv_bridge "$ROS_COPIES/jazzy/rclpy/sensor_msgs_py" "$WORK"/bridge/lib/python3*/site-packages/
+
+new_venv kilted "$(python_of 3.12)" "${runtime[@]}" onnx==1.17.0 'ros-kilted-rclpy[fastrtps]==9.1.2' \
+  ros-kilted-{sensor-msgs,diagnostic-msgs,nav-msgs,std-srvs,visualization-msgs}==5.5.1

@@ -12,6 +12,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from uq_perception.io.messages.transports import sibling_info
+from uq_perception.ros.launching import NAME, perception_node
 from uq_perception.ros.transport import profile_setting
 
 CONFIG = Path(get_package_share_directory("uq_perception"), "config")
@@ -48,10 +49,8 @@ def actions(context: LaunchContext) -> list[object]:
         chosen["image_transport"] = "compressed"
     camera_info = given["camera_info"] or sibling_info(image)
     return [
-        Node(
-            package="uq_perception",
-            executable="perception_node",
-            name="uq_perception",
+        perception_node(
+            name=NAME,
             namespace=given["namespace"],
             parameters=[given["params_file"], sim_time | chosen],
             remappings=[
@@ -59,7 +58,6 @@ def actions(context: LaunchContext) -> list[object]:
                 ("camera_info", camera_info),
                 *((name, given[name]) for name in ("lidar", "odometry", "detections")),
             ],
-            output="screen",
         ),
         Node(
             package="rviz2",

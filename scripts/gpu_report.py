@@ -69,13 +69,25 @@ def engines_match(outcomes: dict[str, str]) -> bool:
 
 
 def main() -> int:
+    chosen = []
+    if model := os.environ.get("UQ_MODEL"):
+        os.environ["UQ_MODEL"] = str(Path(model).expanduser().resolve())  # as we run in ROOT
+        chosen = ["--model", os.environ["UQ_MODEL"]]
     print("Building and testing engines; on a Jetson this takes a while.", file=sys.stderr)
     outcomes = test_outcomes()
     matched = engines_match(outcomes)
     timed = False
     timings = "no benchmark, as no engine ran"
     if any("tensorrt" in name and outcome == PASSED for name, outcome in outcomes.items()):
-        command = "-m", "uq_perception", "benchmark", "--backend", "tensorrt", *sys.argv[1:]
+        command = (
+            "-m",
+            "uq_perception",
+            "benchmark",
+            "--backend",
+            "tensorrt",
+            *chosen,
+            *sys.argv[1:],
+        )
         timed, timings = output_of(sys.executable, *command)
     verdict = "PASSED: TensorRT engines ran and matched the CPU" if matched and timed else "FAILED"
     tests = [f"{name}: {outcome}" for name, outcome in outcomes.items()]

@@ -1,5 +1,6 @@
 """Install what rosdep cannot, for the interpreter that runs this file."""
 
+import argparse
 import ctypes
 import ctypes.util
 import os
@@ -13,6 +14,18 @@ from pathlib import Path
 
 REQUIREMENTS = Path(__file__).parent.parent / "requirements"
 FROM_ROSDEP = ("numpy", "cv2", "PIL", "scipy", "yaml", "tqdm")
+BINDINGS = {12: "12.9.10", 13: "13.5.1"}  # by the CUDA version of the driver
+OPEN_THE_GPU = """
+import sys
+from uq_perception.errors import PerceptionError
+from uq_perception.inference.backends import cuda, tensorrt_build
+try:
+    name = cuda.gpu_name()
+    tensorrt_build.open_runtime()
+except PerceptionError as error:
+    sys.exit(str(error))
+print(f"TensorRT has opened {name}.")
+"""
 
 
 def pip_succeeds(*arguments: str) -> bool:
@@ -50,28 +63,30 @@ def has_tensorrt() -> bool:
 def install_bindings(major: int) -> None:
     """Those that torch brings may be too new for the driver, and then find no GPU."""
     if installed("cuda-bindings")[:1] != (major,):
-        pip_install(f"cuda-bindings=={major}.*", "cuda-pathfinder==1.*")
+        pinned = BINDINGS.get(major, f"{major}.*")
+        pip_install(f"cuda-bindings=={pinned}", "cuda-pathfinder==1.*")
 
 
 def install_onnx() -> None:
     """It mends the graphs of older model folders. These releases suit Ubuntu 22.04's NumPy."""
     if not installed("onnx"):
-        pip_install("onnx==1.17.0")
+        pip_install("onnx==1.17.0" if sys.version_info < (3, 13) else "onnx==1.20.0")
     if installed("protobuf") < (3, 20, 2):
         pip_install("protobuf==3.20.3")  # the last that loads code made for the system's
 
 
-def for_vehicle() -> None:
+def for_vehicle(cuda_of_target: int | None) -> None:
+    """With `cuda_of_target`, it installs for another machine, and so does not open the GPU."""
     if missing := [name for name in FROM_ROSDEP if not find_spec(name)]:
         sys.exit(f"{sys.executable} lacks {', '.join(missing)}: run `rosdep install` first")
     pip_install("-r", f"{REQUIREMENTS}/vehicle.txt", "-c", f"{REQUIREMENTS}/constraints.txt")
     install_onnx()
-    if not (major := cuda_major()):
+    if not (major := cuda_of_target or cuda_major()):
         print("No NVIDIA driver found: the node will run on the CPU.")
         return
     install_bindings(major)
-    if not has_tensorrt():
-        print("TensorRT is not installed: see docs/install.md.")
+    if not cuda_of_target:  # in a new process, which sees what was just installed
+        sys.exit(subprocess.call([sys.executable, "-c", OPEN_THE_GPU], cwd=REQUIREMENTS.parent))
 
 
 def for_gpu_trial() -> None:
@@ -81,7 +96,7 @@ def for_gpu_trial() -> None:
     install_bindings(major)
     if not has_tensorrt():
         if platform.machine() != "x86_64":
-            sys.exit("make gpu: source ROS 2 first, so that .venv sees JetPack's TensorRT")
+            sys.exit("make gpu: on a Jetson, install nvidia-jetpack and give MODEL=FOLDER")
         # TensorRT-RTX does not support data-centre GPUs, nor this network on Turing.
         for name in ("tensorrt", "tensorrt-rtx"):
             if pip_succeeds(*(f"{name}-cu{major}{part}" for part in ("", "-libs", "-bindings"))):
@@ -90,4 +105,8 @@ def for_gpu_trial() -> None:
 
 
 if __name__ == "__main__":
-    for_gpu_trial() if sys.argv[1:] == ["--gpu-trial"] else for_vehicle()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gpu-trial", action="store_true", help="add what `make gpu` needs")
+    parser.add_argument("--cuda", type=int, help="the major version, in a container's build")
+    arguments = parser.parse_args()
+    for_gpu_trial() if arguments.gpu_trial else for_vehicle(arguments.cuda)

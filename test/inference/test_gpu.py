@@ -1,5 +1,6 @@
 """The backends on a real GPU. `make gpu` runs these, and fails if TensorRT's skip."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -55,13 +56,14 @@ def test_the_gpu_matches_the_cpu_from_any_thread(
     assert "without a CUDA graph" not in caplog.text
 
 
-def test_six_cameras_on_the_fast_tensorrt_engine_match_the_cpu(street, monkeypatch):
+def test_six_cameras_on_one_tensorrt_engine_match_the_cpu(street, monkeypatch):
     require("tensorrt")
+    path = os.environ.get("UQ_MODEL", "fast")
     monkeypatch.setenv("UQ_PRECISION", "fp32")
-    cpu = Estimator("fast", "cpu")
+    cpu = Estimator(path, "cpu")
     samples = street * 6
     monkeypatch.setenv("UQ_PRECISION", "mixed")
-    model = LoadedModel(ModelFolder("fast"), "tensorrt", cameras=6)
+    model = LoadedModel(ModelFolder(path), "tensorrt", cameras=6)
     results = processed(model, samples, threads=6)
     assert not model.runner.fallback
     assert model.runner.max_batch == 6

@@ -231,7 +231,7 @@ def test_a_wrong_engine_gives_way_to_fp32(model, device):
     wrong_in(device, "mixed")
     gpu = open_backend("tensorrt", model)
     assert_serves(gpu, model)
-    assert "in fp32, on double sm87 16 SMs, because the mixed" in gpu.fallback
+    assert "in fp32, on double sm87 16 SMs 8 GiB, because the mixed" in gpu.fallback
 
 
 def test_a_wrong_engine_is_not_tried_at_the_next_start(model, device):
@@ -263,8 +263,12 @@ def test_auto_goes_on_to_another_backend(model, device, driver):
     assert runner.fallback.startswith("running cpu in fp32, on the CPU, because")
 
 
-@pytest.mark.parametrize(("major", "chosen"), [(9, "cpu"), (10, "cpu"), (12, "tensorrt")])
-def test_tensorrt_rtx_builds_nothing_for_a_data_centre_gpu(model, device, driver, major, chosen):
+@pytest.mark.parametrize(
+    ("major", "chosen"), [(7, "cpu"), (9, "cpu"), (10, "cpu"), (12, "tensorrt")]
+)
+def test_tensorrt_rtx_builds_nothing_for_a_gpu_that_it_cannot_use(
+    model, device, driver, major, chosen
+):
     device.major = major
     runner = open_backend("auto", model)
     assert_serves(runner, model)

@@ -36,6 +36,15 @@ def test_a_build_shows_in_diagnostics_and_leaves_the_executor_free(rig, device, 
     assert np.isfinite(node.depth(image(scene(1)), info())).all()
 
 
+def test_the_engine_is_built_from_the_first_camera_info_before_any_image(rig, device):
+    node = rig(backend="tensorrt").connect()
+    assert not device.built
+    node.infos.publish(info())
+    until(lambda: device.built)
+    assert np.isfinite(node.depth(image(scene()), info())).all()
+    assert len(device.built) == 1
+
+
 def test_a_wrong_engine_publishes_nothing_and_names_the_remedy(rig, device):
     device.corrupt = lambda name, values: values * 0
     node = rig(backend="tensorrt").connect()

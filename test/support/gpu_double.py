@@ -85,7 +85,9 @@ class Device:
         return ctypes.addressof(block)
 
     def cudaGetDeviceProperties(self, device):
-        return SimpleNamespace(name=b"double", major=self.major, minor=7, multiProcessorCount=16)
+        return SimpleNamespace(
+            name=b"double", major=self.major, minor=7, multiProcessorCount=16, totalGlobalMem=2**33
+        )
 
     def cudaMalloc(self, size):
         return self._allocate(self.memory, size)

@@ -7,7 +7,7 @@ import numpy as np
 
 from uq_perception.core.view import View
 from uq_perception.errors import PerceptionError
-from uq_perception.geometry.camera import mount_of, mounted
+from uq_perception.geometry.camera import Size, mount_of, mounted
 from uq_perception.geometry.levelling import levelling
 from uq_perception.inference.backends import open_backend
 from uq_perception.inference.backends.runner import Job, Runner
@@ -20,7 +20,6 @@ from uq_perception.model.graph import (
     OUTPUTS,
     SCENE_OUTPUTS,
     Tensors,
-    size_of,
 )
 from uq_perception.model.inputs import graph_inputs, network_mount
 from uq_perception.model.outputs import NetworkOutput, network_output
@@ -46,18 +45,20 @@ class LoadedModel:
         )
         self.scheduler = Scheduler(self.runner)
 
-    def infer(self, view: View, wanted: Collection[str], watch: Stopwatch) -> NetworkOutput:
-        """Levels a rectified frame and runs the network. Only `FEATURES` must be `wanted`."""
+    def infer(
+        self, view: View, size: Size, wanted: Collection[str], watch: Stopwatch
+    ) -> NetworkOutput:
+        """Levels a frame and runs the network at `size`. Only `FEATURES` must be `wanted`."""
         manifest = self.manifest
         mount = network_mount(manifest, mount_of(view.camera))
         level = levelling(mounted(view.camera, mount), view.size)
-        inputs = graph_inputs(manifest, level.level(view.rgb), level.upright)
+        inputs = graph_inputs(manifest, level.level(view.rgb), level.upright, size)
         names = {*OUTPUTS, *SCENE_OUTPUTS, OBJECTS, AGREEMENT, *({FEATURES} & {*wanted})}
         job = Job(inputs, frozenset(names.intersection(manifest.outputs)), watch)
         found = self.scheduler.run(job)
         tensors = {name: found[name] for name in job.outputs}
         self._require_finite(tensors)
-        return network_output(tensors, manifest, level, size_of(inputs))
+        return network_output(tensors, manifest, level, size)
 
     def _require_finite(self, tensors: Tensors) -> None:
         for name in (*OUTPUTS, *SCENE_OUTPUTS, OBJECTS):

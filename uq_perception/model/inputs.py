@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from uq_perception.geometry.camera import Camera, Size, horizon_row, resized
+from uq_perception.geometry.camera import Camera, Size, horizon_row, mount_of, mounted, resized
 from uq_perception.geometry.images import image_size, resize_image
+from uq_perception.geometry.levelling import levelling
 from uq_perception.geometry.mount import Mount
 from uq_perception.model import graph
 from uq_perception.model.graph import Tensors
@@ -43,9 +44,17 @@ def network_size(manifest: Manifest, camera: Camera, frame: Size) -> Size:
     return graph.input_size(sizes, frame, camera, manifest.focal_px, levelled=levelled)
 
 
-def graph_inputs(manifest: Manifest, rgb: np.ndarray, camera: Camera) -> Tensors:
+def size_for_mounted(manifest: Manifest, camera: Camera, frame: Size) -> Size:
+    """Returns the input size that a pinhole camera's frames take, once they are levelled."""
+    level = levelling(mounted(camera, network_mount(manifest, mount_of(camera))), frame)
+    return network_size(manifest, level.upright, level.upright_size)
+
+
+def graph_inputs(
+    manifest: Manifest, rgb: np.ndarray, camera: Camera, size: Size | None = None
+) -> Tensors:
     """Returns the graph's inputs for an upright pinhole frame of H x W x 3."""
-    size = network_size(manifest, camera, image_size(rgb))
+    size = size or network_size(manifest, camera, image_size(rgb))
     small = resized(camera, image_size(rgb), size)
     log_factor = network_log_factor(manifest, small)
     camera_row = [small.cx, horizon_row(small), log_factor, camera.pitch_deg is None]

@@ -18,10 +18,12 @@ from uq_perception.depth.initial import initial_depth
 from uq_perception.depth.motion import MotionMatcher, seen_step
 from uq_perception.depth.scale import estimate_scale, scaled
 from uq_perception.depth.uncertainty import apply_check
-from uq_perception.geometry.camera import Size, resized
+from uq_perception.geometry.camera import Camera, Size, mount_of, mounted, resized
 from uq_perception.geometry.images import image_size, resize_image
 from uq_perception.geometry.limits import MIN_SIDE_PX
+from uq_perception.geometry.mount import UNKNOWN_MOUNT, quarter_turns
 from uq_perception.inference.loaded_model import LoadedModel
+from uq_perception.model.inputs import size_for_mounted
 from uq_perception.objects import detection
 from uq_perception.objects.sized import SizedObjects
 from uq_perception.objects.track import Shot
@@ -55,6 +57,7 @@ class CameraStream:
         self.settings = settings or StreamSettings()
         self._bonnet = bonnet
         self._saved = saved
+        self._sized_for: tuple[object, Size] | None = None
         self._history = CameraHistory()
         self._motion = MotionMatcher()
         self._calibrator: OnlineCalibrator | None = None
@@ -77,11 +80,12 @@ class CameraStream:
         settings = self.settings
         watch = watch or Stopwatch()
         view, faults = self._check_input(frame)
+        input_size = self.input_size(view.camera, view.size)
         calibrator = self._calibrator_for(view, faults)
         view = calibrator.begin(view)
         self._motion.start(view, faults)  # tracks beside the network
 
-        output = self.model.infer(view, names, watch)
+        output = self.model.infer(view, input_size, names, watch)
         depth = initial_depth(output, view, prior)
         road = find_road(depth, output, view, prior)
         faults += check_scene(output, view, road, prior) + check_sliver(depth, road.plane)
@@ -122,6 +126,16 @@ class CameraStream:
             prior,
             settings,
         )
+
+    def input_size(self, camera: Camera, size: Size) -> Size:
+        """Returns the network's input size for a rectified camera, on the mount that was given.
+
+        It stays while the lens does, whatever the mount becomes: another would need another engine.
+        """
+        lens = mounted(camera, UNKNOWN_MOUNT), size, quarter_turns(mount_of(camera).up) % 2
+        if self._sized_for is None or self._sized_for[0] != lens:
+            self._sized_for = lens, size_for_mounted(self.model.manifest, camera, size)
+        return self._sized_for[1]
 
     def forget_calibration(self) -> None:
         """Starts afresh, without what was measured or restored."""

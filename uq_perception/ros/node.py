@@ -26,13 +26,13 @@ from uq_perception.ros.inputs.camera import CameraFiles, CameraInputs, read_file
 from uq_perception.ros.inputs.speeds import SPEED_KINDS
 from uq_perception.ros.inputs.subscription import MatchingSubscription
 from uq_perception.ros.inputs.transforms import NO_TF, Transforms
+from uq_perception.ros.launching import NAME
 from uq_perception.ros.optional import missing_topics, vision
 from uq_perception.ros.outputs.camera import CameraOutputs, create_publishers
 from uq_perception.ros.parameters import LIVE, Parameters
 from uq_perception.ros.worker import Worker
 from uq_perception.system.validation import errors_in
 
-NAME = "uq_perception"
 MATCH_PERIOD_S = 0.1
 SETTLED_MATCH_PERIOD_S = 0.5  # while every camera sends, as asking DDS is dear
 JOIN_S = 3.0
@@ -47,7 +47,11 @@ class PerceptionNode(LifecycleNode):
 
     def __init__(self, own_names: Collection[str] = (), **options: Any) -> None:
         super().__init__(NAME, **options)
-        self._rig = rig.declare(self, own_names)
+        try:
+            self._rig = rig.declare(self, own_names)
+        except PerceptionError:
+            super().destroy_node()  # or Kilted's shutdown would destroy a node that was never whole
+            raise
         self._tf = Transforms(self)
         self._outputs = {camera: create_publishers(self, camera) for camera in self._rig.cameras}
         self._model: LoadedModel | None = None

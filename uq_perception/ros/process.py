@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -16,7 +17,8 @@ from rclpy.logging import get_logger
 from rclpy.signals import SignalHandlerOptions
 
 from uq_perception.errors import PerceptionError
-from uq_perception.ros.node import NAME, PerceptionNode
+from uq_perception.ros.launching import NAME
+from uq_perception.ros.node import PerceptionNode
 from uq_perception.ros.transport import profile_setting
 from uq_perception.ros.worker import any_worker_running
 from uq_perception.system.heap import keep_freed_memory
@@ -77,9 +79,17 @@ def _serve(arguments: list[str]) -> int:
             for transition in (node.trigger_configure, node.trigger_activate):
                 if transition() != TransitionCallbackReturn.SUCCESS:
                     return 1
-        rclpy.spin(node)
+        return _spin(node)
     finally:
         node.destroy_node()
+
+
+def _spin(node: PerceptionNode) -> int:
+    try:
+        rclpy.spin(node)
+    except Exception:
+        get_logger(NAME).error(traceback.format_exc())
+        return os.EX_SOFTWARE  # and not 1, by which a launch knows a node that cannot start
     return 0
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from uq_perception.calibration.writer import CalibrationWriter
 from uq_perception.core.faults import DroppedFrameError, Fault, Faults
 from uq_perception.core.frame import NS_PER_S
+from uq_perception.model.inputs import size_for_mounted
 from uq_perception.pipeline.result import Result
 from uq_perception.pipeline.stream import CameraStream
 from uq_perception.ros.diagnostics import Health
@@ -20,6 +21,7 @@ from uq_perception.ros.parameters import Parameters
 from uq_perception.system.stopwatch import Stopwatch
 
 WATCH_PERIOD_S = 1.0  # between the frames that are estimated for /diagnostics alone
+PREPARE_PERIOD_S = 0.2
 STAGES = ("prepare", "engine", "maps", "publish")
 THREAD_NAME = "uq_perception worker"
 
@@ -81,7 +83,20 @@ class Worker:
         self._writer.forget()
         self.health.stop.forbid()
 
+    def _prepare(self) -> None:
+        """Has the engine built from the camera_info alone, if that comes before any image."""
+        while self.inputs.inbox.stays_empty(PREPARE_PERIOD_S):
+            if announced := self.inputs.announced(self.parameters):
+                model = self._stream.model
+                with self.health.busy():
+                    model.runner.prepare(size_for_mounted(model.manifest, *announced))
+                return
+
     def _estimate_all(self) -> None:
+        try:
+            self._prepare()
+        except Exception as error:
+            self.health.note(Fault.BACKEND_FAILURE.because(str(error) or repr(error)))
         while arrival := self.inputs.inbox.take():
             outcome: _Estimate | Faults | None
             try:

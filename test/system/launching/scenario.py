@@ -1,10 +1,11 @@
-"""Two live cameras, a rig and a replay in one launch, from the colcon-installed package."""
+"""Two live cameras, two rigs and a replay in one launch, from the colcon-installed package."""
 
 import os
 from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 import yaml
 from ament_index_python.packages import get_package_share_directory
 from builtin_interfaces.msg import Time
@@ -27,6 +28,7 @@ from uq_perception.tools.demo.street import open_street
 from uq_perception.tools.replay.lidar_relay import XYZ
 
 FRAMES, START_S = 3, 120
+STATUSES = [-9] + [0] * 7  # of the process that is killed, and of all at the end
 
 
 def include(name, **arguments):
@@ -42,6 +44,9 @@ def description(folder, tiny_model):
     write_samples(open_street(FRAMES), folder / "bag")
     parameters = {"model": str(tiny_model), "base_frame": "footprint"}
     (folder / "front.yaml").write_text(yaml.safe_dump({"/**": {"ros__parameters": parameters}}))
+    pair = {"cameras": ["front", "rear"], "output_scale": 0.5, "front": {"output_scale": 1.0}}
+    (folder / "rig.yaml").write_text(yaml.safe_dump({"/**": {"ros__parameters": pair}}))
+    rig = {"images": "cam/{}/rect", "model": tiny_model}
     return LaunchDescription(
         [
             include(
@@ -59,7 +64,8 @@ def description(folder, tiny_model):
                 model=tiny_model,
                 backend="cpu",
             ),
-            include("surround", namespace="rig", images="/cam/{}/rect", model=tiny_model),
+            include("surround", namespace="rig", one_process=True, **rig),
+            include("surround", namespace="apart", params_file=folder / "rig.yaml", **rig),
             include(
                 "replay",
                 namespace="replay",
@@ -76,10 +82,13 @@ def check(tiny_model):
         rigs = [
             Rig(None, ["depth", "free_space"], namespace=n) for n in ("/front", "/rear", "/replay")
         ]
-        rigs += [Rig(None, namespace="/rig", camera=name) for name in ("front", "rear")]
+        for namespace in ("/rig", "/apart"):
+            rigs += [Rig(None, namespace=namespace, camera=name) for name in ("front", "rear")]
         try:
             _check_replay(rigs[2])
-            _check_surround(*rigs[3:])
+            _check_surround(*rigs[3:5])
+            _check_surround(*rigs[5:])
+            _check_restart(*rigs[5:])
             _check_live(*rigs[:2], Estimator(tiny_model))
         finally:
             for rig in rigs:
@@ -100,9 +109,18 @@ def _check_replay(replay):
 def _check_surround(front, rear):
     """The example's cameras have their own topics and parameters."""
     for name, rig, rows in (("front", front, 96), ("rear", rear, 48)):
-        rig.images = rig.probe.create_publisher(Image, f"/cam/{name}/rect", 5)
-        rig.infos = rig.probe.create_publisher(CameraInfo, f"/cam/{name}/camera_info", 5)
+        rig.images = rig.probe.create_publisher(Image, f"cam/{name}/rect", 5)
+        rig.infos = rig.probe.create_publisher(CameraInfo, f"cam/{name}/camera_info", 5)
         assert len(rig.connect(START_S).depth(image(scene()), info())) == rows
+
+
+def _check_restart(front, rear):
+    """A camera's process that is killed comes back, and the other's goes on meanwhile."""
+    wanted = {"__node:=rear", "__ns:=/apart/uq_perception"}
+    (process,) = (one for one in psutil.Process().children() if wanted <= set(one.cmdline()))
+    process.kill()
+    assert len(front.depth(image(scene(1)), info())) == 96
+    assert len(rear.connect(START_S).depth(image(scene()), info())) == 48
 
 
 def _check_live(front, rear, estimator):

@@ -25,4 +25,4 @@ def test_two_cameras_a_rig_and_a_replay(tmp_path, tiny_model):
         checked.add_done_callback(lambda _: service.shutdown())
         assert service.run() == 0
     checked.result()
-    assert statuses == [0] * 5
+    assert statuses == scenario.STATUSES

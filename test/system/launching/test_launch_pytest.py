@@ -26,4 +26,4 @@ def description(tmp_path, tiny_model, statuses):
 def test_two_cameras_a_rig_and_a_replay(tiny_model, statuses):
     scenario.check(tiny_model)
     yield  # until the launch has ended
-    assert statuses == [0] * 5
+    assert statuses == scenario.STATUSES

@@ -5,12 +5,11 @@ from pathlib import Path
 
 from uq_perception.cli import options, values
 from uq_perception.geometry.camera import mounted
-from uq_perception.geometry.levelling import levelling
 from uq_perception.geometry.mount import Mount
 from uq_perception.inference.prebuild import build_and_test
 from uq_perception.io.messages.calibration_file import read_calibration
 from uq_perception.model.folder import ModelFolder
-from uq_perception.model.inputs import network_mount, network_size
+from uq_perception.model.inputs import size_for_mounted
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,11 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     model = ModelFolder(arguments.model)
     info = read_calibration(arguments.camera_info)
-    mount = network_mount(
-        model.manifest, Mount(None, arguments.camera_pitch, arguments.camera_roll)
-    )
     pinhole = info.lens(info.image_size, rectified=False).pinhole
-    level = levelling(mounted(pinhole, mount), info.image_size)
-    size = network_size(model.manifest, level.upright, level.upright_size)
+    camera = mounted(pinhole, Mount(None, arguments.camera_pitch, arguments.camera_roll))
+    size = size_for_mounted(model.manifest, camera, info.image_size)
     for line in build_and_test(model, size, arguments.cameras, arguments.out):
         print(line)

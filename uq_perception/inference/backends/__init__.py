@@ -60,4 +60,4 @@ def _open(name: str, model: ModelFolder, cameras: int, need_gpu: bool, options: 
         cause = f"needs {error.name}, which is missing"
         if not isinstance(error, ModuleNotFoundError):
             cause = f"cannot load a library: {error}"
-        raise UnavailableError(f"the {name} backend {cause}") from error
+        raise UnavailableError(f"the {name} backend {cause}; see docs/install.md") from error

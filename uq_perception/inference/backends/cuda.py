@@ -39,8 +39,9 @@ def gpu_properties() -> Any:
 
 def gpu_name() -> str:
     device = gpu_properties()
-    # Every Orin has one name, though an engine suits only the one that it was built on.
-    return f"{device.name.decode()} sm{device.major}{device.minor} {device.multiProcessorCount} SMs"
+    # Every Orin has one name, and its power mode switches SMs off, so the memory tells them apart.
+    parts = f"{device.multiProcessorCount} SMs {round(device.totalGlobalMem / 2**30)} GiB"
+    return f"{device.name.decode()} sm{device.major}{device.minor} {parts}"
 
 
 class CudaGraph:

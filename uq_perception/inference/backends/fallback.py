@@ -22,30 +22,32 @@ class UnavailableError(PerceptionError):
 
 
 class Fallback(Runner):
-    """A runner that uses the first backend that works, and never goes back to a failed one."""
+    """A runner that uses the first backend that works, and never goes back to a failed one.
+
+    Where a backend is unavailable, that is a fallback only if it leaves the work to the CPU.
+    """
 
     def __init__(self, factories: Sequence[BackendFactory]) -> None:
         self._factories = list(factories)
         self._lock = threading.Lock()
         self._failures: list[str] = []
+        self._missing: list[UnavailableError] = []
         self._open_next()
 
     def _open_next(self) -> None:
         """Opens the next backend that works. If none does, it raises and keeps the current one."""
-        missing = None
         while self._factories:
             try:
                 runner = self._factories.pop(0)()
             except UnavailableError as error:
-                missing = error
-                log.info("%s", error)
+                self._missing.append(error)
             except EngineError as error:
                 self._failures.append(str(error))
             else:
                 self._use(runner)
                 return
-        if missing and not self._failures:
-            raise missing
+        if not self._failures:
+            raise self._missing[-1]
         raise EngineError(self._failures[-1])
 
     def _use(self, runner: Runner) -> None:
@@ -55,8 +57,8 @@ class Fallback(Runner):
         self.precision = runner.precision
         self.max_batch = runner.max_batch
         description = f"{runner.name} in {runner.precision}, on {runner.gpu or 'the CPU'}"
-        if self._failures:
-            self.fallback = f"running {description}, because {self._failures[0]}"
+        if causes := self._failures + ([] if runner.gpu else list(map(str, self._missing))):
+            self.fallback = f"running {description}, because {causes[0]}"
             log.warning("%s", self.fallback)
         else:
             log.info("running %s", description)

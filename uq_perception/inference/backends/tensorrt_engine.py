@@ -1,9 +1,12 @@
 """The TensorRT backend: one self-tested engine for each input size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+from uq_perception.errors import PerceptionError
 from uq_perception.geometry.camera import Size
 from uq_perception.inference.backends.cuda import Stream, gpu_name, gpu_properties
+from uq_perception.inference.backends.fallback import UnavailableError
 from uq_perception.inference.backends.runner import Job, Runner, SessionCache
 from uq_perception.inference.backends.tensorrt_build import Planner, import_tensorrt
 from uq_perception.inference.backends.tensorrt_session import EngineSession
@@ -14,7 +17,22 @@ from uq_perception.model.folder import ModelFolder
 from uq_perception.model.graph import Tensors, size_of
 
 REMEDY = "upgrade TensorRT, or choose another backend"
-NOT_FOR_RTX = range(9, 12)  # major compute capabilities: Hopper, and Blackwell before the RTX cards
+# Major compute capabilities: Turing and older, Hopper, and Blackwell before the RTX cards.
+NOT_FOR_RTX = (*range(8), 9, 10, 11)
+
+
+@contextmanager
+def _starting() -> Iterator[None]:
+    """Makes any failure to set an engine up, as for lack of memory, lead to the next choice."""
+    try:
+        yield
+    except (EngineError, UnavailableError):
+        raise
+    except (PerceptionError, MemoryError, OSError, RuntimeError) as error:
+        raise EngineError(
+            f"TensorRT cannot start: {str(error) or 'out of memory'}. If memory is short, close "
+            "what else uses the GPU, or serve fewer cameras"
+        ) from error
 
 
 class Backend(Runner):
@@ -25,6 +43,7 @@ class Backend(Runner):
 
     name = "tensorrt"
 
+    @_starting()
     def __init__(
         self, model: ModelFolder, precision: str = "mixed", cameras: int = 1, max_batch: int = 1
     ) -> None:
@@ -45,6 +64,7 @@ class Backend(Runner):
                 self._sessions.get(size, self._tested_session)
                 self._prepared.add(size)
 
+    @_starting()
     def prepare(self, size: Size) -> None:
         if size not in self._prepared:
             # Only loading shows whether a stored engine has to be built again.
@@ -58,6 +78,7 @@ class Backend(Runner):
             job.watch.lap("engine")
         return outputs
 
+    @_starting()
     def _tested_session(self, size: Size) -> EngineSession:
         """Tests every size of batch, with unlike neighbours, so that a mix-up of frames shows."""
         manifest = self._model.manifest

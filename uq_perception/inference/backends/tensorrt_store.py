@@ -11,8 +11,7 @@ from uq_perception.inference.backends.tensorrt_build import (
     Plan,
     build_engine,
     file_word,
-    import_tensorrt,
-    trt_logger,
+    open_runtime,
 )
 from uq_perception.inference.backends.tensorrt_session import LoadedEngine
 from uq_perception.inference.self_test import EngineError, SelfTestError
@@ -29,7 +28,7 @@ class EngineStore:
         self._gpu = file_word(gpu_name())
         self._cache = cache_folder() / "engines"
         self._folders = [model_folder, self._cache]
-        self._runtime = import_tensorrt().Runtime(trt_logger())
+        self._runtime = open_runtime()
         self._unbuildable: dict[str, str] = {}  # until the next start, as memory may have run out
 
     def files(self, plan: Plan) -> list[Path]:
@@ -45,6 +44,7 @@ class EngineStore:
         with compiling_now(f"a TensorRT engine for {plan.purpose}"), build_lock(path):
             self._require_no_failure(plan)
             if again or not is_intact(path):  # another camera or node may just have built it
+                self._name_other_builds(plan)
                 try:
                     build_engine(plan, path)
                 except EngineError as error:
@@ -74,6 +74,12 @@ class EngineStore:
     def forget_failures(self) -> None:
         for note in self._cache.glob("*.failed"):
             note.unlink(missing_ok=True)
+
+    def _name_other_builds(self, plan: Plan) -> None:
+        same_graph = f"{plan.name.partition('_tensorrt')[0]}_tensorrt*.engine"
+        for path in (path for folder in self._folders for path in folder.glob(same_graph)):
+            if path.name != plan.name:
+                log.warning("%s is for another TensorRT, GPU or power mode than this one", path)
 
     def _require_no_failure(self, plan: Plan) -> None:
         if plan.name in self._unbuildable:

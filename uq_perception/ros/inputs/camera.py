@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 from rclpy.node import Node
 from sensor_msgs import msg
+from std_msgs.msg import Header
 
 from uq_perception.core.faults import NO_FAULTS, DroppedFrameError, Fault
 from uq_perception.core.frame import NS_PER_S, Frame
-from uq_perception.core.view import Bonnet
+from uq_perception.core.view import Bonnet, rectified_camera
 from uq_perception.errors import PerceptionError
+from uq_perception.geometry.camera import Camera, Size
 from uq_perception.geometry.images import image_size
 from uq_perception.io.image_files import read_rgb
 from uq_perception.io.messages.calibration_file import read_calibration
@@ -129,6 +131,21 @@ class CameraInputs:
         if (speed_m_s := self.speeds.at(stamp, replayed=replayed)) is None:
             faults += self.speeds.why_none(stamp)
         return Frame(rgb, lens, mount, stamp, received_ns, named, faults, speed_m_s, place)
+
+    def announced(self, parameters: Parameters) -> tuple[Camera, Size] | None:
+        """Returns the rectified camera and its size, once they are known without any image."""
+        frame, info = self.inbox.newest_info() or ("", self._info)
+        if info is None:
+            return None
+        try:
+            mount = parameters.mount
+            if parameters.asks_tf:
+                own = self._tf.own_frame(Header(frame_id=frame), self._topic, baseline_m=0)
+                mount, _ = self._tf.mount(parameters.base_frame, own)
+            lens = info.lens(info.image_size, rectified=parameters.rectified)
+            return rectified_camera(lens, mount), info.image_size
+        except PerceptionError:  # the first frame will say why
+            return None
 
     def _image_topic(self) -> str:
         """As in image_transport, remapping `image` moves `image/compressed` with it."""

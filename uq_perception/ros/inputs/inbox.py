@@ -44,6 +44,16 @@ class Inbox:
     def put_info(self, message: Any) -> None:
         self._infos.put(stamp_ns(message), (frame_id(message), CameraInfo.from_message(message)))
 
+    def newest_info(self) -> tuple[str, CameraInfo] | None:
+        """Returns the last camera_info and its frame, if one has come."""
+        with self._infos.changed:
+            return self._infos.entries[0][1] if self._infos.entries else None
+
+    def stays_empty(self, seconds: float) -> bool:
+        """Waits for an image, or to be closed, and says whether neither happened in this time."""
+        with self._changed:
+            return not self._changed.wait_for(lambda: self._waiting or self._closed, seconds)
+
     def close(self) -> None:
         with self._changed:
             self._closed = True

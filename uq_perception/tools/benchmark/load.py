@@ -30,7 +30,7 @@ from uq_perception.io.messages.header import cdr_stamp_ns, stamp_ns
 from uq_perception.model.folder import ModelFolder
 from uq_perception.model.inputs import network_size
 from uq_perception.ros.conversions import camera_info_message, image_message, status_values
-from uq_perception.ros.node import NAME
+from uq_perception.ros.launching import NAME
 from uq_perception.ros.process import ros_context
 from uq_perception.ros.worker import STAGES
 from uq_perception.system.heap import keep_freed_memory

@@ -9,7 +9,7 @@ import numpy as np
 from uq_perception.io.bags.reader import Bag
 from uq_perception.objects.detection import NAMES, UNKNOWN
 from uq_perception.ros.conversions import status_values
-from uq_perception.ros.node import NAME
+from uq_perception.ros.launching import NAME
 from uq_perception.ros.outputs.objects import TRACK
 from uq_perception.viz.planner_view import measured_mount
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from uq_perception.errors import PerceptionError
-from uq_perception.ros.node import NAME
+from uq_perception.ros.launching import NAME
 from uq_perception.ros.parameters import FIELDS, Parameters
 from uq_perception.ros.rig import NEAR_MISS, ROS_OWN
 from uq_perception.system.text_files import parse_yaml, read_text

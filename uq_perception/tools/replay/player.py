@@ -40,7 +40,7 @@ from uq_perception.io.camera_flags import CameraFlags
 from uq_perception.io.messages.header import cdr_stamp_ns, frame_id, stamp_ns
 from uq_perception.io.recording import Skips
 from uq_perception.ros.conversions import camera_info_message, image_message, status_values
-from uq_perception.ros.node import NAME
+from uq_perception.ros.launching import NAME
 from uq_perception.ros.outputs import OUTPUTS
 from uq_perception.ros.process import run_executable
 from uq_perception.tools.replay.lidar_relay import LidarRelay

@@ -15,7 +15,7 @@ from uq_perception.io.messages.header import stamp_ns
 from uq_perception.io.messages.image import image_array
 from uq_perception.io.sample import IGNORE
 from uq_perception.ros.conversions import status_values
-from uq_perception.ros.node import NAME
+from uq_perception.ros.launching import NAME
 from uq_perception.tools.evaluate.metrics import DELTA
 from uq_perception.tools.evaluate.points import find_standing
 

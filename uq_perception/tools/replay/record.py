@@ -23,7 +23,7 @@ from uq_perception.io.sample import no_intrinsics
 from uq_perception.io.sources import within
 from uq_perception.ros.conversions import status_values
 from uq_perception.ros.inputs.subscription import name_of
-from uq_perception.ros.node import NAME
+from uq_perception.ros.launching import NAME
 from uq_perception.ros.optional import AUTOWARE_OBJECTS, missing_topics
 from uq_perception.ros.outputs import OUTPUTS
 from uq_perception.ros.parameters import Parameters
