@@ -28,6 +28,10 @@ def groups_of(numbers: np.ndarray) -> np.ndarray:
     return _GROUP_OF.take(numbers)
 
 
+def is_ground(numbers: np.ndarray) -> np.ndarray:
+    return (numbers == ROAD) | (numbers == ROADSIDE)
+
+
 def may_be_road(numbers: np.ndarray) -> np.ndarray:
     """Marks what a map of classes does not rule out as road."""
     return (numbers == ROAD) | (numbers == UNLABELLED)

@@ -8,7 +8,7 @@ import numpy as np
 from uq_perception.core.depth_field import DepthField
 from uq_perception.depth.motion import Motion, rescaled
 from uq_perception.depth.scale import ScaleEstimate
-from uq_perception.geometry.camera import to_pixels
+from uq_perception.geometry.camera import projected_map
 from uq_perception.geometry.images import interpolate, resize_map
 
 
@@ -44,9 +44,8 @@ def filter_in_time(now: DepthField, before: DepthField, transform: np.ndarray) -
     keeps its new one, so an object that appears is not delayed.
     """
     back = np.linalg.inv(transform)[:3].astype(np.float32)
-    then_m = cv2.transform(now.rays * np.exp(now.log_depth)[..., None], back)
-    expected_m = then_m[..., 2].clip(min=0.1)
-    places_px = to_pixels(before.camera, then_m[..., :2] / expected_m[..., None])
+    then_m = cv2.transform(now.rays * cv2.merge([np.exp(now.log_depth)] * 3), back)
+    places_px, expected_m = projected_map(before.camera, then_m, nearest=0.1)
     gap = interpolate(before.log_depth, places_px) - np.log(expected_m)
     known = cv2.remap(before.static.view(np.uint8), places_px, None, cv2.INTER_NEAREST)
     reach = (2 * now.error.local).clip(TUNING.min_gap, TUNING.max_gap)

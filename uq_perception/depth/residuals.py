@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from uq_perception.core.depth_field import DepthField
@@ -93,9 +94,8 @@ def _blurred_sums(
 
     level = (field.log_depth - nearest) / reach_depth
     under = np.floor(level)
-    places = (field.rays[..., :2] - corner) * per_rad
-    places[..., 1] += under * rows
+    across = np.tile((field.rays[:1, :, 0] - corner[0]) * per_rad[0], (len(level), 1))
+    down = (field.rays[:, :1, 1] - corner[1]) * per_rad[1] + under * int(rows)
     stack = grid.reshape(-1, columns, 2)
-    low = interpolate(stack, places)
-    places[..., 1] += rows
-    return low + (level - under)[..., None] * (interpolate(stack, places) - low)
+    low, high = (interpolate(stack, cv2.merge([across, down + up])) for up in (0, int(rows)))
+    return low + cv2.merge([level - under] * 2) * (high - low)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 
+import cv2
 import numpy as np
 
 from uq_perception.errors import PerceptionError
@@ -127,6 +128,13 @@ def to_pixels(camera: Camera, xy: np.ndarray) -> np.ndarray:
     """Returns the pixels of ... x 2 places on the plane z = 1."""
     focal_px = np.array([camera.fx, camera.fy], xy.dtype)
     return xy * focal_px + np.array([camera.cx, camera.cy], xy.dtype)
+
+
+def projected_map(camera: Camera, xyz: np.ndarray, nearest: float) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the h x w x 2 pixels of a float32 map of points, and their z, held to `nearest`."""
+    x, y, z = cv2.split(xyz)  # NumPy is slow on a last axis of two or three
+    z = np.maximum(z, nearest)
+    return cv2.merge([x / z * camera.fx + camera.cx, y / z * camera.fy + camera.cy]), z
 
 
 def to_plane(camera: Camera, xy_px: np.ndarray) -> np.ndarray:

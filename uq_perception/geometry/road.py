@@ -73,7 +73,8 @@ def fit_road(points_m: np.ndarray, weights: np.ndarray, mount: Mount) -> RoadFit
         if on_road.mean() < MIN_SUPPORT:
             return None
         centre_m = points_m[on_road].mean(axis=0)
-        up = np.linalg.svd(points_m[on_road] - centre_m, full_matrices=False)[2][2]
+        apart_m = points_m[on_road] - centre_m
+        up = np.linalg.eigh(apart_m.T @ apart_m)[1][:, 0]
         up *= np.sign(up @ mount.up)
         plane = RoadPlane(up, float(-centre_m @ up))
         on_road = np.abs(plane.height_m(points_m)) < TOLERANCE * plane.camera_height_m

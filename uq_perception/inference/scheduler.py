@@ -28,6 +28,7 @@ class Scheduler:
         self._running = False
         self.frames = 0
         self.runs = 0
+        self.cpu_s = 0.0  # that the calling threads have spent inside the backend
         self.last_run_s = -float("inf")  # when it began, by `time.monotonic`
 
     def run(self, job: Job) -> Tensors:
@@ -69,6 +70,7 @@ class Scheduler:
         self.last_run_s = time.monotonic()
         for job, _ in batch:
             job.watch.lap("queued")
+        start_s = time.thread_time()
         try:
             outputs = self._runner([job for job, _ in batch])
         except Exception as error:
@@ -78,6 +80,7 @@ class Scheduler:
             for one in batch:  # alone, so that only the frame at fault fails
                 self._serve([one])
             return
+        self.cpu_s += time.thread_time() - start_s
         self.frames += len(batch)
         self.runs += 1
         for (_, result), tensors in zip(batch, outputs, strict=True):

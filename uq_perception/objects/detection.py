@@ -11,7 +11,7 @@ from uq_perception.geometry.box import Box
 from uq_perception.geometry.camera import Camera
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.limits import MAX_DEPTH_M
-from uq_perception.objects.blobs import KNOWN, UNKNOWN, Blob, known_blobs, unknown_blobs
+from uq_perception.objects.blobs import UNKNOWN, Blob, known_blobs, unknown_blobs
 from uq_perception.objects.ranging import RangeEstimate, range_in
 from uq_perception.objects.sized import Sized, SizedObjects, range_by_both
 
@@ -51,7 +51,7 @@ def find_objects(
     """
     step = thinning_step(image_size(maps.depth), MAX_PIXELS)
     small = thinned(maps, step)
-    is_known = np.isin(small.classes, KNOWN)
+    is_known = (small.classes == classes.VEHICLE) | (small.classes == classes.PERSON)
     if sized is None:
         blobs = unknown_blobs(small, is_known * small.class_confidence, camera, step)
         blobs += known_blobs(small, blobs, camera, step)

@@ -13,6 +13,7 @@ PATCH_PX = 96  # an object is followed at about this size, whatever its own
 MARGIN = 0.5  # of its size, around it
 CORNERS = 40
 MIN_CORNERS = 6
+RIM_PX = 3  # around a corner, that tells whether it is one
 RETURN_PX = 0.5
 MIN_SIGMA = 0.003  # this and the next are guessed
 SIGMA_PER_GROWTH = 0.15
@@ -49,8 +50,7 @@ def follow(
         cv2.rectangle(on_it, start, end, (0,), cv2.FILLED)
     # A corner on the outline is half background.
     on_it = cv2.erode(on_it, np.ones((7, 7), np.uint8))
-    starts = cv2.goodFeaturesToTrack(old, CORNERS, 0.02, 4, mask=on_it)
-    if starts is None or len(starts) < MIN_CORNERS:
+    if len(starts := _corners(old, on_it)) < MIN_CORNERS:
         return None
     options = {"winSize": (11, 11), "maxLevel": 3}
     ends, found, _ = cv2.calcOpticalFlowPyrLK(old, new, starts, None, **options)  # type: ignore[call-overload]
@@ -65,6 +65,15 @@ def follow(
     centre = zoom * np.array([x - left, y - top])
     x, y = np.median(ends - scale * (starts - centre), axis=0) / zoom + (left, top)
     return Looming(Box.around(float(x), float(y), scale * width, scale * height), *growth)
+
+
+def _corners(grey: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Returns N x 1 x 2 corners on the mask. OpenCV would search the whole picture for them."""
+    left, top, width, height = cv2.boundingRect(mask)
+    left, top = max(0, left - RIM_PX), max(0, top - RIM_PX)
+    window = np.s_[top : top + height + 2 * RIM_PX, left : left + width + 2 * RIM_PX]
+    found = cv2.goodFeaturesToTrack(grey[window], CORNERS, 0.02, 4, mask=mask[window])
+    return np.zeros((0, 1, 2)) if found is None else found + np.array([left, top], np.float32)
 
 
 def _growth(starts: np.ndarray, ends: np.ndarray) -> tuple[float, float] | None:

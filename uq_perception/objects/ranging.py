@@ -16,7 +16,7 @@ from uq_perception.geometry.box import Box
 from uq_perception.geometry.images import image_size, interpolate
 
 NEEDS = ("depth", "anomaly", "classes")
-SAMPLES = 32  # a side of the box
+SAMPLES = 24  # a side of the box
 _PLACES = (np.arange(SAMPLES) + 0.5) / SAMPLES
 _CENTRED = np.outer(*[np.sin(np.pi * _PLACES)] * 2)
 # In the order of `classes.NAMES`. An anomaly counts as a vehicle, and no class as other.
@@ -140,8 +140,8 @@ def cues_in(
     zoom = np.divide(image_size(error.local), image_size(maps.depth))
     cells_px = (np.dstack(np.broadcast_arrays(*samples[::-1])) + 0.5) * zoom - 0.5
     local = weighted_quantile(interpolate(error.local, cells_px), weights, 0.25)
-    camera = weighted_quantile(interpolate(error.camera, cells_px), weights)
-    log_foot = _log_foot(maps, box, (weights > 0) & ~np.isin(numbers, classes.GROUND))
+    camera = float(np.average(interpolate(error.camera, cells_px), weights=weights))
+    log_foot = _log_foot(maps, box, (weights > 0) & ~classes.is_ground(numbers))
     if log_foot is not None and abs(log_foot - log_body) > MAX_FOOT_GAP:
         log_foot = None
     return Cues(log_body, log_foot, local, camera, min(spread, 1))
@@ -182,5 +182,5 @@ def _log_foot(maps: Maps, box: Box, on_object: np.ndarray) -> float | None:
         return None
     columns = _samples(box, maps)[1][0, on_object.any(axis=0)]
     depth_m = maps.depth[row, columns]
-    on_ground = np.isin(maps.classes[under, columns], classes.GROUND).mean() > 0.5
+    on_ground = classes.is_ground(maps.classes[under, columns]).mean() > 0.5
     return math.log(np.median(depth_m)) if on_ground and np.isfinite(depth_m).all() else None

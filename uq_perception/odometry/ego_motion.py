@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from uq_perception.core.depth_field import DepthField
-from uq_perception.odometry.features import Tracks
+from uq_perception.odometry.features import Tracks, inverses
 
 # All tuned on training drives.
 MIN_TRACKS = 40
@@ -117,12 +117,6 @@ def _motion(rotation_rad: np.ndarray, translation: np.ndarray) -> np.ndarray:
     return motion
 
 
-def _inverse(matrices: np.ndarray) -> np.ndarray:
-    """Inverts N symmetric 2 x 2 matrices, ten times quicker than NumPy does."""
-    determinant = matrices[:, 0, 0] * matrices[:, 1, 1] - matrices[:, 0, 1] ** 2
-    return matrices[:, ::-1, ::-1] * [[1, -1], [-1, 1]] / determinant[:, None, None]
-
-
 def _refined(
     motion: np.ndarray, xyz: np.ndarray, sigma: np.ndarray, tracks: Tracks, cauchy_scale: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -132,7 +126,7 @@ def _refined(
     seen = moved[:, :2] * nearness
     # A wrong depth moves a point along its epipolar line, and that way alone.
     slide = (motion[:2, 3] - seen * motion[2, 3]) * nearness * sigma[:, None]
-    information = _inverse(tracks.covariance + slide[:, :, None] * slide[:, None])
+    information = inverses(tracks.covariance + slide[:, :, None] * slide[:, None])
     error = tracks.now - seen
     pull = (information @ error[..., None])[..., 0]
     square = (pull * error).sum(axis=1)
@@ -156,7 +150,7 @@ def triangulate(tracks: Tracks, motion: np.ndarray) -> Points:
     at_infinity = rotated[:, :2] / rotated[:, 2:]
     # A point is seen this far from where infinity is, times one over its depth.
     parallax = translation[:2] - at_infinity * translation[2]
-    information = _inverse(tracks.covariance)
+    information = inverses(tracks.covariance)
     pull = (information @ parallax[..., None])[..., 0]
     precision = (pull * parallax).sum(axis=1) + 1e-9
     nearness = (pull * (tracks.now - at_infinity)).sum(axis=1) / precision

@@ -24,7 +24,8 @@ from uq_perception.geometry.limits import MIN_SIDE_PX
 from uq_perception.geometry.mount import UNKNOWN_MOUNT, quarter_turns
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.model.inputs import size_for_mounted
-from uq_perception.objects import detection
+from uq_perception.model.outputs import NetworkOutput
+from uq_perception.objects import detection, ranging
 from uq_perception.objects.sized import SizedObjects
 from uq_perception.objects.track import Shot
 from uq_perception.objects.tracked import TrackState
@@ -104,7 +105,7 @@ class CameraStream:
         faults += calibration.faults
 
         size = size or self._output_size(view)
-        maps = render(depth, output, view, _maps_for(names), size)
+        maps = render(depth, output, view, _maps_for(names, output), size)
         sized = None
         if output.instances:
             sized = SizedObjects(output.instances, view.size, calibrator.size_gap(depth))
@@ -185,5 +186,7 @@ class CameraStream:
         )
 
 
-def _maps_for(names: Collection[str]) -> Collection[str]:
-    return {*names, *detection.NEEDS} if OBJECTS in names else names
+def _maps_for(names: Collection[str], output: NetworkOutput) -> Collection[str]:
+    if OBJECTS not in names:
+        return names
+    return {*names, *(ranging.NEEDS if output.instances else detection.NEEDS)}

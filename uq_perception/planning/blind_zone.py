@@ -113,11 +113,10 @@ def _standing(ground: Ground, time_s: float) -> Columns:
     near = np.flatnonzero(ground.obstacle & (ground.depth_m < REACH_M))
     depth_m = ground.depth_m.take(near)
     places_m = ground.rays.reshape(-1, 3).take(near, axis=0) * depth_m[:, None] @ ground.axes.T
-    order = np.argsort(-places_m[:, 2])  # so that each cell keeps its highest point
     tops_m = places_m[:, 2] + ground.camera_height_m
     sigmas = ground.sigma_m.take(near) / depth_m
     parts = places_m[:, :2], tops_m, sigmas, np.full(len(near), time_s), np.zeros(len(near))
-    columns = _distinct(Columns(*parts).only(order))
+    columns = _distinct(Columns(*parts).only(np.argsort(-tops_m)))  # each cell's highest point
     columns = columns._replace(tops_m=_highest_around(columns))
     return columns.only(columns.tops_m < ground.camera_height_m)
 
@@ -128,7 +127,10 @@ def _cells(columns: Columns) -> np.ndarray:
 
 def _distinct(columns: Columns) -> Columns:
     """Keeps the first column of each cell."""
-    return columns.only(np.unique(_cells(columns) @ (SIDE, 1), return_index=True)[1])
+    rows, across = _cells(columns).T
+    first = np.full(SIDE * SIDE, -1, np.int32)
+    first[(rows * SIDE + across)[::-1]] = np.arange(len(rows))[::-1]  # the last one written stays
+    return columns.only(first[first >= 0])
 
 
 def _highest_around(columns: Columns) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from uq_perception.geometry.limits import MAX_DEPTH_M
@@ -58,7 +59,8 @@ class Clouds:
         points_m, sigmas = self.remembered
         remembered = self._placed(points_m)
         remembered["uncertainty"] = sigmas * np.linalg.norm(points_m, axis=1)
-        return np.concatenate([self._cloud(depth_m, ground.obstacle), remembered])
+        parts = self._cloud(depth_m, ground.obstacle), remembered
+        return np.concatenate([part.view(np.uint8) for part in parts]).view(POINT)  # as one copy
 
     def obstacles_for_clustering(self) -> np.ndarray:
         """Returns the obstacles, thinned to about as many as a LiDAR would have."""
@@ -72,15 +74,20 @@ class Clouds:
         """Returns the free road, at the lower bound of its depth."""
         return self._cloud(self.ground.lower_m, self.ground.surely_free)
 
+    @cached_property
+    def _packed_colours(self) -> np.ndarray:
+        rows, columns = self.ground.every
+        rgb = np.ascontiguousarray(self.ground.result.rgb[rows])
+        packed = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGRA).view("<u4")[:, columns, 0] & 0xFFFFFF
+        return packed.view("<f4")
+
     def _cloud(self, depth_m: np.ndarray, keep: np.ndarray) -> np.ndarray:
         ground = self.ground
         chosen = np.flatnonzero(keep)
         rays = ground.rays.reshape(-1, 3).take(chosen, axis=0)
         cloud = self._placed(rays * depth_m.take(chosen)[:, None])
-        packed = np.zeros((len(cloud), 4), np.uint8)
-        packed[:, 2::-1] = ground.result.rgb[ground.every].reshape(-1, 3).take(chosen, axis=0)
-        cloud["rgb"] = packed.view("<f4")[:, 0]
-        cloud["uncertainty"] = ground.sigma_m[keep]
+        cloud["rgb"] = self._packed_colours.take(chosen)
+        cloud["uncertainty"] = ground.sigma_m.take(chosen)
         return cloud
 
     def _placed(self, rectified_m: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from uq_perception.core import classes
-from uq_perception.core.maps import bounds_m, thinned, thinning_step
+from uq_perception.core.maps import bounds_m, each, thinned, thinning_step
 from uq_perception.geometry.camera import Camera, pixel_rays
 from uq_perception.geometry.images import image_size, resize_map
 from uq_perception.geometry.planar_pose import road_from_camera
@@ -62,7 +62,7 @@ class Ground:
             full.fx / step, full.fy / step, (full.cx - first) / step, (full.cy - first) / step
         )
         self.rays = pixel_rays(full, np.arange(first, width, step), np.arange(first, height, step))
-        maps = thinned(result.maps, step)
+        maps = each(thinned(result.maps, step), np.ascontiguousarray)
         self._classes = maps.classes
         self.sigma_m = maps.uncertainty
         self.depth_m = np.where(np.isnan(self.sigma_m), np.nan, maps.depth)
@@ -203,7 +203,8 @@ class Ground:
         """Returns, for each beam, the least of these pixels' rings, or the last ring."""
         first, last = self._beams_in_view
         marked = np.zeros((last + 1 - first, RINGS), bool)
-        marked.ravel()[((self._beams - first) * RINGS + rings)[where]] = True
+        chosen = np.flatnonzero(where)
+        marked.put((self._beams.take(chosen) - first) * RINGS + rings.take(chosen), True)
         marked[:, -1] = True
         nearest = np.full(self.beam_count, RINGS - 1, np.int16)
         nearest[first : last + 1] = marked.argmax(axis=1)

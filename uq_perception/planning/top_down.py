@@ -92,7 +92,9 @@ class TopDownView:
         crossed_m = np.arange(min(CLEAR_M, CLEAR_SHARE * range_m), -_FIRST_M - 1, 1.0)[:, None]
         clear = self._free[_cells(crossed_m, angles_rad)].any(axis=0)
         ranges_m = np.where(clear, np.inf, np.nan).astype(np.float32)
-        surfaces = self._surfaces(self.base_from_rectified)
+        surfaces = self._around_camera
+        if self._place != PlanarPose():
+            surfaces = self._surfaces(self.base_from_rectified)
         beams, nearest = np.unique(surfaces.beams, return_index=True)
         ranges_m[beams] = surfaces.ranges_m[nearest]
         self._end_at_unanswered(ranges_m)
@@ -142,7 +144,7 @@ class TopDownView:
         """Returns the beams and the ranges of N x 3 points."""
         x_m, y_m, _ = transformed(points_m, origin_from_rectified).T
         beams = np.rint((np.arctan2(y_m, x_m) + math.pi) / self._beam_rad).astype(int)
-        return beams % self._beam_count, np.hypot(x_m, y_m).clip(min=NEAREST_M / 2)
+        return beams % self._beam_count, np.sqrt(x_m * x_m + y_m * y_m).clip(min=NEAREST_M / 2)
 
     def _surfaces(self, origin_from_rectified: np.ndarray) -> Surfaces:
         """Gathers the obstacles' pixels by beam and range."""
@@ -156,20 +158,25 @@ class TopDownView:
         return Surfaces(held // SURFACE_STEPS, *means)
 
     @cached_property
+    def _around_camera(self) -> Surfaces:
+        return self._surfaces(self.road_from_rectified)
+
+    @cached_property
     def _obstacles(self) -> tuple[np.ndarray, np.ndarray]:
         """The N x 3 points in the rectified camera's frame, and the sigmas of their log depth."""
         ground = self._ground
         chosen = np.flatnonzero(ground.obstacle)
         depth_m = ground.depth_m.take(chosen)
         points_m = ground.rays.reshape(-1, 3).take(chosen, axis=0) * depth_m[:, None]
-        sigmas = ground.sigma_m[ground.obstacle] / depth_m
+        sigmas = ground.sigma_m.take(chosen) / depth_m
         remembered = self._clouds.remembered
-        return np.vstack([points_m, remembered.points_m]), np.append(sigmas, remembered.sigmas)
+        points_m = np.vstack([points_m, remembered.points_m.astype(np.float32)])
+        return points_m, np.append(sigmas, remembered.sigmas)
 
     def _polar_percent(self) -> np.ndarray:
         """Returns int8 beams x rings around the camera."""
         polar = np.zeros((self._beam_count, len(RINGS_M)), np.int8)
-        surfaces = self._surfaces(self.road_from_rectified)
+        surfaces = self._around_camera
         errors = self._result.prior.intervals
         if not len(surfaces.beams):
             return polar
@@ -187,8 +194,12 @@ class TopDownView:
         percent = profiles[sigmas, phases, len(RINGS_M) - rings]
         shown = np.searchsorted(RINGS_M, range_m + behind_m, "right").astype(np.int16)
         percent *= np.arange(len(RINGS_M), dtype=np.int16) < shown[:, None]
-        beams, starts = np.unique(surfaces.beams, return_index=True)
-        polar[beams] = np.maximum.reduceat(percent, starts)
+        # Each beam's first surface, then its second, and so on: `reduceat` is slow along rows.
+        places = np.arange(len(percent)) - np.searchsorted(surfaces.beams, surfaces.beams)
+        for place in range(places.max() + 1):
+            chosen = np.flatnonzero(places == place)
+            beams = surfaces.beams[chosen]
+            polar[beams] = np.maximum(polar[beams], percent[chosen])
         return polar
 
     @cached_property

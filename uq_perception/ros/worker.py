@@ -161,6 +161,7 @@ class Worker:
         delivery = {
             "latency_ms": round(1000 * (time.monotonic() - arrival.arrived_s), 1),
             **{f"{stage}_ms": round(watch.stages_ms[stage], 1) for stage in STAGES},
+            "host_cpu_s": round(time.process_time() - self._stream.model.scheduler.cpu_s, 4),
             "outputs": " ".join(published),
         }
         self.outputs.report(header, result, delivery)

@@ -31,7 +31,8 @@ def test_the_command_measures_every_row(tmp_path):
     shorter = """
 import sys
 from uq_perception.cli.main import main
-from uq_perception.tools.benchmark import load, run
+from uq_perception.tools.benchmark import host, load, run
+host.SIZES, host.FRAMES, host.RENDERED_WIDTH_PX = [(414, 125)], 3, 414
 load.RATES_HZ = [30]
 load.LARGE_FRAMES = [((1280, 384), 2)]
 load.RIG_CAMERAS = 2
@@ -67,5 +68,7 @@ sys.exit(main())
     for row in result["node"]:
         assert row["lost"] < row["sent"]
         assert 0 < row["engine_ms"] < row["p50_ms"] <= row["p99_ms"]
+    assert [row["load"] for row in result["host"]] == ["maps", "planner"]
+    assert all(0 < row["host_ms"] < ours["p50_ms"] / 2 for row in result["host"])
     assert b"no GPU used" in run.stdout
     assert result["left_out"] == []

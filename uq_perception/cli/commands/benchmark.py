@@ -26,10 +26,12 @@ def run(arguments: Namespace) -> None:
     model = ModelFolder(arguments.model)
     result = time_calls(model, arguments.backend, arguments.rounds)
     if find_spec("rclpy"):
+        from uq_perception.tools.benchmark.host import host_rows
         from uq_perception.tools.benchmark.load import load_tests
 
         on_gpu = result["gpu"] is not None
         result |= load_tests(model, result["backend"], arguments.seconds, on_gpu=on_gpu)
+        result["host"] = host_rows(model, result["backend"])
     else:
         result["left_out"].append("the node: no ROS")
     print(as_text(result))

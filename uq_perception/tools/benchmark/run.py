@@ -124,6 +124,7 @@ def time_calls(model: ModelFolder, backend: str, rounds: int) -> dict[str, Any]:
         "stages_ms": stages_ms,
         "node": [],
         "rig": [],
+        "host": [],
     }
 
 
@@ -210,6 +211,6 @@ def as_text(result: dict[str, Any]) -> str:
         *_table(result["calls"]),
         f"by stage: {stages}",
     ]
-    for rows in filter(None, (result["node"], result["rig"])):
+    for rows in filter(None, (result["node"], result["rig"], result["host"])):
         lines += ["", *_table(rows)]
     return "\n".join([*lines, *(f"left out: {cause}" for cause in result["left_out"])])
