@@ -96,7 +96,9 @@ def test_regression_heads_score_their_own_error():
 
 
 def test_ldus_losses_by_hand():
-    assert ldu.silog_loss(torch.tensor([0.1, 0.3])).item() == pytest.approx(10 * 0.016**0.5)
+    assert car_variants.silog_loss(torch.tensor([0.1, 0.3])).item() == pytest.approx(
+        10 * 0.016**0.5
+    )
     layer = ldu.PrototypeLayer(2, 2).eval()
     layer.prototypes.data = torch.tensor([[3.0, 0], [0, 4]])
     embedding, similarity, _ = layer(torch.tensor([[2.0, 0]]))

@@ -54,6 +54,15 @@ def test_a_head_learns_the_value_and_where_it_is_wrong(name):
     assert name in UNRANKED or gain(target - value, log_scale) > 0.3
 
 
+def test_ldu_in_training_keeps_the_level_that_a_whole_batch_shares():
+    torch.manual_seed(0)
+    head = Ldu(WIDTH, LOG_DEPTH).train()
+    _, guess, _ = drawn(256)
+    features = 0.4 * torch.randn(1, 256, WIDTH)
+    near, far = (head(Cells(features, guess + step, features[:, 0])).value for step in (0, 0.5))
+    assert (far - near).mean() > 0.25
+
+
 @pytest.mark.parametrize(
     "name", [n for n, one in METHODS.items() if one.likelihood and "+" not in n]
 )

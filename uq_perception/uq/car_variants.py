@@ -6,7 +6,6 @@ from torch import Tensor, nn
 
 from uq_perception.uq.car import SCORES, CarHead
 from uq_perception.uq.interface import Axis, Cells, zero_linear
-from uq_perception.uq.ldu import silog_loss
 
 
 class Li(CarHead):
@@ -85,6 +84,11 @@ class Dorn(CarHead):
         beyond = self.bin_of(target)[..., None] > torch.arange(self.BINS - 1, device=target.device)
         per_edge = F.binary_cross_entropy_with_logits(self.logits(cells), beyond.float())
         return (self.BINS - 1) * per_edge
+
+
+def silog_loss(error: Tensor, share: float = 0.85) -> Tensor:
+    """Returns the scale-invariant loss of log errors, forgiving `share` of a common offset."""
+    return 10 * torch.sqrt(error.square().mean() - share * error.mean().square() + 1e-8)
 
 
 def chamfer(centres: Tensor, targets: Tensor) -> Tensor:

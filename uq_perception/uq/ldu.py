@@ -9,13 +9,9 @@ from uq_perception.uq.interface import Axis, Cells, Head, PredictiveDistribution
 PROTOTYPES = 5
 EXTRA_WEIGHT = 0.1
 ERROR_WEIGHT = 5.0
+TASK_WEIGHT = 10.0  # as SILog has
 UNCERTAINTY_WEIGHT = 5.0  # at EXTRA_WEIGHT, the depth's loss takes all five similarities for itself
 FIRST_LENGTH = 0.3  # of a prototype; a longer one turns too slowly
-
-
-def silog_loss(error: Tensor, share: float = 0.85) -> Tensor:
-    """Returns the scale-invariant loss of log errors, forgiving `share` of a common offset."""
-    return 10 * torch.sqrt(error.square().mean() - share * error.mean().square() + 1e-8)
 
 
 class PrototypeLayer(nn.Module):
@@ -57,6 +53,17 @@ class Ldu(Head):
         self.layer = PrototypeLayer(width + 1, PROTOTYPES)
         self.value = zero_linear(PROTOTYPES, 1)
         self._start_from_the_guess()
+        self.train()
+
+    def train(self, mode: bool = True) -> "Ldu":
+        """Keeps the batch norm fixed, which would take each batch's own level out of the value.
+
+        A batch holds views of one shape, and so of like cameras. The net then never learns how
+        far things are for one camera against another.
+        """
+        super().train(mode)
+        self.layer.norm.eval()
+        return self
 
     @torch.no_grad()
     def _start_from_the_guess(self) -> None:
@@ -70,6 +77,8 @@ class Ldu(Head):
         prototypes[0] = 0
         prototypes[:, -1] = 0
         prototypes[0, -1] = -FIRST_LENGTH
+        self.layer.norm.get_buffer("running_mean").fill_(1)
+        self.layer.norm.get_buffer("running_var").fill_(0.3**2)
         self.value.weight[0, 0] = 0.6  # about the spread and the mean of a street's log depth
         self.value.bias.fill_(0.3)
         self.layer.doubt.weight.copy_(0.3 * torch.eye(PROTOTYPES)[1])
@@ -91,8 +100,8 @@ class Ldu(Head):
 
     def loss(self, cells: Cells, target: Tensor) -> Tensor:
         value, similarity, logit = self._read(cells)
-        task_loss = (target - value).abs().clamp(max=1).flatten()
+        error = (target - value).abs().flatten()  # SILog would forgive a batch its level too
         # A cosine sees only directions, so lengths would grow for ever and tell nothing apart.
         spread = spread_loss(similarity, F.normalize(self.layer.prototypes, dim=1))
-        uncertainty = uncertainty_loss(logit, task_loss)
-        return silog_loss(target - value) + UNCERTAINTY_WEIGHT * uncertainty + EXTRA_WEIGHT * spread
+        uncertainty = uncertainty_loss(logit, error.clamp(max=1))
+        return TASK_WEIGHT * error.mean() + UNCERTAINTY_WEIGHT * uncertainty + EXTRA_WEIGHT * spread
