@@ -132,7 +132,7 @@ def to_pixels(camera: Camera, xy: np.ndarray) -> np.ndarray:
 
 def projected_map(camera: Camera, xyz: np.ndarray, nearest: float) -> tuple[np.ndarray, np.ndarray]:
     """Returns the h x w x 2 pixels of a float32 map of points, and their z, held to `nearest`."""
-    x, y, z = cv2.split(xyz)  # NumPy is slow on a last axis of two or three
+    x, y, z = np.moveaxis(xyz, 2, 0).copy()  # NumPy is slow on a last axis of two or three
     z = np.maximum(z, nearest)
     return cv2.merge([x / z * camera.fx + camera.cx, y / z * camera.fy + camera.cy]), z
 
