@@ -185,6 +185,16 @@ def test_images_come_in_counting_order(tmp_path):
     assert [sample.name for sample in read(tmp_path)] == ["f1", "f2", "f10"]
 
 
+@pytest.mark.parametrize(
+    ("names", "stamps_s"),
+    [("c2_9 c2_10", [1, 1.1]), ("1 3", [None] * 2), ("a1 b2", [None] * 2), ("a", [None])],
+)
+def test_only_images_that_count_up_are_a_video(tmp_path, names, stamps_s):
+    for name in names.split():
+        write_image(tmp_path / f"{name}.png", scene())
+    assert [one.stamp_ns and one.stamp_ns / 1e9 for one in read(tmp_path)] == stamps_s
+
+
 def with_columns(index, header, cells):
     first, *rows = index.read_text().splitlines()
     index.write_text("\n".join([f"{first},{header}", *(f"{row},{cells}" for row in rows)]))

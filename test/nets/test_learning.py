@@ -1,10 +1,12 @@
 """Each family of methods learns a noisy function, and ranks its own errors better than chance."""
 
+import math
+
 import pytest
 import torch
 from torch import nn
 
-from uq_perception.nets.depth import LOG_DEPTH
+from uq_perception.nets.depth import LOG_DEPTH, SHAPES
 from uq_perception.nets.methods.registry import CAR, METHODS
 from uq_perception.uq.interface import Cells
 from uq_perception.uq.ldu import Ldu
@@ -54,13 +56,20 @@ def test_a_head_learns_the_value_and_where_it_is_wrong(name):
     assert name in UNRANKED or gain(target - value, log_scale) > 0.3
 
 
-def test_ldu_in_training_keeps_the_level_that_a_whole_batch_shares():
-    torch.manual_seed(0)
-    head = Ldu(WIDTH, LOG_DEPTH).train()
-    _, guess, _ = drawn(256)
-    features = 0.4 * torch.randn(1, 256, WIDTH)
-    near, far = (head(Cells(features, guess + step, features[:, 0])).value for step in (0, 0.5))
-    assert (far - near).mean() > 0.25
+def test_ldu_answers_a_batch_in_training_as_it_does_in_use():
+    head = Ldu(WIDTH, LOG_DEPTH)
+    features = 1 + torch.randn(1, 256, WIDTH)
+    cells = Cells(features, drawn(256)[1], features[:, 0])
+    torch.testing.assert_close(head.train()(cells), head.eval()(cells))
+
+
+@pytest.mark.parametrize(
+    ("architecture", "value"), [(1, math.log(110) / 2), (2, math.log(110) / 2), (3, 4)]
+)
+def test_a_stored_ldu_model_is_read_as_it_was_trained(architecture, value):
+    head = METHODS["ldu"].depth(shape=SHAPES[architecture]).head
+    cells = Cells(torch.ones(1, 1, WIDTH), torch.full((1, 1), 4.0), torch.ones(1, WIDTH))
+    assert head(cells).value.item() == pytest.approx(value)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,8 @@ class Frame:
 
     @property
     def time_s(self) -> float:
-        return (self.stamp_ns or 0) / NS_PER_S
+        """When it was taken or, from a driver that leaves every stamp at 0, received."""
+        return (self.stamp_ns or self.received_ns or 0) / NS_PER_S
 
     @property
     def has_speed(self) -> bool:

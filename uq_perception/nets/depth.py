@@ -33,13 +33,14 @@ class Shape(NamedTuple):
     own_scale: bool = (
         False  # a plain net also predicts its error's scale, as a hint to the side net
     )
+    anchored_ldu: bool = False  # see `Ldu`
 
 
 SHAPES = {
     1: Shape(64, (1, 2, 0, 4, 1), 1),
     2: Shape(96, (1, 0, 2, 0, 4, 1), 3, sharp_edges=True, own_scale=True),
 }
-SHAPES[3] = SHAPES[2]
+SHAPES[3] = SHAPES[2]._replace(anchored_ldu=True)
 SHAPE = SHAPES[ARCHITECTURE]
 
 

@@ -1,4 +1,4 @@
-"""LDU (Franchi, Yu et al., ECCV 2022): every output is read from similarities to prototypes."""
+"""LDU (Franchi, Yu et al., ECCV 2022): the outputs are read from similarities to prototypes."""
 
 import torch
 import torch.nn.functional as F
@@ -10,8 +10,9 @@ PROTOTYPES = 5
 EXTRA_WEIGHT = 0.1
 ERROR_WEIGHT = 5.0
 TASK_WEIGHT = 10.0  # as SILog has
-UNCERTAINTY_WEIGHT = 5.0  # at EXTRA_WEIGHT, the depth's loss takes all five similarities for itself
+UNCERTAINTY_WEIGHT = 2.5  # at EXTRA_WEIGHT it hardly shapes the features
 FIRST_LENGTH = 0.3  # of a prototype; a longer one turns too slowly
+EMBEDDING_SIGMA = 0.3
 
 
 class PrototypeLayer(nn.Module):
@@ -46,50 +47,39 @@ def spread_loss(similarity: Tensor, prototypes: Tensor) -> Tensor:
 
 
 class Ldu(Head):
-    """Latent discriminant deterministic uncertainty, as the head of a regression net."""
+    """Latent discriminant deterministic uncertainty, as the head of a regression net.
 
-    def __init__(self, width: int, axis: Axis) -> None:
+    An `anchored` value is an offset on the backbone's own guess. That is ours: in a cosine the
+    guess is one number of dozens, and with it goes all that the backbone knows of the camera.
+    """
+
+    def __init__(self, width: int, axis: Axis, *, anchored: bool = True) -> None:
         super().__init__(width, axis)
-        self.layer = PrototypeLayer(width + 1, PROTOTYPES)
+        self.anchored = anchored
+        self.layer = layer = PrototypeLayer(width + 1, PROTOTYPES)
         self.value = zero_linear(PROTOTYPES, 1)
-        self._start_from_the_guess()
+        with torch.no_grad():
+            layer.prototypes.copy_(FIRST_LENGTH * F.normalize(layer.prototypes, dim=1))
+            layer.norm.get_buffer("running_mean").fill_(1)
+            layer.norm.get_buffer("running_var").fill_(EMBEDDING_SIGMA**2)
         self.train()
 
     def train(self, mode: bool = True) -> "Ldu":
-        """Keeps the batch norm fixed, which would take each batch's own level out of the value.
+        """Keeps the batch norm fixed, which would take each batch's own level out of the outputs.
 
-        A batch holds views of one shape, and so of like cameras. The net then never learns how
-        far things are for one camera against another.
+        A batch holds views of one shape, and so of like cameras. The net would never learn how
+        far things are, or how unsure, for one camera against another.
         """
         super().train(mode)
         self.layer.norm.eval()
         return self
 
-    @torch.no_grad()
-    def _start_from_the_guess(self) -> None:
-        """Points the first prototype along the backbone's own guess, and reads the value from it.
-
-        From a random start that guess is one number in a cosine of dozens, and with it goes all
-        that the backbone knows of the camera. The second prototype starts the uncertainty.
-        """
-        prototypes = self.layer.prototypes
-        prototypes.copy_(FIRST_LENGTH * F.normalize(prototypes, dim=1))
-        prototypes[0] = 0
-        prototypes[:, -1] = 0
-        prototypes[0, -1] = -FIRST_LENGTH
-        self.layer.norm.get_buffer("running_mean").fill_(1)
-        self.layer.norm.get_buffer("running_var").fill_(0.3**2)
-        self.value.weight[0, 0] = 0.6  # about the spread and the mean of a street's log depth
-        self.value.bias.fill_(0.3)
-        self.layer.doubt.weight.copy_(0.3 * torch.eye(PROTOTYPES)[1])
-        self.layer.doubt.bias.fill_(-0.2)
-
     def _read(self, cells: Cells) -> tuple[Tensor, Tensor, Tensor]:
         middle = (self.axis.low + self.axis.high) / 2
         latent = torch.cat([cells.features, cells.centre[..., None] - middle], dim=2)
         embedding, similarity, logit = self.layer(latent.flatten(0, 1))
-        value = middle + self.value(embedding)[:, 0]
-        return value.reshape(cells.centre.shape), similarity, logit
+        offset = self.value(embedding).reshape(cells.centre.shape)
+        return offset + (cells.centre if self.anchored else middle), similarity, logit
 
     def forward(self, cells: Cells) -> PredictiveDistribution:
         value, _, logit = self._read(cells)
@@ -100,8 +90,11 @@ class Ldu(Head):
 
     def loss(self, cells: Cells, target: Tensor) -> Tensor:
         value, similarity, logit = self._read(cells)
-        error = (target - value).abs().flatten()  # SILog would forgive a batch its level too
+        error = target - value
+        # SILog forgives a whole batch its level. This forgives each view half, as the default does.
+        shape_error = error - error.median(dim=1, keepdim=True).values
+        task = (error.abs().mean() + shape_error.abs().mean()) / 2
         # A cosine sees only directions, so lengths would grow for ever and tell nothing apart.
         spread = spread_loss(similarity, F.normalize(self.layer.prototypes, dim=1))
-        uncertainty = uncertainty_loss(logit, error.clamp(max=1))
-        return TASK_WEIGHT * error.mean() + UNCERTAINTY_WEIGHT * uncertainty + EXTRA_WEIGHT * spread
+        uncertainty = uncertainty_loss(logit, error.abs().clamp(max=1).flatten())
+        return TASK_WEIGHT * task + UNCERTAINTY_WEIGHT * uncertainty + EXTRA_WEIGHT * spread

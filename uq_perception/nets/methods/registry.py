@@ -7,7 +7,7 @@ from functools import partial
 from torch import nn
 
 from uq_perception.errors import PerceptionError
-from uq_perception.nets.depth import DepthNet
+from uq_perception.nets.depth import SHAPE, DepthNet, Shape
 from uq_perception.nets.methods.bayesian import Ensemble, LastLayerLaplace, McDropout
 from uq_perception.nets.methods.confidnet import Confidence, ConfidNet
 from uq_perception.nets.slurp import Slurp
@@ -37,6 +37,10 @@ class Method:
     dido_apart: bool = False  # DIDO has its own side encoder even where there is one to share
 
 
+def _ldu_net(shape: Shape = SHAPE) -> DepthNet:
+    return DepthNet(partial(Ldu, anchored=shape.anchored_ldu), shape)
+
+
 CAR = {
     "dorn": Dorn,
     "li": Li,
@@ -60,7 +64,7 @@ _ALL = (
     Method("confidnet", likelihood=Confidence(), side=ConfidNet),
     Method("single-pu", partial(DepthNet, SinglePu)),
     Method("evidential", partial(DepthNet, Evidential), epistemic="nig"),
-    Method("ldu", partial(DepthNet, Ldu), epistemic="ldu"),
+    Method("ldu", _ldu_net, epistemic="ldu"),
     *(
         Method(
             f"car-{name}+{score}".removesuffix(f"+{SCORES[0]}"),
