@@ -15,7 +15,7 @@ KINDS = (classes.VEHICLE, classes.PERSON)
 CUES = ("constant", "person", "own_scale", "doubt", "disagreement", "smallness", "cut", "hidden")
 MIN_VOTE = 0.15
 MIN_SCORE = 0.3
-PLAIN_SCORE = 0.67
+PLAIN_SCORE = 0.67  # of a vehicle; a person in plain view may score less
 MAX_PLAIN_HIDDEN = 0.15  # of a box
 MAX_VOTES = 1500
 MAX_INSTANCES = 64
@@ -72,7 +72,8 @@ class Instance(NamedTuple):
     def is_obscured(self) -> bool:
         """Whether it is cut, stands behind another, or is hard for the head to make out."""
         is_hidden = bool(self.cues[CUES.index("hidden")] > MAX_PLAIN_HIDDEN)
-        return self.is_cut or is_hidden or self.score < PLAIN_SCORE
+        is_faint = self.kind == classes.VEHICLE and self.score < PLAIN_SCORE
+        return self.is_cut or is_hidden or is_faint
 
 
 def read_instances(votes: np.ndarray, size: Size, focal_px: float) -> list[Instance]:
