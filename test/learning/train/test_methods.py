@@ -23,12 +23,14 @@ from uq_perception.tools.demo.street import open_street
 ROOT = Path(__file__).parents[3]
 # The second and third scores are the same code for every CAR variant.
 DISTINCT = [name for name in METHODS if "+" not in name or name.startswith(("slurp", "car-dorn"))]
+# These differ from `car-li` in their loss alone, which test/nets/test_learning.py holds.
+DISTINCT = [name for name in DISTINCT if name not in ("car-cao", "car-yang", "car-ds-side")]
 QUICK = ("slurp-laplace",)
 # Their graphs hold nothing that the default's or another's here does not.
 NO_NEW_OPERATOR = (
     *("slurp-laplace", "slurp-laplace+separate-dido", "slurp-gaussian", "slurp-nig", "single-pu"),
     *("slurp-laplace+thesis-dido", "slurp-laplace+thesis-dido-prototypes"),
-    *("car-li", "car-cao", "car-yang", "car-ds-side"),
+    "car-li",
 )
 
 

@@ -27,7 +27,7 @@ from uq_perception.ros.process import ros_context
 from uq_perception.tools.demo.street import open_street
 from uq_perception.tools.replay.lidar_relay import XYZ
 
-FRAMES, START_S = 3, 120
+FRAMES, START_S = 3, 240
 STATUSES = [-9] + [0] * 7  # of the process that is killed, and of all at the end
 
 
