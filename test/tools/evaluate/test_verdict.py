@@ -34,20 +34,51 @@ def verdict(*groups, **options):
 
 def test_right_depth_gets_a_yes_to_the_end_of_the_range():
     found = verdict((30, points()))
-    assert found.headline == "Yes, to 60 m."
+    assert found.headline == "Yes: the depth is accurate and its intervals hold, to 60 m."
     assert found.next_steps == ["drive"]
 
 
 def test_the_range_ends_at_the_first_band_that_fails_and_standing_things_have_their_own():
-    wrong = (TRUTH_M > 45) & (TRUTH_M < 60) | STANDING & (TRUTH_M > 20) & (TRUTH_M < 27)
+    wrong = (TRUTH_M > 45) & (TRUTH_M < 52) | STANDING & (TRUTH_M > 20) & (TRUTH_M < 27)
     found = verdict((30, points(np.where(wrong, 1.4, 1))))
-    assert found.headline == "Yes, to 20 m."
-    assert "accurate to 45 m, and on standing things to 20 m" in found.reasons[0]
+    assert (found.answer, found.reach_m) == ("yes", 20)
+    everything, standing = (reason for reason in found.reasons if "within 25%" in reason)
+    assert everything.endswith("needs 75%, which is missed from 45 to 60 m (53%).")
+    assert "needs 75%, which is missed from 20 to 30 m (31%) and from 45" in standing
 
 
 def test_poor_depth_with_honest_error_bars_is_usable_as_far_as_they_hold():
-    found = verdict((30, points(np.where(STANDING, 1.4, 1), (TRUTH_M < 30) | (TRUTH_M > 35))))
-    assert found.headline == "With care: plan by the error bars, which hold to 30 m."
+    ratio = np.where(STANDING & (TRUTH_M > 5), 1.4, 1)
+    found = verdict((30, points(ratio, (TRUTH_M < 30) | (TRUTH_M > 35))))
+    assert found.headline == (
+        "With care: the depth of standing things is too rough. "
+        "Plan by the intervals, not by the depth alone, and only to 30 m."
+    )
+
+
+def test_a_shortfall_close_by_is_not_laid_on_other_points_or_ranges():
+    wrong = STANDING & (TRUTH_M < 5.5)
+    found = verdict((30, points(covered=~wrong)))
+    assert "intervals of standing things are too narrow in the nearest 10 m" in found.headline
+    assert found.reasons[0].endswith("they hold 60% of the truth, and 80% is needed.")
+    assert "Overall, the 90% intervals are on the wide side, which is safe" in found.reasons[1]
+
+    found = verdict((30, points(np.where(wrong, 1.4, 1))))
+    assert "depth of standing things is too rough in the nearest 10 m" in found.headline
+    assert "Overall, the depth of standing things is accurate: 96%" in found.as_text()
+
+
+def test_one_good_band_earns_no_yes_for_depth_that_is_rough_overall():
+    found = verdict((30, points(np.where(STANDING & (TRUTH_M > 15), 1.4, 1))))
+    assert found.answer == "with care"
+
+
+def test_a_corrupted_copy_gets_no_better_answer_than_its_original():
+    rough = verdict((30, points(np.where(STANDING, 1.4, 1))))
+    found = verdict((30, points()), original=rough)
+    assert found.answer == "with care"
+    assert found.reasons[0].startswith('Without the corruption these frames get "with care"')
+    assert verdict((30, points(2, False)), original=rough).answer == "no"
 
 
 @pytest.mark.parametrize("ratio", [10, 0.1])
@@ -60,14 +91,15 @@ def test_a_missed_object_and_a_phantom_both_count_as_near(ratio):
     ("groups", "answer", "reason"),
     [
         ([(30, points(covered=np.arange(400) % 3 > 0))], "no", "too narrow"),
-        ([(30, points(covered=np.arange(400) % 12 > 0))], "with care", "On standing things, the"),
-        ([(27, points()), (3, points(2, False))], "no", "In 3 of the trusted frames"),
-        ([(29, points()), (1, points(2, False))], "with care", "In 1 of the trusted frames"),
+        ([(30, points(covered=np.arange(400) % 20 > 0))], "with care", "things are a little too"),
+        ([(30, points(covered=np.arange(400) % 12 > 0))], "no", "things are too narrow"),
+        ([(27, points()), (3, points(2, False))], "no", "In 3 of the 30 frames"),
+        ([(29, points()), (1, points(2, False))], "with care", "In 1 of the 30 frames"),
         ([(28, points()), (2, points(2, False), "blinded")], "yes", "trusts 28 of these 30"),
         ([(22, points()), (8, points(), "blinded")], "with care", 'fault is "blinded"'),
         ([(5, points()), (25, points(), "unfamiliar")], "no", 'fault is "unfamiliar"'),
         ([(30, points(1.2))], "with care", "1.20 times the truth"),
-        ([(30, points()._replace(standing=TRUTH_M > 12))], "with care", "No standing thing nearer"),
+        ([(30, points()._replace(standing=TRUTH_M > 12))], "with care", "too few points"),
         ([(10, points())], "with care", "first impression"),
         ([(30, None)], "unknown", "too little measured depth"),
         ([(30, None, "unfamiliar")], "no", "trusts 0 of these 30"),

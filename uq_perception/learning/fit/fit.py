@@ -46,6 +46,7 @@ from uq_perception.nets.network import Heads, best_device, load_heads
 from uq_perception.system.file_cache import cache_folder, writable
 from uq_perception.system.scratch import Scratch
 from uq_perception.system.staging import keep, new_folder
+from uq_perception.tools.evaluate.report.findings import percent
 
 MIN_FRAMES = 10
 AMPLE_FRAMES = 100
@@ -53,8 +54,8 @@ OVERLAY_FRAMES = 3
 TRACED_FRAMES = 3  # one to trace a hub net on, and the rest to check that
 POOR_D1 = 0.6
 REPEATS_NOTE = (
-    "Warning: the frames repeat one another (different scenes: {}). The held-out stretches are "
-    "not independent, so the table flatters the model."
+    f"The frames show too few different scenes for a fair test: {{}}, and {STRETCHES} are needed. "
+    "The held-out stretches are not independent, so the figures flatter the model."
 )
 MOTION_NOTE = (
     "The truth was measured by the vehicle's motion. It is only as good as the speed, "
@@ -278,14 +279,16 @@ def _notes(report: dict[str, Any], depth_scale: float | None) -> list[str]:
             "the intervals are not calibrated for this camera."
         ]
     notes = [f"Depth is scaled by {depth_scale:.3f}." if depth_scale else "Depth is unchanged."]
-    if report["after"]["d1"] < POOR_D1:
+    if (d1 := report["after"]["d1"]) < POOR_D1:
         notes.append(
-            "Warning: the depth follows the truth poorly. Suspect the extrinsics, the intrinsics "
-            "or a third-party net's input convention."
+            f"Warning: the depth follows the truth poorly. Only {percent(d1, POOR_D1)} of it is "
+            f"within 25% of the truth, and under {POOR_D1:.0%} points to a mistake. Suspect the "
+            "extrinsics, the intrinsics or a third-party net's input convention."
         )
     if report["places"] < HALF_WEIGHT_PLACES:
         notes.append(
-            f"The recording shows few stretches of road ({report['places']}), so the intervals "
-            "stay at least near the base model's width. Ten minutes of varied streets are better."
+            f"The recording shows too few places to narrow the intervals much: {report['places']}, "
+            f"and it takes {HALF_WEIGHT_PLACES} to weigh as much as the base model. Ten minutes of "
+            "varied streets are better."
         )
     return notes

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 
 from uq_perception.system.staging import keep
 from uq_perception.tools.evaluate.depth_scores import CONFIDENCES
+from uq_perception.tools.evaluate.report.findings import MIN_FRAMES, UNKNOWN
 from uq_perception.tools.evaluate.report.page import write_page
-from uq_perception.tools.evaluate.report.verdict import MIN_FRAMES, UNKNOWN, Verdict, judge
+from uq_perception.tools.evaluate.report.verdict import Verdict, judge
 from uq_perception.tools.evaluate.run import Evaluation
 from uq_perception.tools.evaluate.tally import Tally
 from uq_perception.uq.metrics import REMOVED
@@ -30,7 +31,10 @@ ONWARD = (
 def write_report(evaluation: Evaluation, folder: Path) -> str:
     """Writes both files, and returns as text the verdicts with which the page opens."""
     tallies = [*evaluation.clean, *evaluation.corrupted]
-    verdicts = {tally.name: _verdict(tally) for tally in tallies}
+    verdicts = {tally.name: _verdict(tally) for tally in evaluation.clean}
+    for tally in evaluation.corrupted:
+        original = tally.name.rpartition(", ")[0]  # the rest names the corruption
+        verdicts[tally.name] = _verdict(tally, verdicts[original])
     sets = {t.name: t.summary() | {"verdict": asdict(verdicts[t.name])} for t in tallies}
     shared = {"backend": evaluation.backend, "convention": CONVENTION, "ood": evaluation.ood}
     (folder / "metrics.json").write_text(json.dumps(shared | {"sets": sets}, indent=1))
@@ -53,18 +57,19 @@ def write_report(evaluation: Evaluation, folder: Path) -> str:
     return "\n\n".join(f"{tally.name}\n{verdicts[tally.name].as_text()}" for tally in opening)
 
 
-def _verdict(tally: Tally) -> Verdict:
+def _verdict(tally: Tally, original: Verdict | None = None) -> Verdict:
     remedies = {
         "Give the camera's height and pitch, with --camera-height and --camera-pitch or with "
         "--base-frame.": not tally.has_height,
         "Record the vehicle's speed too, from which the node calibrates itself.": (
             not tally.has_speed
         ),
-        "Evaluate a few minutes of varied streets.": len(tally.frames) < MIN_FRAMES,
+        "Evaluate a few minutes of varied streets.": len(tally.evidence.scales) < MIN_FRAMES,
         "Fit the model to this camera with uq-perception fit, and evaluate that with --model on "
         "another drive.": True,
     }
-    return judge(tally.evidence, remedies=[s for s, due in remedies.items() if due], onward=ONWARD)
+    steps = [step for step, is_due in remedies.items() if is_due]
+    return judge(tally.evidence, remedies=steps, onward=ONWARD, original=original)
 
 
 def _plots(tally: Tally) -> bytes:

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from uq_perception.tools.evaluate.points import STANDING_M
-from uq_perception.tools.evaluate.report import verdict
+from uq_perception.tools.evaluate.report import findings
 from uq_perception.viz.pages import write_html
 
 MEASURES = yaml.safe_load(Path(__file__).with_name("measures.yaml").read_bytes())
@@ -23,4 +23,4 @@ def explained(key: str) -> tuple[str, str]:
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    write_html(path, template, explained=explained, rules=verdict, standing_m=STANDING_M, **values)
+    write_html(path, template, explained=explained, rules=findings, standing_m=STANDING_M, **values)

@@ -1,42 +1,37 @@
 """Says in plain words whether a camera's depth can be trusted, how far, and what to do next."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import dropwhile, takewhile
-
-import numpy as np
+from itertools import takewhile
 
 from uq_perception.tools.evaluate.evidence import Band, Evidence, Shares
+from uq_perception.tools.evaluate.report.findings import (
+    ANSWERS,
+    MIN_IN_A_BAND,
+    NO,
+    UNKNOWN,
+    WITH_CARE,
+    YES,
+    Finding,
+    of_depth,
+    of_trust,
+)
 
-YES, WITH_CARE, NO, UNKNOWN = "yes", "with care", "no", "unknown"
-# The least share for each answer. All of these limits are guessed, not fitted.
-COVERAGE_FOR_YES, COVERAGE_FOR_CARE = 0.85, 0.75
-TRUSTED_FOR_YES, TRUSTED_FOR_CARE = 0.9, 0.5
-MAX_MISLEADING = 0.05  # of the trusted frames; a single one already rules out a yes
-MIN_IN_A_BAND = Shares(close=0.75, covered=0.8)
-MIN_FRAMES = 20
-SCALE_TOLERANCE = 1.1
+FIND_THE_FAULT = "Look up the most common fault in docs/node.md, and remove its cause."
+MEASURE_DEPTH = "Record the camera together with a LiDAR and TF, and run this command on that."
 
 
 @dataclass(frozen=True)
 class Verdict:
     answer: str
     reach_m: int  # to which the answer holds; 0 for no range
-    reasons: list[str]
+    headline: str
+    reasons: list[str]  # those that decide the answer come first
     next_steps: list[str]
 
-    @property
-    def headline(self) -> str:
-        care = f"plan by the error bars, which hold to {self.reach_m} m"
-        return {
-            YES: f"Yes, to {self.reach_m} m.",
-            WITH_CARE: f"With care: {care if self.reach_m else 'the error bars fail close by'}.",
-            NO: "No: do not rely on the depth from this camera.",
-            UNKNOWN: "This recording cannot tell whether to trust the depth.",
-        }[self.answer]
-
     def as_text(self) -> str:
-        return "\n".join([self.headline, *self.reasons, *(f"Next: {s}" for s in self.next_steps)])
+        reasons = (f"- {reason}" for reason in self.reasons)
+        return "\n".join([self.headline, *reasons, *(f"Next: {s}" for s in self.next_steps)])
 
 
 def judge(
@@ -45,83 +40,63 @@ def judge(
     remedies: Sequence[str],
     onward: Sequence[str],
     doubts: Sequence[str] = (),
+    original: Verdict | None = None,
 ) -> Verdict:
-    """Returns the verdict, with the steps `onward` after a yes, and else the `remedies`.
+    """Gives the worst answer that any finding allows, so that no worse figure can improve it.
 
-    `doubts` are about the measurement itself, and each rules out a yes.
+    The steps are `onward` after a yes, and else the `remedies`. `doubts` are about the measurement
+    itself, and each rules out a yes. For corrupted frames, `original` is the clean ones' verdict.
     """
-    overall = evidence.everything
-    if evidence.trusted < TRUSTED_FOR_CARE * evidence.frames:
-        step = "Look up that fault in docs/node.md, and remove its cause."
-        return Verdict(NO, 0, [_trust(evidence), *doubts], [step, *remedies])
-    if overall is None:
-        reason = "It has too little measured depth to judge by."
-        step = "Record the camera together with a LiDAR and TF, and run this command on that."
-        return Verdict(UNKNOWN, 0, [reason, _trust(evidence), *doubts], [step])
+    trust = of_trust(evidence)
+    found = [trust] if trust.allows == NO else []
+    found += of_depth(evidence)
+    found += [Finding(WITH_CARE, "the measurement is in doubt", doubt) for doubt in doubts]
+    found += [] if trust.allows == NO else [trust]
+    found.sort(key=lambda finding: ANSWERS.index(finding.allows))
+    if original and ANSWERS.index(original.answer) < ANSWERS.index(found[0].allows):
+        found.insert(0, _no_better_than(original))
 
-    warnings = [*doubts, *_warnings(evidence, overall)]
-    reasons = [_figures(overall, evidence.standing), _trust(evidence), *warnings]
-    too_many = evidence.misleading > MAX_MISLEADING * len(evidence.scales)
-    if overall.covered < COVERAGE_FOR_CARE or too_many:
-        return Verdict(NO, 0, reasons, list(remedies))
-
-    bands = evidence.bands
-    least = MIN_IN_A_BAND
-    covered_m = _reach_m(bands, lambda b: min(s.covered for s in b.measured) >= least.covered)
-    close_m = _reach_m(bands, lambda b: b.measured[0].close >= least.close)
-    all_close_m = _reach_m(bands, lambda b: min(s.close for s in b.measured) >= least.close)
-    ranges = (f"to {metres} m" if metres else "at no range" for metres in (close_m, all_close_m))
-    reasons.insert(0, "The depth itself is accurate {}, and on standing things {}.".format(*ranges))
-    if warnings or not (reach_m := min(covered_m, all_close_m)):
-        return Verdict(WITH_CARE, covered_m, reasons, list(remedies))
-    return Verdict(YES, reach_m, reasons, list(onward))
+    answer = found[0].allows
+    reach_m = 0
+    if answer == YES:
+        reach_m = _reach_m(evidence.bands, MIN_IN_A_BAND)
+    elif answer == WITH_CARE:
+        reach_m = _reach_m(evidence.bands, MIN_IN_A_BAND._replace(close=0))
+    steps = [] if trust.allows == YES else [FIND_THE_FAULT]
+    steps += {YES: onward, UNKNOWN: [MEASURE_DEPTH]}.get(answer, remedies)
+    reasons = [finding.text for finding in found]
+    return Verdict(answer, reach_m, _headline(found[0], reach_m), reasons, steps)
 
 
-def _reach_m(bands: list[Band], passes: Callable[[Band], bool]) -> int:
-    """Returns where the bands that pass end, going out from the nearest that was measured."""
-    onward = dropwhile(lambda band: not band.measured, bands)
-    return max((b.far_m for b in takewhile(lambda b: b.measured and passes(b), onward)), default=0)
-
-
-def _figures(overall: Shares, standing: Shares | None) -> str:
-    text = (
-        f"In trusted frames, {overall.close:.0%} of the depth is within 25% of the truth, and the "
-        f"90% interval holds {overall.covered:.0%} of it."
+def _no_better_than(original: Verdict) -> Finding:
+    """Near a limit, noise alone could carry a corrupted copy over it."""
+    return Finding(
+        original.answer,
+        "the same frames fall short even without the corruption",
+        f'Without the corruption these frames get "{original.answer}", and a corrupted copy '
+        "never gets a better answer than its original.",
     )
-    if standing is None:
-        return text
-    return f"{text} On standing things those are {standing.close:.0%} and {standing.covered:.0%}."
 
 
-def _trust(evidence: Evidence) -> str:
-    text = f"The node trusts {evidence.trusted} of these {evidence.frames} frames."
-    if not evidence.faults:
-        return text
-    return f'{text} Its most common fault is "{evidence.faults.most_common(1)[0][0]}".'
+def _reach_m(bands: list[Band], least: Shares) -> int:
+    """Returns where the first band starts that misses a limit, or has too few points to tell."""
+
+    def passes(band: Band) -> bool:
+        return all(
+            shares and shares.close >= least.close and shares.covered >= least.covered
+            for shares in (band.everything, band.standing)
+        )
+
+    return max((band.far_m for band in takewhile(passes, bands)), default=0)
 
 
-def _warnings(evidence: Evidence, overall: Shares) -> list[str]:
-    scale = float(np.median(evidence.scales))
-    standing = evidence.standing
-    found = {
-        "The intervals are too narrow.": overall.covered < COVERAGE_FOR_YES,
-        "On standing things, the intervals are too narrow.": (
-            standing and standing.covered < COVERAGE_FOR_YES <= overall.covered
-        ),
-        "Too little was measured above the road to judge standing things.": not standing,
-        "A planner would often have to do without it.": (
-            evidence.trusted < TRUSTED_FOR_YES * evidence.frames
-        ),
-        f"In {evidence.misleading} of the trusted frames, the intervals miss most of the truth.": (
-            evidence.misleading
-        ),
-        f"The depth is typically {scale:.2f} times the truth, as when the camera's height or its "
-        "focal length is wrong.": max(scale, 1 / scale) > SCALE_TOLERANCE,
-        f"With under {MIN_FRAMES} measured frames, this is a first impression only.": (
-            len(evidence.scales) < MIN_FRAMES
-        ),
-        f"No standing thing nearer than {evidence.bands[0].far_m} m was measured.": (
-            standing and not evidence.bands[0].standing
-        ),
-    }
-    return [sentence for sentence, holds in found.items() if holds]
+def _headline(deciding: Finding, reach_m: int) -> str:
+    advice = f"Plan by the intervals, not by the depth alone, and only to {reach_m} m."
+    if not reach_m:
+        advice = "No range can be stated to which the intervals hold."
+    return {
+        YES: f"Yes: the depth is accurate and its intervals hold, to {reach_m} m.",
+        WITH_CARE: f"With care: {deciding.cause}. {advice}",
+        NO: f"No: {deciding.cause}. Do not rely on the depth from this camera.",
+        UNKNOWN: f"Cannot tell: {deciding.cause}.",
+    }[deciding.allows]
