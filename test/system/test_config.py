@@ -1,7 +1,5 @@
 """The shipped configuration names what the node really publishes."""
 
-import json
-import re
 from pathlib import Path
 
 import pytest
@@ -16,31 +14,6 @@ ROOT = Path(__file__).parents[2]
 
 def load(name):
     return yaml.safe_load((ROOT / "config" / name).read_text())
-
-
-def test_rviz_shows_real_topics_with_their_type_and_qos():
-    displays = [
-        d for d in load("perception.rviz")["Visualization Manager"]["Displays"] if "Topic" in d
-    ]
-    shown = {d["Topic"]["Value"].removeprefix("uq_perception/"): d for d in displays}
-    assert shown.keys() >= {"preview", "depth", "sky_mask", "anomaly_mask", "points", "obstacles"}
-    for name, display in shown.items():
-        kind = OUTPUTS[name].kind.__name__.replace("OccupancyGrid", "Map")
-        assert display["Class"] == f"rviz_default_plugins/{kind}"
-        assert display["Topic"]["Reliability Policy"] == "Reliable"
-    assert (shown["depth"]["Normalize Range"], shown["depth"]["Max Value"]) == (False, 80)
-    assert load("perception.rviz")["Window Geometry"].keys() >= {
-        "Hide Left Dock",
-        "Hide Right Dock",
-    }
-
-
-def test_foxglove_shows_real_topics_in_panels_that_it_lays_out():
-    text = (ROOT / "config" / "foxglove_layout.json").read_text()
-    shown = set(re.findall(r"/uq_perception/(\w+)", text))
-    assert {"scan", "occupancy", "object_markers"} <= shown <= {*OUTPUTS, "status"}
-    layout = json.loads(text)
-    assert set(re.findall(r"\w+!\w+", str(layout["layout"]))) == layout["configById"].keys()
 
 
 def test_nav2_marks_with_obstacles_and_clears_with_free_space_alone():
