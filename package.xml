@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>uq_perception</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Monocular metric depth with calibrated error bars, and sky and anomaly masks.</description>
   <!-- The project has no named maintainer, but ROS's tools refuse a package without this tag. -->
   <maintainer email="none@none.invalid">None: use the repository's issue tracker</maintainer>

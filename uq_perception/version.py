@@ -1,3 +1,3 @@
 """The release's number, which package.xml repeats."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
