@@ -7,9 +7,12 @@ import re
 import pytest
 import yaml
 
+from support.frames import scene
 from support.manual import ROOT, quoted, table
+from support.rig import image, info, values
 from uq_perception.core.faults import Effect, Fault
 from uq_perception.ros.optional import missing_topics
+from uq_perception.ros.outputs.objects import TRACK
 from uq_perception.ros.parameters import FIELDS, LIVE
 
 ALWAYS = {"/rosout", "/parameter_events", "/tf", "~/transition_event"}
@@ -76,6 +79,17 @@ def test_the_faults_with_their_levels_and_effects():
         level, _, frame = rows[fault.label]
         assert level == fault.level.name, fault
         assert fault.effect in EFFECTS[frame], fault
+
+
+def test_the_keys_of_a_status(rig):
+    rows = table("docs/node.md", "Status")
+    keys = {key for keys, _ in rows for key in quoted(keys)}
+    assert keys == values(rig().connect().status(image(scene()), info())).keys()
+
+
+def test_the_fields_of_a_track():
+    fields = {name for names, _ in table("docs/planning.md", "Objects") for name in quoted(names)}
+    assert fields == {re.sub("_(lower|upper)$", "", name) for name in TRACK.names}
 
 
 def test_the_launch_arguments():

@@ -1,10 +1,11 @@
-"""Reads the README and the pages under docs."""
+"""Reads the README, the guide for contributors and the pages under docs."""
 
 import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 
 
 def blocks(page, language):

@@ -1,4 +1,8 @@
-"""The depth decoder, and the main net that each method makes of it."""
+"""The depth decoder, and the main net that each method makes of it.
+
+The focal length is no input. A scene twice as deep through twice the focal length is the same
+image, so the graph multiplies by that ratio exactly, where the decoder could only approximate it.
+"""
 
 import math
 from collections.abc import Callable

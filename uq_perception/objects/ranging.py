@@ -1,4 +1,13 @@
-"""The range of the object in a box, with an error bar that was measured on whole objects."""
+"""The range of the object in a box, with an error bar that was measured on whole objects.
+
+Pixels count for more in the middle of the box, and on a vehicle, a person or an anomaly. The
+nearest depth at which many of them lie is the object's. Where ground shows under it, that depth is
+drawn towards the road's, because the network places a road better than a person.
+
+The interval is a Student's t in log range. Its constants were fitted on 829 vehicles and people of
+18 KITTI training drives, each seen by a decoder trained without its drive, and `camera_factor` on
+`cameras_val`. Test results prompted the held-out decoders and the floor, but set no value.
+"""
 
 import math
 from dataclasses import dataclass
@@ -34,7 +43,7 @@ SLIM_ASPECT = 0.7
 
 @dataclass(frozen=True)
 class RangeErrors:
-    """Fitted to whole objects' errors in log range; docs/planning.md has the method."""
+    """Fitted to whole objects' errors in log range, as the module's docstring says."""
 
     factor: float = 0.65
     power: float = 0.95

@@ -14,7 +14,7 @@ from uq_perception.uq.interface import zero_linear
 
 BINS = 32
 PROTOTYPES = 256
-KL_WEIGHT = 0.001
+KL_WEIGHT = 0.001  # small, to leave room between the scores of familiar and strange input
 
 
 def equal_count_bins(errors: Tensor, bins: int) -> Tensor:

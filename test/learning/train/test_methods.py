@@ -1,5 +1,6 @@
 """Every method trains, exports, compiles and predicts."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -82,4 +83,6 @@ def test_an_unknown_method_is_refused_with_the_choices(data, cli, tmp_path):
 
 def test_the_docs_name_every_method():
     docs = (ROOT / "docs" / "methods.md").read_text()
-    assert [name for name in METHODS if f"`{name}`" not in docs] == []
+    # A classifier's score is named once, as a suffix that any of them takes.
+    names = {part for name in METHODS for part in re.split(r"(?=\+(?:1-mcp|entropy))", name)}
+    assert [name for name in names if f"`{name}`" not in docs] == []

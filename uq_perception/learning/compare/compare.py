@@ -1,4 +1,9 @@
-"""Trains and scores each method on one split of the drives, with the same budget."""
+"""Trains and scores each method on one split of the drives, with the same budget.
+
+The drives are split three ways. Every depth net learns from the first part, and every side net from
+the plain net's errors on the second. The third calibrates the intervals, and is the one to choose a
+method by. Parameter counts leave out the shared encoder, and times include it.
+"""
 
 import json
 import math
