@@ -61,8 +61,8 @@ def of_depth(evidence: Evidence) -> Iterator[Finding]:
 
 
 def percent(share: float, *limits: float) -> str:
-    """Rounds to a whole percent, unless that would lift the share to a limit that it misses."""
-    if any(share < limit <= round(share, 2) for limit in limits):
+    """Rounds to a whole percent, unless that would lift the share onto a limit, or to 100 %."""
+    if any(share < limit <= round(share, 2) for limit in (*limits, 1)):
         return f"{math.floor(share * 1000) / 10}%"
     return f"{round(share, 2):.0%}"
 
