@@ -116,3 +116,25 @@ def test_a_foot_in_the_levelled_frame_is_put_back_under_the_rolled_cameras_horiz
     small_px = (foot_px + 0.5) * np.divide(size, level.upright_size) - 0.5
     ray = np.append(to_plane(camera, level.restore_points(small_px, size)), 1)
     assert ray @ mount_of(camera).up == pytest.approx(-40 / 400, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("width_m", "score", "kinds"),
+    [
+        (1.6, 0.6, ["unknown"]),
+        (0.3, 0.6, ["unknown"]),
+        (0.3, 0.45, ["unknown"]),
+        (1.6, 0.7, ["person"]),
+    ],
+)
+def test_an_animal_or_its_legs_are_no_person_unless_the_head_is_very_sure(width_m, score, kinds):
+    animal = Plate(12, 0, 1.6, 1.2, classes.PERSON, True)
+    taken = instance(animal._replace(width_m=width_m))._replace(score=score)
+    assert [NAMES[thing.kind] for thing in found(seen([animal], [taken]))] == kinds
+
+
+def test_a_plain_person_before_a_large_anomaly_is_kept():
+    heap = Plate(14, 0, 6, 3, classes.OTHER, True)
+    person = Plate(12, 0, 0.5, 1.7, classes.PERSON)
+    things = found(seen([heap, person], [instance(person)._replace(score=0.45)]))
+    assert [NAMES[thing.kind] for thing in things] == ["person", "unknown"]

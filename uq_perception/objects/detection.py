@@ -1,5 +1,6 @@
 """Finds the vehicles, people and unknown objects on the road in one frame."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,11 @@ MAX_OBJECTS = 64
 WEAK_SCORE = 0.3  # of an instance that may keep a track going
 MIN_SCORE = 0.4  # of one that counts by itself
 SURE_SCORE = 0.55  # under which it gives way to an anomaly, as it may be an animal
+# The same for one whose box is mostly anomalous. On `road_anomaly_val`, most of those that score
+# less are animals, and most of those that score more are people.
+SURE_ODD_SCORE = 0.65
+ODD_SHARE = 0.5
+PART_SHARE = 0.5  # of such a box, in an unknown object's, for it to be a part of that
 SAME_OVERLAP = 0.3  # from which on the two are one thing
 MIN_CLASS_SHARE = 0.3  # of an instance's box, for its class to outline it
 
@@ -60,15 +66,33 @@ def find_objects(
         instances = sized.on_grid(image_size(maps.depth))
         likely = (one for one in instances if one.instance.score > min_score)
         found = [_of_instance(one, maps, error, sized.gap.sigma) for one in likely]
-        sure = [one for one in found if one.score > SURE_SCORE]
+        sure = [one for one in found if _is_sure(one, maps)]
+        unsure = [one for one in found if not _is_sure(one, maps)]
         boxed = np.zeros_like(is_known)
         for one in sure:
             boxed[_window(one.box, step)] = True
         blobs = unknown_blobs(small, boxed & is_known, camera, step)
         unknown = _apart([_of_blob(blob, maps, error, step) for blob in blobs], sure)
-        found = sure + unknown + _apart([one for one in found if one.score <= SURE_SCORE], unknown)
+        unsure = [one for one in _apart(unsure, unknown) if not _is_part(one, unknown, maps)]
+        found = sure + unknown + unsure
     in_range = (one for one in found if one.ranged.range_m < MAX_DEPTH_M)
     return sorted(in_range, key=lambda one: one.ranged.range_m)[:MAX_OBJECTS]
+
+
+def _is_odd(seen: Detection, maps: Maps) -> bool:
+    anomaly = maps.anomaly[_window(seen.box, 1)]
+    return bool(np.count_nonzero(anomaly) > ODD_SHARE * anomaly.size)
+
+
+def _is_sure(seen: Detection, maps: Maps) -> bool:
+    return seen.score > (SURE_ODD_SCORE if _is_odd(seen, maps) else SURE_SCORE)
+
+
+def _is_part(seen: Detection, unknown: list[Detection], maps: Maps) -> bool:
+    """Whether an instance is a piece of an unknown object, such as an animal's legs."""
+    parts = filter(None, (seen.box.within(one.box) for one in unknown))
+    inside = any(math.prod(part.size) > PART_SHARE * math.prod(seen.box.size) for part in parts)
+    return inside and _is_odd(seen, maps)
 
 
 def _apart(these: list[Detection], others: list[Detection]) -> list[Detection]:
