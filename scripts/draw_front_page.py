@@ -1,50 +1,77 @@
-"""Draws the README's picture: the outputs for one frame of a drive, with no pixel of the frame.
+"""Draws the README's animation: a drive's outputs once calibrated, with no pixel of its frames.
 
-python scripts/draw_front_page.py DRIVE docs/street.jpg --frame 30
+python scripts/draw_front_page.py DRIVE docs/street.webp
 """
 
 import argparse
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import dropwhile
 from pathlib import Path
 
-import cv2
 import numpy as np
+from PIL import Image
 
 from uq_perception.core.maps import MAPS
 from uq_perception.geometry.mount import UNKNOWN_MOUNT
 from uq_perception.inference.loaded_model import LoadedModel
 from uq_perception.io.camera_flags import CameraFlags
-from uq_perception.io.image_files import encode_rgb
 from uq_perception.io.sources import open_source
 from uq_perception.model.folder import ModelFolder
 from uq_perception.pipeline.result import Result
 from uq_perception.pipeline.stream import OBJECTS, CameraStream
 from uq_perception.planning.clouds import Clouds
 from uq_perception.planning.top_down import TopDownView
-from uq_perception.viz.planner_view import planner_view
-from uq_perception.viz.preview import FAR_M, NEAR_M, SKY_RGB, coloured, preview
+from uq_perception.viz import planner_view, preview, style
+from uq_perception.viz.birds_eye import birds_eye
+from uq_perception.viz.labels import draw_labels
+
+FRAME_MS = 100
+QUALITY = 84
+MOST_OBJECTS = 3
+
+
+def results(drive: Path) -> Iterator[Result]:
+    stream = CameraStream(LoadedModel(ModelFolder()))
+    for sample in open_source(drive, CameraFlags()):
+        yield stream.process(replace(sample.frame(), mount=UNKNOWN_MOUNT), (*MAPS, OBJECTS))
 
 
 def picture(result: Result) -> np.ndarray:
-    depth_m = result.prediction.depth
-    nearness = 1 - np.log(depth_m / NEAR_M) / np.log(FAR_M / NEAR_M)
-    depth = coloured(nearness, cv2.COLORMAP_TURBO)
-    depth[result.prediction.sky] = SKY_RGB
-    on_depth = replace(result, view=replace(result.view, rgb=depth))
-    rows = np.split(preview(np.full_like(depth, 110), result.prediction), 3)
-    classes, uncertainty = (np.split(row, 2, axis=1)[1] for row in rows[:2])
-    above = planner_view(on_depth, TopDownView(result, Clouds(result)))
-    return np.vstack([above, np.hstack([uncertainty, classes])])
+    """Returns depth with its labels over uncertainty and the masks, beside the view from above."""
+    maps = result.maps
+    size = preview.tile_size(maps.depth, planner_view.PICTURE_WIDTH_PX)
+    colours = preview.depth_colours(maps, size)
+    labels = [one for one in planner_view.object_labels(result, size) if one.wordings]
+    draw_labels(colours, labels[:MOST_OBJECTS])
+    depth = preview.depth_tile(colours)
+    planner_view.explain_brackets(depth, result)
+
+    half = preview.tile_size(maps.depth, size[0] // 2)
+    masks = preview.masks_tile(maps, style.filled(*half, style.OCCUPIED_RGB), class_opacity=1)
+    left = np.vstack([depth, np.hstack([preview.uncertainty_tile(maps, half), masks])])
+    ground = TopDownView(result, Clouds(result))
+    above = birds_eye(result, ground, (planner_view.MAP_WIDTH_PX, len(left) - style.STRIP_PX))
+    return np.vstack([np.hstack([left, preview.titled(above, "From above")]), style.legend()])
+
+
+def write_animation(pictures: Iterable[np.ndarray], path: Path) -> None:
+    first, *rest = map(Image.fromarray, pictures)
+    first.save(
+        path,
+        save_all=True,
+        append_images=rest,
+        duration=FRAME_MS,
+        loop=0,
+        quality=QUALITY,
+        method=6,
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("drive", type=Path, help="with a speed; its mount is withheld")
+    parser.add_argument("drive", type=Path, help="at 10 Hz, with a speed; its mount is withheld")
     parser.add_argument("out", type=Path)
-    parser.add_argument("--frame", type=int, default=30)
     given = parser.parse_args()
-    stream = CameraStream(LoadedModel(ModelFolder()))
-    for sample in islice(open_source(given.drive, CameraFlags()), given.frame + 1):
-        result = stream.process(replace(sample.frame(), mount=UNKNOWN_MOUNT), (*MAPS, OBJECTS))
-    given.out.write_bytes(encode_rgb(picture(result), given.out.suffix))
+    calibrated = dropwhile(lambda result: not result.calibrated, results(given.drive))
+    write_animation(map(picture, calibrated), given.out)

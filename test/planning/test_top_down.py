@@ -120,5 +120,5 @@ def test_both_lie_in_the_vehicles_frame_wherever_the_camera_is():
 
 def test_a_measured_mount_is_told_in_words_and_never_as_minus_zero():
     status = {"measured_height_m": "1.654", "measured_pitch_deg": -0.04}
-    assert measured_mount(status) == ["1.65 m high", "0.0 degrees down"]
-    assert measured_mount({"measured_pitch_deg": -1.26}) == ["-1.3 degrees down"]
+    assert measured_mount(status) == ["1.65 m high", "tilted 0.0 degrees down"]
+    assert measured_mount({"measured_pitch_deg": -1.26}) == ["tilted 1.3 degrees up"]

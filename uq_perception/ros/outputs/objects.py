@@ -16,7 +16,7 @@ from uq_perception.objects.tracked import TrackedObject
 from uq_perception.pipeline.result import Result
 from uq_perception.ros.conversions import cloud_message
 from uq_perception.ros.optional import vision, visualization
-from uq_perception.viz.preview import OBJECT_RGB
+from uq_perception.viz.style import OBJECT_RGB
 
 TRACK = np.dtype(
     [(name, "<f4") for name in "xyz"]
