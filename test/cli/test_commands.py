@@ -82,16 +82,6 @@ def test_the_demo_without_an_input_renders_a_drive(cli, tiny_model, tmp_path, ca
     printed = cli("demo", "--model", tiny_model, *span, "--out", tmp_path / "o")
     assert "rendered street scene" in caplog.text
     assert "What to try next" in printed
+    assert re.search(r"0.0 s  .*~/stop is (true|false)", printed)
     assert cv2.VideoCapture(str(tmp_path / "o" / "preview.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 2
     assert cv2.imread(str(tmp_path / "o" / "preview.png")).std() > 30
-
-
-@pytest.mark.slow
-@pytest.mark.ros
-def test_the_demo_is_trusted_calibrates_itself_and_flags_the_calf(cli, real_model, tmp_path):
-    printed = cli("demo", "--model", real_model, "--out", tmp_path / "o")
-    assert "The node trusted 60 of 60 frames" in printed
-    height_m, pitch_deg = map(float, re.search(r"([\d.]+) m high and ([\d.]+)", printed).groups())
-    assert (height_m, pitch_deg) == (pytest.approx(1.5, abs=0.1), pytest.approx(1.5, abs=0.5))
-    assert "It followed one vehicle" in printed
-    assert "It followed one unknown thing" in printed

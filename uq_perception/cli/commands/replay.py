@@ -1,7 +1,9 @@
 """Feeds a bag to the node in lock-step, and records its outputs."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from uq_perception.cli import options
 from uq_perception.errors import PerceptionError
@@ -9,6 +11,9 @@ from uq_perception.io.bags.layout import is_bag
 from uq_perception.io.camera_flags import CameraFlags
 from uq_perception.io.recording import Span
 from uq_perception.model.folder import ModelFolder
+
+if TYPE_CHECKING:
+    from uq_perception.tools.replay.record import Watcher
 
 RECORDED = (
     *("camera_info", "image", "depth", "uncertainty", "depth_lower", "depth_upper", "epistemic"),
@@ -36,7 +41,14 @@ def add_node_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--without-input", action="store_true", help=text)
 
 
-def replay_bag(bag: Path, out: Path, flags: CameraFlags, span: Span, arguments: Namespace) -> int:
+def replay_bag(
+    bag: Path,
+    out: Path,
+    flags: CameraFlags,
+    span: Span,
+    arguments: Namespace,
+    watchers: Sequence["Watcher"] = (),
+) -> int:
     """Returns the number of frames served."""
     import rclpy  # noqa: F401  (named first if ROS is missing)
 
@@ -53,7 +65,8 @@ def replay_bag(bag: Path, out: Path, flags: CameraFlags, span: Span, arguments: 
     parameters = parameters.changed({"model": str(model.path), "backend": backend})
     parameters = parameters.changed({"output_scale": arguments.scale or parameters.output_scale})
     contents = Contents(arguments.outputs, not arguments.without_input, arguments.compress)
-    skips = replay(bag, out, flags, options.topics(arguments), span, parameters, contents)
+    topics = options.topics(arguments)
+    skips = replay(bag, out, flags, topics, span, parameters, contents, watchers)
     arguments.skips.append(skips)
     return skips.frames - skips.skipped
 

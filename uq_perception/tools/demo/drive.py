@@ -1,10 +1,10 @@
-"""The demo's drive: behind a car and past parked ones, until a calf stands in the road."""
+"""The demo's drive: the car ahead swerves round a calf, and then a leaf covers the lens."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 
+import cv2
 import numpy as np
 
 from uq_perception.core.frame import NS_PER_S
@@ -15,7 +15,8 @@ from uq_perception.io.sample import Sample
 from uq_perception.tools.demo.solids import Calf, Hedge, House, Sedan, Tree, noise
 from uq_perception.tools.demo.street import CAMERA, FRAME_S, HEIGHT, WIDTH, Box, Street, holding
 
-FRAMES = 60
+FRAMES = 52
+COVERED_S = 4.2
 LENGTH_M = 156
 THREADS = 2
 MOUNT = Mount(height_m=1.5, pitch_deg=1.5, roll_deg=0)  # which the node is not told
@@ -23,6 +24,11 @@ TOP_SPEED_M_S = 9.0
 BRAKING_M_S2 = 0.7
 WALLS = ((240, 228, 205), (190, 120, 95), (235, 235, 230))
 PAINTS = ((150, 152, 158), (30, 45, 85), (215, 215, 212), (28, 28, 32), (120, 28, 26))
+CALF = holding(Calf(), 0.4, 39)
+CAR_AHEAD = holding(Sedan(PAINTS[0]), 0.4, 10, TOP_SPEED_M_S)
+SWERVE_S = (1.2, 2.6)  # when it begins and ends
+SWERVE_M = -2.0
+LEAF_RGB = (38, 30, 14)
 
 
 class _Weathered(Street):
@@ -35,7 +41,9 @@ class _Weathered(Street):
         return wear * (1 - 0.4 * (2 * leaves).clip(0, 1))
 
 
-def leafy_street(traffic: Sequence[Box], size: Size = (WIDTH, HEIGHT)) -> Street:
+def leafy_street(
+    traffic: Sequence[Box], size: Size = (WIDTH, HEIGHT), *, hedges: bool = True
+) -> Street:
     """Returns a street of houses, trees and parked cars, with this traffic on it."""
     boxes = [
         *traffic,
@@ -46,22 +54,45 @@ def leafy_street(traffic: Sequence[Box], size: Size = (WIDTH, HEIGHT)) -> Street
     for number, z_m in enumerate(range(0, LENGTH_M, 6)):
         side = (-1, 1)[number % 2]
         house = House(WALLS[number % 3], (10, 6.4 + number % 3 * 2.9, 11))
-        boxes += [holding(house, side * 15, z_m), holding(Hedge(), side * 8, z_m)]
+        boxes.append(holding(house, side * 15, z_m))
+        if hedges:
+            boxes.append(holding(Hedge(), side * 8, z_m))
     return _Weathered(traffic=boxes, built_up=False, size=size)
 
 
-def _sample(street: Street, time_s: float) -> Sample:
-    camera = mounted(CAMERA, MOUNT)
-    speed_m_s = TOP_SPEED_M_S - BRAKING_M_S2 * time_s
-    sample = street.sample(time_s, (TOP_SPEED_M_S + speed_m_s) / 2 * time_s, speed_m_s, camera)
-    return replace(sample, camera=mounted(camera, UNKNOWN_MOUNT))
+def speed_m_s(time_s: float) -> float:
+    return TOP_SPEED_M_S - BRAKING_M_S2 * time_s
+
+
+def driven_m(time_s: float) -> float:
+    return (TOP_SPEED_M_S + speed_m_s(time_s)) / 2 * time_s
+
+
+def _traffic(time_s: float) -> list[Box]:
+    turn_rad = np.interp(time_s, SWERVE_S, (0, np.pi))
+    x_m = CAR_AHEAD.x_m + SWERVE_M * (1 - np.cos(turn_rad)) / 2
+    return [replace(CAR_AHEAD, x_m=float(x_m)), CALF]
+
+
+def _sample(number: int) -> Sample:
+    """Returns a frame with its speed, and with neither its mount nor its truth."""
+    time_s = FRAME_S * number
+    street = leafy_street(_traffic(time_s), hedges=False)
+    sample = street.sample(time_s, driven_m(time_s), speed_m_s(time_s), mounted(CAMERA, MOUNT))
+    rgb = _covered(sample.rgb, number) if number >= round(COVERED_S / FRAME_S) else sample.rgb
+    return replace(sample, rgb=rgb, camera=mounted(CAMERA, UNKNOWN_MOUNT), depth_m=None, sky=None)
+
+
+def _covered(rgb: np.ndarray, seed: int) -> np.ndarray:
+    """Returns the picture through a wet leaf on the lens: a dim glow, and the sensor's noise."""
+    glow = cv2.resize(cv2.resize(rgb, (4, 2), interpolation=cv2.INTER_AREA), rgb.shape[1::-1])
+    grain = np.random.default_rng(seed).normal(0, 1, (*rgb.shape[:2], 1))
+    return np.asarray(0.04 * glow + LEAF_RGB + grain).astype(np.uint8)
 
 
 def _load(numbers: Sequence[int]) -> Iterator[tuple[int, Sample]]:
-    street = leafy_street([holding(Sedan(PAINTS[0]), 0.5, 13, 9), holding(Calf(), -1.6, 46)])
     with ThreadPoolExecutor(THREADS) as threads:
-        samples = threads.map(partial(_sample, street), [FRAME_S * n for n in numbers])
-        yield from zip(numbers, samples, strict=True)
+        yield from zip(numbers, threads.map(_sample, numbers), strict=True)
 
 
 def open_demo_drive() -> Recording:

@@ -8,13 +8,10 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
-import cv2
 import numpy as np
 
 from uq_perception.core.maps import MAPS, drawn
-from uq_perception.io.bags.reader import Bag
 from uq_perception.io.image_files import encode_rgb
-from uq_perception.io.messages.image import image_rgb
 from uq_perception.io.sample import Sample
 from uq_perception.pipeline.result import Result
 from uq_perception.system.staging import keep
@@ -22,8 +19,6 @@ from uq_perception.tools.predict.rounding import rounded
 from uq_perception.tools.streams import Streams
 from uq_perception.viz.preview import preview
 
-PANELS = ("planner_view", "preview")
-VIDEO_HZ = 10
 BOUNDS = ("depth_lower", "depth_upper")
 PREDICTED = (*MAPS, *BOUNDS, "preview")
 MAX_NAME_BYTES = 200
@@ -94,27 +89,3 @@ def _status(sample: Sample, result: Result) -> dict[str, object]:
     if (report := result.calibration).values:
         status["motion"] = report.values | {"warnings": report.faults.notices.by_label()}
     return status
-
-
-def write_preview_video(
-    bag_path: Path, video_path: Path, picture_path: Path, picture_ns: int | None = None
-) -> None:
-    """Writes the `PANELS` in a result bag as a video, and one frame as a picture.
-
-    That is the one at the bag's time `picture_ns`, or else the middle one.
-    """
-    import av
-
-    topics = [f"/uq_perception/{name}" for name in PANELS]
-    with Bag(bag_path) as bag, video_path.open("wb") as file, av.open(file, "w", "mp4") as video:
-        stream: Any = video.add_stream("h264", VIDEO_HZ, {"preset": "veryfast", "crf": "20"})
-        for number, records in enumerate(zip(*(bag.records([t]) for t in topics), strict=True)):
-            panel = np.vstack([image_rgb(record.message()) for record in records])
-            if number == 0:
-                stream.width, stream.height = (side // 2 * 2 for side in panel.shape[1::-1])
-            middle = number == bag.counts[topics[0]] // 2
-            if middle if picture_ns is None else records[0].time_ns == picture_ns:
-                picture_path.write_bytes(encode_rgb(panel, picture_path.suffix))
-            even: Any = cv2.resize(panel, (stream.width, stream.height))
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(even, "rgb24")))
-        video.mux(stream.encode())

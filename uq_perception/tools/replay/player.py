@@ -18,11 +18,11 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from rclpy.serialization import deserialize_message
+from rclpy.serialization import deserialize_message, serialize_message
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Image
-from std_msgs.msg import Header
+from std_msgs.msg import Bool, Header
 
 from uq_perception.core.faults import DroppedFrameError, Fault
 from uq_perception.core.frame import NS_PER_S
@@ -52,6 +52,7 @@ DISCOVERY_S = 5.0
 ATTEMPTS = 6
 CLOCK_PERIOD_S = 0.2
 RELAYED = {TF, CLOUD}
+STOP = "stop"
 
 log = logging.getLogger(__name__)
 
@@ -86,8 +87,12 @@ class Player:
         self._heard: dict[str, bytes] = {}
         self._stamp_ns = -1
         self._status = self._listen("status", DiagnosticArray)
+        self._stops: list[Bool] = []  # the latest last
+        if STOP in outputs:
+            node.create_subscription(Bool, f"{NAME}/{STOP}", self._stops.append, 10)
         for name in outputs:
-            self._listen(name, OUTPUTS[name].kind)
+            if name != STOP:
+                self._listen(name, OUTPUTS[name].kind)
 
     def _listen(self, name: str, kind: type) -> Any:
         in_list = not hasattr(kind, "header")
@@ -196,8 +201,10 @@ class Player:
         self._now = Clock(clock=now.to_msg())
         for _ in range(ATTEMPTS):  # a frame may be dropped as it overtook the first camera_info
             status = self._exchange(*inputs)
-            if (published := status_values(status).get("outputs")) is not None:
-                return self._answers(self._wanted.intersection(published.split()))
+            values = status_values(status)
+            if (published := values.get("outputs")) is not None:
+                answers = self._answers(self._wanted.intersection(published.split()))
+                return answers | self._stop(trusted=values["trusted"] == "true")
             self.wait(lambda: False, SETTLE_S)
         cause = f"the node did not serve the frame stamped {self._stamp_ns}: {status.message}"
         if status.message.startswith(Fault.NO_INTRINSICS.label):
@@ -233,6 +240,20 @@ class Player:
     def _answers(self, names: set[str]) -> dict[str, bytes]:
         self._await(lambda: names <= self._heard.keys())
         return self._heard
+
+    def _stop(self, *, trusted: bool) -> dict[str, bytes]:
+        """Returns `~/stop` as it stands after a frame, if that is wanted.
+
+        It has no stamp and a timer of its own, so the next message may still be from before the
+        frame. The one after that is not, and is awaited unless the last agrees with the status.
+        """
+        if STOP not in self._wanted:
+            return {}
+        stops = self._stops
+        heard = len(stops)
+        self._await(lambda: len(stops) >= heard + 2 or (stops and stops[-1].data != trusted))
+        del stops[:-1]
+        return {STOP: serialize_message(stops[-1])}
 
     def _await(self, done: Callable[[], object]) -> None:
         for _ in range(round(PATIENCE_S / CLOCK_PERIOD_S)):

@@ -3,10 +3,10 @@
 import logging
 import math
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from rclpy.node import Node
 from tqdm import tqdm
@@ -31,13 +31,24 @@ from uq_perception.ros.process import ros_context
 from uq_perception.tools.predict.rounding import rounded_record
 from uq_perception.tools.replay.lidar_relay import LidarRelay
 from uq_perception.tools.replay.node_process import check_alive, isolate, node_process
-from uq_perception.tools.replay.player import Player
+from uq_perception.tools.replay.player import STOP, Player
 
 KINDS = {name: name_of(one.kind) for name, one in OUTPUTS.items() if name != AUTOWARE_OBJECTS}
 KINDS["status"] = "diagnostic_msgs/msg/DiagnosticArray"
+KINDS[STOP] = "std_msgs/msg/Bool"
 LARGE_KINDS = (IMAGE, COMPRESSED, CLOUD)
+# The replay's clock waits for the node, but `~/stop` also ages by the wall.
+STOP_PATIENCE_S = 60.0
 
 log = logging.getLogger(__name__)
+
+
+class Watcher(Protocol):
+    """Is shown each frame's status and its own `outputs`, whether or not they are recorded."""
+
+    outputs: tuple[str, ...]
+
+    def see(self, time_ns: int, answers: Mapping[str, Record]) -> None: ...
 
 
 class Contents(NamedTuple):
@@ -56,11 +67,16 @@ def replay(
     span: Span,
     parameters: Parameters,
     contents: Contents,
+    watchers: Sequence[Watcher] = (),
 ) -> Skips:
     if unknown := [name for name in contents.outputs if name not in KINDS]:
         cause = f"unknown output {unknown[0]!r}; choose from {', '.join(KINDS)}"
         raise PerceptionError(missing_topics().get(unknown[0], cause))
-    recorded = [name for name in OUTPUTS if name in contents.outputs]
+    wanted = set(contents.outputs).union(*(one.outputs for one in watchers))
+    heard = [name for name in (*OUTPUTS, STOP) if name in wanted]
+    if STOP in heard:
+        max_age_s = max(parameters.max_frame_age, STOP_PATIENCE_S)
+        parameters = parameters.changed({"max_frame_age": max_age_s})
     if parameters.asks_tf:
         flags = replace(flags, base_frame=flags.base_frame or parameters.base_frame)
     if parameters.camera_info_url and not flags.has_intrinsics:
@@ -75,10 +91,11 @@ def replay(
         numbers = within(camera.recording(), span, path).numbers.tolist()
         with node_process(namespace, _node_values(parameters, flags, camera)) as process:
             node = Node("bag_player", namespace=namespace)
-            player = Player(node, camera, frame, recorded, lambda: check_alive(process))
+            player = Player(node, camera, frame, heard, lambda: check_alive(process))
             lidar = LidarRelay(node, bag, camera, frame, topics.truth)
             player.wait_until_ready()
-            status = _record(player.play(bag, lidar, numbers), len(numbers), result, contents)
+            played = player.play(bag, lidar, numbers)
+            status = _record(played, len(numbers), result, contents, watchers)
             node.destroy_node()
     _log_checks(status)
     return player.skips
@@ -89,6 +106,7 @@ def _record(
     frames: int,
     result: BagWriter,
     contents: Contents,
+    watchers: Sequence[Watcher],
 ) -> bytes:
     """Writes what was played and answered. Returns the last status."""
     status = b""
@@ -99,9 +117,15 @@ def _record(
                     result.write(item)
                 continue
             time_ns, answers = item
-            for name, cdr in answers.items():
-                record = Record(f"/{NAME}/{name}", KINDS[name], time_ns, cdr)
-                result.write(rounded_record(record) if contents.compress else record)
+            records = {
+                name: Record(f"/{NAME}/{name}", KINDS[name], time_ns, cdr)
+                for name, cdr in answers.items()
+            }
+            for name, record in records.items():
+                if name == "status" or name in contents.outputs:
+                    result.write(rounded_record(record) if contents.compress else record)
+            for watcher in watchers if records else ():
+                watcher.see(time_ns, records)
             status = answers.get("status", status)
             progress.update()
     return status
