@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+import cv2
 import numpy as np
 
 from uq_perception.geometry.camera import Size
@@ -64,7 +65,7 @@ def bounds_m(depth_m: np.ndarray, sigma_m: np.ndarray, sigmas: Sequence[float]) 
     step = max(1, CACHED_PIXELS // depth_m.shape[1])
     for rows in (slice(start, start + step) for start in range(0, len(depth_m), step)):
         relative = sigma_m[rows] / depth_m[rows]
+        known_m = depth_m[rows] + 0 * relative  # OpenCV's exp is quicker, but loses a NaN
         for bound, count in zip(bounds, sigmas, strict=True):
-            part = np.multiply(relative, count, out=bound[rows])
-            np.multiply(np.exp(part, out=part), depth_m[rows], out=part)
+            np.multiply(cv2.exp(count * relative), known_m, out=bound[rows])
     return bounds

@@ -8,12 +8,14 @@ import cv2
 import numpy as np
 
 from uq_perception.geometry.box import Box
+from uq_perception.odometry.features import follow_patches
 
 PATCH_PX = 96  # an object is followed at about this size, whatever its own
 MARGIN = 0.5  # of its size, around it
 CORNERS = 40
 MIN_CORNERS = 6
 RIM_PX = 3  # around a corner, that tells whether it is one
+WINDOW_PX = 11
 RETURN_PX = 0.5
 MIN_SIGMA = 0.003  # this and the next are guessed
 SIGMA_PER_GROWTH = 0.15
@@ -52,13 +54,11 @@ def follow(
     on_it = cv2.erode(on_it, np.ones((7, 7), np.uint8))
     if len(starts := _corners(old, on_it)) < MIN_CORNERS:
         return None
-    options = {"winSize": (11, 11), "maxLevel": 3}
-    ends, found, _ = cv2.calcOpticalFlowPyrLK(old, new, starts, None, **options)  # type: ignore[call-overload]
-    back, _, _ = cv2.calcOpticalFlowPyrLK(new, old, ends, None, **options)  # type: ignore[call-overload]
-    held = (found[:, 0] > 0) & (np.abs(back - starts).max(axis=(1, 2)) < RETURN_PX)
+    ends, missed_px, _ = follow_patches(old, new, starts, WINDOW_PX, levels=3)
+    held = missed_px < RETURN_PX
     if held.sum() < MIN_CORNERS:
         return None
-    starts, ends = starts[held, 0], ends[held, 0]
+    starts, ends = starts[held], ends[held]
     if (growth := _growth(starts, ends)) is None:
         return None
     scale = math.exp(growth[0])
@@ -68,12 +68,12 @@ def follow(
 
 
 def _corners(grey: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Returns N x 1 x 2 corners on the mask. OpenCV would search the whole picture for them."""
+    """Returns N x 2 corners on the mask. OpenCV would search the whole picture for them."""
     left, top, width, height = cv2.boundingRect(mask)
     left, top = max(0, left - RIM_PX), max(0, top - RIM_PX)
     window = np.s_[top : top + height + 2 * RIM_PX, left : left + width + 2 * RIM_PX]
     found = cv2.goodFeaturesToTrack(grey[window], CORNERS, 0.02, 4, mask=mask[window])
-    return np.zeros((0, 1, 2)) if found is None else found + np.array([left, top], np.float32)
+    return np.zeros((0, 2)) if found is None else found[:, 0] + np.array([left, top], np.float32)
 
 
 def _growth(starts: np.ndarray, ends: np.ndarray) -> tuple[float, float] | None:

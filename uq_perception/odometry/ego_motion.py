@@ -16,7 +16,7 @@ MAX_TRACKS = 400
 # What moves less, as an angle or against the distance driven, is on the vehicle or keeps pace.
 MIN_FLOW_RAD = 0.001
 MIN_FLOW_SHARE = 0.1
-CAUCHY_SCALES = (12.0, 6.0, 3.0, 2.0, 1.5, 1.5)  # of the robust loss, in sigmas, for each step
+CAUCHY_SCALES = (10.0, 3.0, 1.5, 1.5)  # of the robust loss, in sigmas, for each step
 CLEAR_INLIER_SHARE = 0.85  # with which no other start is tried
 INLIER_SIGMAS = 3.0
 MIN_INLIER_SHARE = 0.55

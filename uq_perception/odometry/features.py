@@ -66,26 +66,15 @@ def track(before: Texture, now: Texture, field: DepthField, guess: np.ndarray | 
         return NO_TRACKS
     expected_px = None if guess is None else cv2.resize(_expected_px(field, guess, camera), size)
     target = now.grey if expected_px is None else interpolate(now.grey, expected_px)
-    search: dict[str, Any] = {
-        "winSize": (WINDOW_PX, WINDOW_PX),
-        "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.05),
-        "minEigThreshold": 1e-5,
-    }
     levels = 4 if guess is None else 2
-    ends_px, found, mismatch = cv2.calcOpticalFlowPyrLK(
-        before.grey, target, starts_px, None, maxLevel=levels, **search
-    )
-    back_px, found_back, _ = cv2.calcOpticalFlowPyrLK(
-        target, before.grey, ends_px, None, maxLevel=levels, **search
-    )
-    missed_px = np.linalg.norm(back_px - starts_px, axis=1)
-    kept = np.logical_and(found, found_back).ravel() & (missed_px < MAX_RETURN_PX)
+    ends_px, missed_px, mismatch = follow_patches(before.grey, target, starts_px, WINDOW_PX, levels)
+    kept = missed_px < MAX_RETURN_PX
     if expected_px is not None:
         ends_px = interpolate(expected_px, np.nan_to_num(ends_px))
     margin_px = WINDOW_PX // 2
     kept &= ((ends_px > margin_px) & (ends_px < np.subtract(size, margin_px + 1))).all(axis=1)
 
-    noise = NOISE_GAIN * np.hypot(mismatch.ravel()[kept], MIN_NOISE)
+    noise = NOISE_GAIN * np.hypot(mismatch[kept], MIN_NOISE)
     covariance_px = inverses(structure[kept] + np.eye(2)) * noise[:, None, None] ** 2
     covariance_px += (FLOOR_PX**2 + missed_px[kept, None, None] ** 2) * np.eye(2)
     focal_px = np.array([camera.fx, camera.fy])
@@ -94,6 +83,31 @@ def track(before: Texture, now: Texture, field: DepthField, guess: np.ndarray | 
         to_plane(camera, ends_px[kept]),
         covariance_px / np.outer(focal_px, focal_px),
     )
+
+
+def follow_patches(
+    before: np.ndarray, now: np.ndarray, starts_px: np.ndarray, window_px: int, levels: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Finds the patches at N x 2 places of one grey picture in another, and follows them back.
+
+    Returns where they are, by how much each then misses its start (infinity if it was lost), and
+    their mismatch in grey levels. The way back begins at the start, and so needs no pyramid.
+    """
+    search: dict[str, Any] = {
+        "winSize": (window_px, window_px),
+        "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.05),
+        "minEigThreshold": 1e-5,
+    }
+    ends_px, found, mismatch = cv2.calcOpticalFlowPyrLK(
+        before, now, starts_px, None, maxLevel=levels, **search
+    )
+    search |= {"maxLevel": 0, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
+    back_px, found_back, _ = cv2.calcOpticalFlowPyrLK(
+        now, before, ends_px, starts_px.copy(), **search
+    )
+    missed_px = np.linalg.norm(back_px - starts_px, axis=1)
+    missed_px[~np.logical_and(found, found_back).ravel()] = np.inf
+    return ends_px, missed_px, mismatch.ravel()
 
 
 def inverses(matrices: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ def render(
     wanted = {*wanted, "depth"} if "uncertainty" in wanted else {*wanted}
     maps: dict[str, np.ndarray] = {}
     if wanted & {"depth", "sky", "classes"}:
-        maps["sky"] = sky = cv2.resize(output.sky_logit, size) > 0
+        maps["sky"] = sky = _mask(output.sky_logit, size)
         top = slice(int(np.flatnonzero(sky.any(axis=1)).max(initial=-1)) + 1)  # the rows with sky
     if "depth" in wanted:
         maps["depth"] = cv2.resize(np.exp(depth.log_depth), size)
@@ -35,7 +35,7 @@ def render(
         maps["classes"] = cv2.resize(output.class_id, size, interpolation=cv2.INTER_NEAREST_EXACT)
         np.copyto(maps["classes"][top], np.uint8(classes.SKY), where=sky[top])
     if "anomaly" in wanted:
-        maps["anomaly"] = cv2.resize(output.anomaly_level, size) > 0
+        maps["anomaly"] = _mask(output.anomaly_level, size)
     if "anomaly_score" in wanted:
         maps["anomaly_score"] = cv2.resize(output.anomaly_score, size)
     if "epistemic" in wanted:
@@ -45,6 +45,13 @@ def render(
     found = Maps(**{name: maps[name] for name in maps.keys() & wanted})
     blank_out(found, view.hidden(size))
     return found
+
+
+def _mask(level: np.ndarray, size: Size) -> np.ndarray:
+    """Returns where a coarse map is positive at `size`. In most frames no anomaly is."""
+    if level.max() <= 0:
+        return np.zeros(size[::-1], bool)
+    return cv2.resize(level, size) > 0
 
 
 def blank_out(maps: Maps, hidden: np.ndarray | None) -> None:

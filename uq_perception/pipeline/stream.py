@@ -180,7 +180,7 @@ class CameraStream:
         size = image_size(maps.depth)
         camera = resized(view.camera, view.size, size)
         found = detection.find_objects(maps, depth.error, sized, camera, detection.WEAK_SCORE)
-        grey = cv2.cvtColor(resize_image(view.rgb, size), cv2.COLOR_RGB2GRAY)
+        grey = resize_image(cv2.cvtColor(view.rgb, cv2.COLOR_RGB2GRAY), size)
         return self._tracker.update(
             found, Shot(view.frame.time_s, grey, camera, own, faults.trusted)
         )

@@ -70,7 +70,8 @@ class BlindZone:
         self._columns = columns.only(kept)
         if result.trusted:
             joined = map(np.concatenate, zip(_standing(ground, time_s), self._columns, strict=True))
-            self._columns = _distinct(Columns(*joined))
+            columns = Columns(*joined)
+            self._columns = columns.only(_firsts(columns.places_m))
         points_m = [_points_m(hidden, share * hidden.tops_m, ground) for share in HEIGHT_SHARES]
         return Remembered(np.concatenate(points_m), np.tile(hidden.sigmas, len(HEIGHT_SHARES)))
 
@@ -112,29 +113,35 @@ def _standing(ground: Ground, time_s: float) -> Columns:
     """Returns the frame's near obstacles that are lower than the camera."""
     near = np.flatnonzero(ground.obstacle & (ground.depth_m < REACH_M))
     depth_m = ground.depth_m.take(near)
-    places_m = ground.rays.reshape(-1, 3).take(near, axis=0) * depth_m[:, None] @ ground.axes.T
-    tops_m = places_m[:, 2] + ground.camera_height_m
-    sigmas = ground.sigma_m.take(near) / depth_m
-    parts = places_m[:, :2], tops_m, sigmas, np.full(len(near), time_s), np.zeros(len(near))
-    columns = _distinct(Columns(*parts).only(np.argsort(-tops_m)))  # each cell's highest point
+    rays = ground.rays.reshape(-1, 3).take(near, axis=0)
+    level_m = ground.axes.astype(np.float32) @ rays.T * depth_m
+    downwards = np.argsort((-100 * level_m[2]).astype(np.int16), kind="stable")  # a radix sort
+    highest = downwards[_firsts(level_m[:2].take(downwards, axis=1).T)]
+    columns = Columns(
+        places_m=level_m[:2, highest].T,
+        tops_m=level_m[2, highest] + ground.camera_height_m,
+        sigmas=ground.sigma_m.take(near[highest]) / depth_m[highest],
+        seen_s=np.full(len(highest), time_s),
+        doubted_s=np.zeros(len(highest)),
+    )
     columns = columns._replace(tops_m=_highest_around(columns))
     return columns.only(columns.tops_m < ground.camera_height_m)
 
 
-def _cells(columns: Columns) -> np.ndarray:
-    return np.floor(columns.places_m.clip(-REACH_M, REACH_M) / CELL_M + SIDE // 2).astype(int)
+def _cells(places_m: np.ndarray) -> np.ndarray:
+    return (places_m.clip(-REACH_M, REACH_M) / CELL_M + SIDE // 2).astype(int)
 
 
-def _distinct(columns: Columns) -> Columns:
-    """Keeps the first column of each cell."""
-    rows, across = _cells(columns).T
+def _firsts(places_m: np.ndarray) -> np.ndarray:
+    """Returns the index of the first of N x 2 places in each cell."""
+    rows, across = _cells(places_m).T
     first = np.full(SIDE * SIDE, -1, np.int32)
     first[(rows * SIDE + across)[::-1]] = np.arange(len(rows))[::-1]  # the last one written stays
-    return columns.only(first[first >= 0])
+    return first[first >= 0]
 
 
 def _highest_around(columns: Columns) -> np.ndarray:
-    cells = tuple(_cells(columns).T)
+    cells = tuple(_cells(columns.places_m).T)
     tops_m = np.zeros((SIDE, SIDE), np.float32)
     tops_m[cells] = columns.tops_m
     window = 2 * round(SAME_THING_M / CELL_M) + 1

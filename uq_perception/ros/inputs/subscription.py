@@ -8,6 +8,7 @@ from rclpy import qos
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
+from rclpy.subscription import SubscriptionEventCallbacks
 
 from uq_perception.core.faults import NO_FAULTS, Fault, Faults
 from uq_perception.errors import PerceptionError
@@ -75,7 +76,13 @@ class MatchingSubscription:
             self.close()
             options = QoSOverridingOptions((qos.QoSPolicyKind.HISTORY, qos.QoSPolicyKind.DEPTH))
             self._subscription = self._node.create_subscription(
-                self._kind, self._topic, self._callback, wanted, qos_overriding_options=options
+                self._kind,
+                self._topic,
+                self._callback,
+                wanted,
+                qos_overriding_options=options,
+                # The executor would poll a handler at every message, for what is checked below.
+                event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
             )
         verdicts = [qos.qos_check_compatible(offer, wanted) for offer in offers]
         if verdicts and all(verdict == qos.QoSCompatibility.ERROR for verdict, _ in verdicts):
