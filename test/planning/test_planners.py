@@ -135,7 +135,9 @@ def test_on_a_drive_nav2_keeps_the_box_that_it_can_no_longer_see_and_the_lane_cl
     in_lane_m = ahead_m[np.abs(left_m) < 1.5]
     assert len(street[-1][1].remembered.points_m) > 0
     assert len(in_lane_m) >= 3
-    assert in_lane_m == pytest.approx(14.8, abs=1)  # of its centre
+    assert in_lane_m.min() == pytest.approx(14.5, abs=0.3)  # its face
+    assert np.median(in_lane_m) == pytest.approx(14.8, abs=0.3)  # its centre
+    assert in_lane_m.max() < 16.2  # a few marks trail behind it
 
 
 def lost_share(clouds, cloud, base_from_camera, *, voxels):
