@@ -73,7 +73,9 @@ def test_driving_west_is_not_reversing(tmp_path, velocity, speed_m_s):
     assert speeds(tmp_path / "bag", [odometry(ms, velocity) for ms in TIMES_MS]) == [speed_m_s] * 4
 
 
-@pytest.mark.parametrize(("kind", "name"), zip(VELOCITY_REPORTS, ("bag", "ros1.bag"), strict=True))
+@pytest.mark.parametrize(
+    ("kind", "name"), list(zip(VELOCITY_REPORTS, ("bag", "ros1.bag"), strict=True))
+)
 def test_autowares_report_gives_the_speed(tmp_path, kind, name):
     report = defined(kind, *REPORT_FIELDS)
     assert speeds(tmp_path / name, [report(header(ms), -3, 0, 0) for ms in TIMES_MS]) == [-3] * 4
