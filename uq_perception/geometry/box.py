@@ -1,6 +1,7 @@
 """An upright box in an image."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +63,12 @@ class Box(NamedTuple):
         """Returns the intersection over the union."""
         shared = math.prod(part.size) if (part := self.within(other)) else 0.0
         return shared and shared / (math.prod(self.size) + math.prod(other.size) - shared)
+
+
+def covered_share(box: Box, others: Sequence[Box]) -> float:
+    """Returns how much of a box lies in the others, counting twice what lies in two."""
+    parts = filter(None, map(box.within, others))
+    return sum(math.prod(part.size) for part in parts) / math.prod(box.size)
 
 
 def rectified_box(box: Box, lens: Lens, size: Size) -> Box | None:

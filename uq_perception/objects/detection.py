@@ -1,6 +1,5 @@
 """Finds the vehicles, people and unknown objects on the road in one frame."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from uq_perception.core import classes
 from uq_perception.core.depth_field import ErrorBudget
 from uq_perception.core.maps import Maps, thinned, thinning_step
-from uq_perception.geometry.box import Box
+from uq_perception.geometry.box import Box, covered_share
 from uq_perception.geometry.camera import Camera
 from uq_perception.geometry.images import image_size
 from uq_perception.geometry.limits import MAX_DEPTH_M
@@ -66,8 +65,10 @@ def find_objects(
         instances = sized.on_grid(image_size(maps.depth))
         likely = (one for one in instances if one.instance.score > min_score)
         found = [_of_instance(one, maps, error, sized.gap.sigma) for one in likely]
-        sure = [one for one in found if _is_sure(one, maps)]
-        unsure = [one for one in found if not _is_sure(one, maps)]
+        sure: list[Detection] = []
+        unsure: list[Detection] = []
+        for one in found:
+            (sure if _is_sure(one, maps) else unsure).append(one)
         boxed = np.zeros_like(is_known)
         for one in sure:
             boxed[_window(one.box, step)] = True
@@ -90,8 +91,7 @@ def _is_sure(seen: Detection, maps: Maps) -> bool:
 
 def _is_part(seen: Detection, unknown: list[Detection], maps: Maps) -> bool:
     """Whether an instance is a piece of an unknown object, such as an animal's legs."""
-    parts = filter(None, (seen.box.within(one.box) for one in unknown))
-    inside = any(math.prod(part.size) > PART_SHARE * math.prod(seen.box.size) for part in parts)
+    inside = any(covered_share(seen.box, [one.box]) > PART_SHARE for one in unknown)
     return inside and _is_odd(seen, maps)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uq_perception.core import classes
-from uq_perception.geometry.box import Box
+from uq_perception.geometry.box import Box, covered_share
 from uq_perception.geometry.camera import Camera, to_pixels
 from uq_perception.geometry.images import image_size
 from uq_perception.objects.detection import MIN_SCORE, NAMES, SURE_SCORE, UNKNOWN, Detection
@@ -229,12 +229,6 @@ class Track:
 
     def _face_m(self, shot: Shot) -> np.ndarray:
         return np.append(self._filter.place_m, self._rise_m) @ shot.own.axes
-
-
-def covered_share(box: Box, others: Sequence[Box]) -> float:
-    """Returns how much of a box lies in the others, counting twice what lies in two."""
-    parts = filter(None, map(box.within, others))
-    return sum(math.prod(part.size) for part in parts) / math.prod(box.size)
 
 
 def _fix_of(seen: Detection, shot: Shot, bearing_sigma_rad: float) -> Fix:

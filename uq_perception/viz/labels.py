@@ -6,10 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from uq_perception.geometry.box import Box
+from uq_perception.geometry.box import Box, covered_share
 from uq_perception.geometry.camera import Size
 from uq_perception.geometry.images import image_size
-from uq_perception.objects.track import covered_share
 from uq_perception.viz.style import PAGE_RGB, Rgb, text_width_px, write
 
 MAX_LABELS = 6

@@ -67,6 +67,13 @@ def percent(share: float, *limits: float) -> str:
     return f"{round(share, 2):.0%}"
 
 
+def _graded(share: float, for_care: float, for_yes: float) -> tuple[str, str]:
+    """Returns the best answer that a share allows, and a clause on the limit that decides it."""
+    if share < for_care:
+        return NO, f"even careful use needs {for_care:.0%}"
+    return WITH_CARE if share < for_yes else YES, f"{for_yes:.0%} is needed"
+
+
 def _listed(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
@@ -113,14 +120,9 @@ def _coverage(group: _Group) -> Iterator[Finding]:
             yield Finding(WITH_CARE, cause, f"{cause.capitalize()}: {figure}")
 
     share = group.overall.covered
-    allows, state = YES, "wide enough"
-    needed = f"{COVERAGE_FOR_YES:.0%} is needed"
-    if share < COVERAGE_FOR_CARE:
-        allows, state = NO, "too narrow"
-        needed = f"even careful use needs {COVERAGE_FOR_CARE:.0%}"
-    elif share < COVERAGE_FOR_YES:
-        allows, state = WITH_CARE, "a little too narrow"
-    elif round(share, 2) > AMPLE_COVERAGE:
+    allows, needed = _graded(share, COVERAGE_FOR_CARE, COVERAGE_FOR_YES)
+    state = {NO: "too narrow", WITH_CARE: "a little too narrow", YES: "wide enough"}[allows]
+    if round(share, 2) > AMPLE_COVERAGE:
         state = "on the wide side, which is safe"
     held = percent(share, COVERAGE_FOR_CARE, COVERAGE_FOR_YES)
     text = f"Overall, {subject} are {state}: they hold {held} of the truth, and {needed}."
@@ -186,13 +188,12 @@ def of_trust(evidence: Evidence) -> Finding:
     if not evidence.faults:
         return Finding(YES, "", f"{text}.")
     share = evidence.trusted / evidence.frames
-    allows, cause = YES, ""
-    needed = f"{TRUSTED_FOR_YES:.0%} is needed"
-    if share < TRUSTED_FOR_CARE:
-        allows, cause = NO, "the node distrusts most frames"
-        needed = f"even careful use needs {TRUSTED_FOR_CARE:.0%}"
-    elif share < TRUSTED_FOR_YES:
-        allows, cause = WITH_CARE, "the node distrusts too many frames"
+    allows, needed = _graded(share, TRUSTED_FOR_CARE, TRUSTED_FOR_YES)
+    cause = {
+        NO: "the node distrusts most frames",
+        WITH_CARE: "the node distrusts too many frames",
+        YES: "",
+    }[allows]
     fault = evidence.faults.most_common(1)[0][0]
     text += (
         f" ({percent(share, TRUSTED_FOR_CARE, TRUSTED_FOR_YES)}), and {needed}. The other frames "
