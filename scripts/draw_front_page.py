@@ -27,7 +27,7 @@ from uq_perception.viz.birds_eye import birds_eye
 from uq_perception.viz.labels import draw_labels
 
 FRAME_MS = 100
-QUALITY = 84
+QUALITY = 55  # which keeps the file under 1 MB
 MOST_OBJECTS = 3
 
 
