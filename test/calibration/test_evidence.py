@@ -73,6 +73,18 @@ def test_the_sizes_veto_a_wrong_height_and_bear_out_a_right_one(run):
     assert run(samples, Mount(1.65, 0))[-1].calibrated
 
 
+@pytest.mark.parametrize("factor", [1 / 1.3, 1.38])  # these cars put the camera 8 % too high
+@pytest.mark.parametrize("source", ["speed", "height"])
+def test_a_lone_source_that_is_too_little_off_for_a_veto_still_holds_the_truth(run, source, factor):
+    samples = drive(20, CAMERA, PARKED)
+    if source == "speed":
+        results = run(with_speeds(samples, lambda _, speed: factor * speed))
+    else:
+        results = run(no_speed(samples), Mount(factor * CAMERA.height_m, 0))
+    assert (results[-1].trusted, results[-1].scale.source.value) == (True, source)
+    assert never_trusted_and_wrong(results, samples)
+
+
 def test_the_sizes_veto_miles_an_hour_on_a_low_camera(run):
     samples = drive(20, replace(CAMERA, height_m=1.0), PARKED)
     results = run(with_speeds(samples, lambda _, speed: 2.237 * speed))

@@ -27,6 +27,8 @@ def test_the_estimate_holds_the_truth_past_vans_and_only_a_wrong_height_is_vetoe
     assert sizes.bears_out(true_m) or true_m > 2.7
     assert not any(sizes.vetoes(true_m * factor) for factor in (0.8, 1, 1.25))
     assert all(sizes.vetoes(true_m * factor) for factor in (0.55, 1.6))
+    assert sizes.doubt(true_m) < 0.03
+    assert all(sizes.doubt(true_m * factor) > 0.1 for factor in (1 / 1.35, 1.35))
 
 
 def test_one_van_that_is_followed_for_long_vetoes_nothing():
@@ -34,4 +36,5 @@ def test_one_van_that_is_followed_for_long_vetoes_nothing():
     for time_s in np.arange(0, 120, 0.2):
         sizes.add(time_s, [car(0, -0.5)], 1.65)
     assert sizes.vetoes(1.65) is None
+    assert sizes.doubt(1.65) == 0
     assert sizes.estimate is None or sizes.estimate.sigma > 0.15

@@ -108,12 +108,11 @@ class ScaleSources:
         unchecked = speed_sigma is None and source in (ScaleSource.SPEED, ScaleSource.HEIGHT)
         if unchecked and source is ScaleSource.SPEED:  # which may have been off before it failed
             speed_sigma = math.hypot(self.height.height_sigma, self.log_offset)
-        vetoed = self._vetoed(depth)
         sigma = height_sigma(
             unknown_mount=unknown_mount_sigma(self._prior, output.view_rad, mount),
             unconfirmed=unconfirmed,
             speed=speed_sigma or 0,
-            vetoed=abs(math.log(vetoed[0] / vetoed[1])) if vetoed else 0,
+            doubted=self._sizes.doubt(self._in_use_m(depth)) if self._stands_alone else 0,
             unchecked=unchecked,
         )
         return ScalePrior(self.log_offset, self._prior.max_scale_sigma, sigma, source, by_sizes)
@@ -154,23 +153,20 @@ class ScaleSources:
             return self.height.height_m or self._scaled_to_m(depth)
         return self._scaled_to_m(depth) * math.exp(self.log_offset)
 
-    def _vetoed(self, depth: DepthField) -> tuple[float, float] | None:
-        """Returns the height in use and that by the sizes, if they rule it out.
+    @property
+    def _stands_alone(self) -> bool:
+        """Whether the scale has one source, which only the sizes can check.
 
         A speed and a given height that agree are two sources against one, and stand.
         """
         by_speed_m = self.height.height_m
         agreed = by_speed_m and self._given_m and not heights_differ(by_speed_m, self._given_m)
-        if agreed or self.source in (ScaleSource.NONE, ScaleSource.OBJECTS):
-            return None
-        in_use_m = self._in_use_m(depth)
-        by_sizes_m = self._sizes.vetoes(in_use_m)
-        return (in_use_m, by_sizes_m) if by_sizes_m else None
+        return not agreed and self.source not in (ScaleSource.NONE, ScaleSource.OBJECTS)
 
     def _veto(self, depth: DepthField) -> Faults:
-        if not (vetoed := self._vetoed(depth)):
+        in_use_m = self._in_use_m(depth)
+        if not (self._stands_alone and (by_sizes_m := self._sizes.vetoes(in_use_m))):
             return NO_FAULTS
-        in_use_m, by_sizes_m = vetoed
         sizes = f"by the sizes of cars and people the camera is about {by_sizes_m:.1f} m high"
         if self.source is ScaleSource.SPEED:
             return Fault.SPEED_MISMATCH.because(

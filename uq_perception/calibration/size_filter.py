@@ -17,6 +17,9 @@ class SizeTuning:
     outlier_sigma: float = 0.45
     hill_gain: float = 0.6  # sigma for each unit by which an object's foot is off the level road
     shared_sigma: float = 0.06  # which all objects in one camera have, so that none averages out
+    # Chosen on `lyft_train`, `cameras_train` and `cameras_val`.
+    wrong_height: float = 0.1  # the chance that a lone source is wrong, before any size is seen
+    doubt_objects: int = 2  # as one van would cast doubt on any height
     # Guessed.
     usual_sigma: float = 0.15  # of most vehicles' cameras about the assumed height
     unusual_share: float = 0.2  # and the rest may be at any height
@@ -102,26 +105,43 @@ class SizeFilter:
 
     def vetoes(self, height_m: float) -> float | None:
         """Returns the height by the sizes alone, if they rule this one out."""
-        likeliest = float(LOG_HEIGHTS[self._likelihood.argmax()])
-        gap = likeliest - math.log(height_m)
+        gap = self._gap(height_m)
         far = max(-gap, gap - TUNING.upward_margin) > math.log(TUNING.veto_factor)
-        odds = 1 / np.interp(math.log(height_m), LOG_HEIGHTS, self._likelihood)
+        odds = 1 / self._likelihood_of(height_m)
         is_sure = odds > TUNING.veto_odds and len(self._objects) >= TUNING.veto_objects
-        return math.exp(likeliest) if far and is_sure else None
+        return height_m * math.exp(gap) if far and is_sure else None
+
+    def doubt(self, height_m: float) -> float:
+        """Returns a sigma of log scale for the chance that the sizes are right, not this height."""
+        if len(self._objects) < TUNING.doubt_objects:
+            return 0.0
+        chance = 1 - self._chance_of(height_m, prior=1 - TUNING.wrong_height)
+        return math.sqrt(chance) * abs(self._gap(height_m))
 
     def bears_out(self, height_m: float | None) -> bool:
         """Whether the sizes agree with this height, and would have vetoed one that was far off."""
         if not (height_m and self.estimate):
             return False
         far = TUNING.veto_factor**1.5
-        near = np.interp(math.log(height_m), LOG_HEIGHTS, self._likelihood) > TUNING.agreeing_odds
+        near = self._likelihood_of(height_m) > TUNING.agreeing_odds
         return bool(near and self.vetoes(height_m * far) and self.vetoes(height_m / far))
 
     def chance_of_agreeing(self, height_m: float) -> float:
         """Returns the chance that all their gap to this height is the road's error under them."""
-        agreeing = TUNING.true_sizes * np.interp(math.log(height_m), LOG_HEIGHTS, self._likelihood)
-        differing = (1 - TUNING.true_sizes) * np.average(self._likelihood, weights=self._prior)
+        return self._chance_of(height_m, prior=TUNING.true_sizes)
+
+    def _chance_of(self, height_m: float, prior: float) -> float:
+        """Returns the posterior that the sizes come from this height, and not from any other."""
+        agreeing = prior * self._likelihood_of(height_m)
+        differing = (1 - prior) * np.average(self._likelihood, weights=self._prior)
         return float(agreeing / (agreeing + differing))
+
+    def _likelihood_of(self, height_m: float) -> float:
+        return float(np.interp(math.log(height_m), LOG_HEIGHTS, self._likelihood))
+
+    def _gap(self, height_m: float) -> float:
+        """Returns the log of the likeliest height over this one."""
+        return float(LOG_HEIGHTS[self._likelihood.argmax()]) - math.log(height_m)
 
     def _fit(self) -> None:
         gaps = LOG_HEIGHTS - np.array([[one.log_height] for one in self._objects])

@@ -69,16 +69,16 @@ def unknown_mount_sigma(prior: ModelPrior, view_rad: Sequence[float], mount: Mou
 
 
 def height_sigma(
-    unknown_mount: float, unconfirmed: float, speed: float, vetoed: float, *, unchecked: bool
+    unknown_mount: float, unconfirmed: float, speed: float, doubted: float, *, unchecked: bool
 ) -> float:
     """Returns the error that every source of scale shares, as each rests on the camera's height.
 
     `unconfirmed` spans the heights found so far, `speed` is the sigma of the log speed that they
-    were found by, and `vetoed` is the log gap to sizes that rule the height out. A height is
+    were found by, and `doubted` allows for sizes that speak against the height. A height is
     `unchecked` in a frame that has no sound speed.
     """
     return math.hypot(
-        unknown_mount, unconfirmed, speed, vetoed, TUNING.unchecked_height * unchecked
+        unknown_mount, unconfirmed, speed, doubted, TUNING.unchecked_height * unchecked
     )
 
 
