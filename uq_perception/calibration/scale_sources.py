@@ -30,7 +30,8 @@ UNKNOWN = (
 class ScaleSources:
     """Holds the speed, the given or saved height, a fit, and the sizes of cars and people.
 
-    The sizes are the weakest. They give the scale where nothing else does, and otherwise only veto.
+    The sizes are the weakest. They give the scale where nothing else does, and otherwise only
+    widen its error or veto it.
     """
 
     def __init__(
@@ -112,7 +113,7 @@ class ScaleSources:
             unknown_mount=unknown_mount_sigma(self._prior, output.view_rad, mount),
             unconfirmed=unconfirmed,
             speed=speed_sigma or 0,
-            doubted=self._sizes.doubt(self._in_use_m(depth)) if self._stands_alone else 0,
+            doubted=self._doubt(depth),
             unchecked=unchecked,
         )
         return ScalePrior(self.log_offset, self._prior.max_scale_sigma, sigma, source, by_sizes)
@@ -162,6 +163,12 @@ class ScaleSources:
         by_speed_m = self.height.height_m
         agreed = by_speed_m and self._given_m and not heights_differ(by_speed_m, self._given_m)
         return not agreed and self.source not in (ScaleSource.NONE, ScaleSource.OBJECTS)
+
+    def _doubt(self, depth: DepthField) -> float:
+        """Returns the sigma that the sizes add. Only a veto outweighs the true depth of a fit."""
+        in_use_m = self._in_use_m(depth)
+        is_measured = self.source is ScaleSource.FIT and not self._sizes.vetoes(in_use_m)
+        return self._sizes.doubt(in_use_m) if self._stands_alone and not is_measured else 0.0
 
     def _veto(self, depth: DepthField) -> Faults:
         in_use_m = self._in_use_m(depth)
